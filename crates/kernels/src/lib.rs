@@ -1,0 +1,1 @@
+//! SIMD and portable kernels on plain slices.

@@ -1,0 +1,1 @@
+//! Reads TensorFlow models and lowers them to the core ops.
