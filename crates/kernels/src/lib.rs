@@ -1,1 +1,44 @@
-//! SIMD and portable kernels on plain slices.
+//! SIMD and portable float32 kernels on plain slices. Images are NHWC.
+//!
+//! Every kernel takes a [`Context`], which says what instructions to use and on which threads. A kernel's result
+//! depends on the instruction set, in its last bits, but never on the threads. Nothing here allocates.
+//!
+//! # Panics
+//!
+//! The API is safe: a kernel checks the lengths of its slices against the shapes given, and panics if they disagree.
+
+#![no_std]
+#![allow(unsafe_code)]
+
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+mod binary;
+mod context;
+mod copy;
+mod gemm;
+mod isa;
+mod math;
+#[cfg(feature = "std")]
+mod pool;
+mod reduce;
+mod shape;
+mod softmax;
+#[cfg(test)]
+mod testing;
+mod unary;
+mod vector;
+mod window;
+
+pub use binary::{Binary, Broadcast};
+pub use context::{Context, SingleThread, Source, Workers};
+pub use copy::{Placement, StridedCopy};
+pub use gemm::{Conv, Epilogue, Gemm, MatMul, Weights};
+pub use isa::{Isa, IsaError};
+#[cfg(feature = "std")]
+pub use pool::ThreadPool;
+pub use reduce::Reduction;
+pub use shape::{Axis, MAX_RANK};
+pub use softmax::softmax;
+pub use unary::{Clamp, Unary};
+pub use window::Window;

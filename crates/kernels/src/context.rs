@@ -1,0 +1,142 @@
+//! Where a kernel runs, and how its output is divided among threads.
+//!
+//! Each output element is computed by one task, in an order that does not depend on how the tasks were cut.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::Isa;
+
+/// A set of threads.
+pub trait Workers: Sync {
+    /// How many threads there are, the calling one included.
+    fn count(&self) -> usize;
+
+    /// Calls `job` on this thread and on any others that are free, and returns when all those calls have.
+    fn broadcast(&self, job: &(dyn Fn() + Sync));
+}
+
+/// Just the calling thread.
+pub struct SingleThread;
+
+impl Workers for SingleThread {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn broadcast(&self, job: &(dyn Fn() + Sync)) {
+        job();
+    }
+}
+
+/// The instructions and the threads that a kernel may use.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The instruction set.
+    pub isa: Isa,
+    /// The threads.
+    pub workers: &'a dyn Workers,
+}
+
+/// The least work, in elements read or written, that repays handing it to another thread.
+const MIN_TASK_COST: usize = 16 << 10;
+/// Spare tasks let the others make up for a thread that is slow to wake.
+const TASKS_PER_THREAD: usize = 2;
+
+impl Context<'_> {
+    /// How many tasks to cut work into that costs as much as reading `cost` elements.
+    pub(crate) fn task_count(self, cost: usize) -> usize {
+        match self.workers.count() {
+            0 | 1 => 1,
+            threads => (cost / MIN_TASK_COST).clamp(1, threads * TASKS_PER_THREAD),
+        }
+    }
+
+    /// Calls `task` once with each number below `count`.
+    pub(crate) fn for_each_task(self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        if count == 1 {
+            return task(0);
+        }
+        let next = AtomicUsize::new(0);
+        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
+        self.workers.broadcast(&|| core::iter::from_fn(claim).for_each(task));
+    }
+
+    /// Calls `task` on disjoint ranges that cover `0..len`.
+    pub(crate) fn for_each_range(self, len: usize, cost: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        if len > 0 {
+            let step = len.div_ceil(self.task_count(cost));
+            self.for_each_task(len.div_ceil(step), &|index| task(nth_range(index, step, len)));
+        }
+    }
+
+    /// Cuts `output` between its rows, and calls `task` with each piece and the number of its first row.
+    pub(crate) fn for_each_rows(
+        self,
+        output: &mut [f32],
+        row_len: usize,
+        cost: usize,
+        task: &(dyn Fn(usize, &mut [f32]) + Sync),
+    ) {
+        let rows = output.len().checked_div(row_len).unwrap_or(0);
+        let output = Shared(output.as_mut_ptr());
+        self.for_each_range(rows, cost, &|rows| {
+            // SAFETY: The ranges are disjoint and lie within `output`, which is borrowed until all tasks are done.
+            task(rows.start, unsafe {
+                core::slice::from_raw_parts_mut(output.get().add(rows.start * row_len), rows.len() * row_len)
+            });
+        });
+    }
+}
+
+/// The `index`th piece of `0..len`, when it is cut every `step`.
+pub(crate) fn nth_range(index: usize, step: usize, len: usize) -> Range<usize> {
+    index * step..len.min((index + 1) * step)
+}
+
+/// The pieces of `range`, when it is cut every `step`.
+#[inline(always)]
+pub(crate) fn split(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let Range { mut start, end } = range;
+    core::iter::from_fn(move || {
+        let piece = start..end.min(start + step);
+        start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+/// A pointer that the tasks of one kernel share.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<T>(pub *mut T);
+
+// SAFETY: Sharing an address is harmless; whoever dereferences it must show that no other task writes there.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    /// A method, so that closures capture the wrapper and not its field.
+    #[inline(always)]
+    pub fn get(self) -> *mut T {
+        self.0
+    }
+}
+
+/// The input of a kernel that can work in place.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// A slice apart from the output.
+    Slice(&'a [f32]),
+    /// What the output holds before the call.
+    Output,
+}
+
+impl Source<'_> {
+    /// Where the input's `len` elements are, to be read only.
+    pub(crate) fn locate(self, len: usize, output: Shared<f32>, output_len: usize) -> Shared<f32> {
+        let (start, actual_len) = match self {
+            Source::Slice(values) => (Shared(values.as_ptr().cast_mut()), values.len()),
+            Source::Output => (output, output_len),
+        };
+        assert_eq!(actual_len, len, "input length");
+        start
+    }
+}

@@ -1,0 +1,160 @@
+//! Cuts a product into pieces for threads, and a piece into blocks for the caches.
+
+use core::mem::MaybeUninit;
+use core::ops::Range;
+
+use super::pack::pack;
+use super::product::{Product, Tap};
+use super::rows::{Cursor, MAX_RUN};
+use super::tile::{Panels, Run, Start, Strip, TILE_ROWS};
+use super::{Epilogue, Weights};
+use crate::context::{Shared, nth_range, split};
+use crate::{Clamp, Context, Isa};
+
+/// The weights in a block. They stay in the second-level cache while the rows pass by.
+const BLOCK_LEN: usize = 48 << 10;
+/// The depth of a block: a tile's rows then stay in the first-level cache while the panels pass by.
+const BLOCK_DEPTH: usize = 576;
+/// The depth of a block whose source has contiguous rows: being shallow, it is wide, and is read in long stretches.
+const SHALLOW_BLOCK_DEPTH: usize = 192;
+/// The most runs that go to the micro-kernel at once.
+const MAX_RUNS: usize = 16;
+
+const _: () = assert!(BLOCK_DEPTH <= MAX_RUN && SHALLOW_BLOCK_DEPTH <= MAX_RUN);
+
+/// A grid of pieces over a product's output.
+pub(super) struct Partition {
+    /// Along the rows and the columns.
+    counts: [usize; 2],
+    steps: [usize; 2],
+}
+
+impl Partition {
+    /// A grid for each of `products` products, of which none has more rows or columns than `largest`.
+    pub fn new(cx: Context, largest: &Product, products: usize) -> Partition {
+        let (sizes, units) = ([largest.rows(), largest.columns], [TILE_ROWS, cx.isa.widths().panel]);
+        // Eight products take as long as touching one element, and few rows do not make the weights cheaper to read.
+        let cost = (products * sizes[0].max(8) * sizes[1]).saturating_mul(largest.depth()) / 8;
+        let wanted = cx.task_count(cost).div_ceil(products);
+        // Each piece reads its own rows and packs its own columns, so the squarest pieces repeat the least.
+        let mut counts = [1, 1];
+        while counts[0] * counts[1] < wanted {
+            counts[usize::from(sizes[1] / counts[1] * 2 > sizes[0] / counts[0])] *= 2;
+        }
+        let steps = [0, 1].map(|side| sizes[side].div_ceil(counts[side]).next_multiple_of(units[side]));
+        Partition { counts: [0, 1].map(|side| sizes[side].div_ceil(steps[side])), steps }
+    }
+
+    pub fn len(&self) -> usize {
+        self.counts[0] * self.counts[1]
+    }
+
+    /// The rows and columns of a piece. A smaller product may have no rows in it.
+    pub fn piece(&self, index: usize, product: &Product) -> (Range<usize>, Range<usize>) {
+        let rows = nth_range(index / self.counts[1], self.steps[0], product.rows());
+        (rows, nth_range(index % self.counts[1], self.steps[1], product.columns))
+    }
+}
+
+/// A product, and the memory that it works on.
+pub(super) struct Operands<'a> {
+    pub isa: Isa,
+    pub product: Product,
+    pub input: &'a [f32],
+    pub weights: Weights<'a>,
+    pub epilogue: Epilogue<'a>,
+    pub output: Shared<f32>,
+}
+
+#[repr(align(64))]
+struct Scratch([MaybeUninit<f32>; BLOCK_LEN]);
+
+impl Operands<'_> {
+    /// Computes a piece of the output, whose columns start at a panel.
+    ///
+    /// # Safety
+    /// The operands must hold the product's views, and nothing else may be using this piece of the output.
+    pub unsafe fn multiply(&self, rows: Range<usize>, columns: Range<usize>) {
+        // SAFETY: The blocks are parts of the piece, and packed weights have a panel for each of their columns.
+        unsafe {
+            match self.weights {
+                _ if rows.is_empty() => {}
+                Weights::Strided(bytes) => self.pack_and_multiply(bytes, rows, columns),
+                Weights::Packed(_, panels) => {
+                    for (depth, columns) in self.blocks(columns, BLOCK_DEPTH) {
+                        let start = panels.as_ptr().add(columns.start * self.product.depth());
+                        let panels = Panels { start, depth: self.product.depth(), first_row: depth.start };
+                        self.multiply_block(rows.clone(), depth, columns, panels);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Not inlined, so that a caller with packed weights needs no large stack.
+    #[inline(never)]
+    unsafe fn pack_and_multiply(&self, weights: &[u8], rows: Range<usize>, columns: Range<usize>) {
+        let mut scratch = Scratch([MaybeUninit::uninit(); BLOCK_LEN]);
+        let start = scratch.0.as_mut_ptr().cast::<f32>();
+        let is_wide = self.product.weights.strides[0] == 1 && columns.len() * BLOCK_DEPTH > BLOCK_LEN;
+        for (depth, columns) in self.blocks(columns, if is_wide { SHALLOW_BLOCK_DEPTH } else { BLOCK_DEPTH }) {
+            // SAFETY: A block fits the scratch, and is a part of the piece that the caller vouches for.
+            unsafe {
+                pack(self.isa, &self.product, weights, depth.clone(), columns.clone(), start);
+                let panels = Panels { start, depth: depth.len(), first_row: 0 };
+                self.multiply_block(rows.clone(), depth, columns, panels);
+            }
+        }
+    }
+
+    /// The depth and columns of blocks of even size. A product of no depth still has blocks, for its epilogue.
+    fn blocks(&self, columns: Range<usize>, max_depth: usize) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let even_step = |len: usize, max: usize, unit| len.div_ceil(len.div_ceil(max)).next_multiple_of(unit);
+        let (depth, panel) = (self.product.depth(), self.isa.widths().panel);
+        let depth_step = even_step(depth.max(1), max_depth, 8);
+        let column_step = even_step(columns.len(), BLOCK_LEN / depth_step / panel * panel, panel);
+        split(columns, column_step).flat_map(move |columns| {
+            (0..depth.div_ceil(depth_step).max(1))
+                .map(move |index| (nth_range(index, depth_step, depth), columns.clone()))
+        })
+    }
+
+    unsafe fn multiply_block(&self, rows: Range<usize>, depth: Range<usize>, columns: Range<usize>, panels: Panels) {
+        let Operands { product, epilogue, .. } = self;
+        let bias = epilogue.bias.map(|bias| bias[product.first_column + columns.start..].as_ptr());
+        let residual = epilogue.residual.map(|residual| residual[columns.start..].as_ptr());
+        let clamp = Some(epilogue.clamp).filter(|&clamp| clamp != Clamp::NONE);
+        let first_tap = Tap::at(depth.start, &product.window);
+        let mut cursor = Cursor::new(product, self.input, rows.start);
+        let mut runs = [Run { rows: [core::ptr::null(); TILE_ROWS], len: 0 }; MAX_RUNS];
+        for rows in split(rows, TILE_ROWS) {
+            cursor.advance(rows.len());
+            let (mut tap, mut reached) = (first_tap, depth.start);
+            loop {
+                let (from, mut count) = (reached, 0);
+                while count < MAX_RUNS && reached < depth.end {
+                    runs[count] = cursor.run(&mut tap, depth.end - reached);
+                    (reached, count) = (reached + runs[count].len, count + 1);
+                }
+                let is_last = reached == product.depth();
+                let strip = Strip {
+                    runs: &runs[..count],
+                    step: product.input.strides[3],
+                    panels: Panels { first_row: panels.first_row + from - depth.start, ..panels },
+                    columns: columns.len(),
+                    start: if from > 0 { Start::Output } else { bias.map_or(Start::Zero, Start::Bias) },
+                    residual: residual.filter(|_| is_last),
+                    clamp: clamp.filter(|_| is_last),
+                    output: self.output.get().wrapping_add(columns.start),
+                    row_offsets: &cursor.outputs,
+                };
+                // SAFETY: The strip is a part of the block. A run is inside the input or else reads padding, which
+                // only convolutions have: their step is one, and a block is no deeper than the zeros are long.
+                unsafe { strip.multiply(self.isa, rows.len()) };
+                if reached == depth.end {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The micro-kernel: multiplies a few rows of the input by panels of weights, with the sums in registers.
+
+use crate::vector::{Kernel, Vector, inlined};
+use crate::{Clamp, Isa};
+
+/// The height of a tile. With two vectors to a row it fills 16 registers, and with four, 32.
+pub(super) const TILE_ROWS: usize = 6;
+
+/// A stretch of the depth along which each row is evenly spaced in memory.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub rows: [*const f32; TILE_ROWS],
+    pub len: usize,
+}
+
+/// Packed weights.
+#[derive(Clone, Copy)]
+pub(super) struct Panels {
+    pub start: *const f32,
+    /// The rows that each panel has.
+    pub depth: usize,
+    /// The row at which to begin.
+    pub first_row: usize,
+}
+
+/// What the sums start from.
+#[derive(Clone, Copy)]
+pub(super) enum Start {
+    Zero,
+    Bias(*const f32),
+    /// The partial sums that an earlier block left in the output.
+    Output,
+}
+
+/// A row of tiles.
+pub(super) struct Strip<'a> {
+    pub runs: &'a [Run],
+    /// The distance between the elements of a run.
+    pub step: isize,
+    pub panels: Panels,
+    pub columns: usize,
+    pub start: Start,
+    /// Laid out as `output` is.
+    pub residual: Option<*const f32>,
+    pub clamp: Option<Clamp>,
+    pub output: *mut f32,
+    /// The offset of each row in `output`. Rows may repeat.
+    pub row_offsets: &'a [usize; TILE_ROWS],
+}
+
+impl Strip<'_> {
+    /// Computes at least the first `rows` rows.
+    ///
+    /// # Safety
+    /// Every pointer must be good for all the rows, columns and runs of the strip, and the output its own.
+    #[inline(always)]
+    pub unsafe fn multiply(&self, isa: Isa, rows: usize) {
+        match rows {
+            1 => isa.run(Tiles::<1>(self)),
+            2 => isa.run(Tiles::<2>(self)),
+            3 | 4 => isa.run(Tiles::<4>(self)),
+            _ => isa.run(Tiles::<TILE_ROWS>(self)),
+        }
+    }
+}
+
+struct Tiles<'a, const ROWS: usize>(&'a Strip<'a>);
+
+impl<const ROWS: usize> Kernel for Tiles<'_, ROWS> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let (strip, width) = (self.0, V::TILE_VECTORS * V::LANES);
+        let rest = strip.columns % width;
+        for panel in 0..strip.columns / width {
+            self.tile_of_width::<V>(panel * width, width);
+        }
+        if rest > 0 {
+            self.tile_of_width::<V>(strip.columns - rest, rest);
+        }
+    }
+}
+
+impl<const ROWS: usize> Tiles<'_, ROWS> {
+    #[inline(always)]
+    fn tile_of_width<V: Vector>(&self, column: usize, width: usize) {
+        const { assert!(V::TILE_VECTORS <= 4) };
+        match width.div_ceil(V::LANES) {
+            1 => self.tile::<V, 1>(column, width),
+            2 => self.tile::<V, 2>(column, width),
+            3 => self.tile::<V, 3>(column, width),
+            _ => self.tile::<V, 4>(column, width),
+        }
+    }
+
+    /// Computes `width` columns from `column` on. They take `VECTORS` vectors, and only the last may be partial.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "the indices address memory as well as registers")]
+    fn tile<V: Vector, const VECTORS: usize>(&self, column: usize, width: usize) {
+        let strip = self.0;
+        let lanes = inlined!(|vector: usize| if vector + 1 < VECTORS { V::LANES } else { width - vector * V::LANES });
+        let place = inlined!(|row: usize, vector: usize| strip.row_offsets[row] + column + vector * V::LANES);
+        let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
+        macro_rules! update_sums {
+            (|$row:pat_param, $vector:ident| $new:expr) => {
+                for row in 0..ROWS {
+                    for $vector in 0..VECTORS {
+                        let $row = row;
+                        sums[row][$vector] = $new;
+                    }
+                }
+            };
+        }
+        // SAFETY: The caller of `multiply` vouches for the strip, of which this tile is a part.
+        unsafe {
+            match strip.start {
+                Start::Zero => {}
+                Start::Bias(bias) => update_sums!(|_, v| V::load_up_to(bias.add(column + v * V::LANES), lanes(v))),
+                Start::Output => update_sums!(|row, v| V::load_up_to(strip.output.add(place(row, v)), lanes(v))),
+            }
+
+            let Panels { start, depth, first_row } = strip.panels;
+            let mut weights = start.add(column * depth + first_row * VECTORS * V::LANES);
+            for run in strip.runs {
+                let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), 0);
+                while weights != end {
+                    update_sums!(|row, v| {
+                        V::splat(*rows[row].offset(at)).mul_add(V::load(weights.add(v * V::LANES)), sums[row][v])
+                    });
+                    (weights, at) = (weights.add(VECTORS * V::LANES), at + strip.step);
+                }
+            }
+
+            if let Some(residual) = strip.residual {
+                update_sums!(|row, v| sums[row][v] + V::load_up_to(residual.add(place(row, v)), lanes(v)));
+            }
+            if let Some(Clamp { min, max }) = strip.clamp {
+                update_sums!(|row, v| sums[row][v].clamp(min, max));
+            }
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    sums[row][vector].store_up_to(strip.output.add(place(row, vector)), lanes(vector));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Index arithmetic that the kernels share. Sizes are checked here, so that inner loops need not check them.
+
+use core::ops::Range;
+
+/// The most axes that a strided kernel walks, once those that continue each other are merged.
+pub const MAX_RANK: usize = 8;
+
+const TOO_LARGE: &str = "a size overflows";
+
+/// The number of elements in a shape.
+pub(crate) fn volume(dims: &[usize]) -> usize {
+    dims.iter().try_fold(1_usize, |volume, &dim| volume.checked_mul(dim)).expect(TOO_LARGE)
+}
+
+/// The length that a slice needs to hold a strided view.
+pub(crate) fn span(dims: &[usize], strides: &[usize]) -> usize {
+    if dims.contains(&0) {
+        return 0;
+    }
+    let extend = |span: usize, (dim, stride): (&usize, &usize)| span.checked_add((dim - 1).checked_mul(*stride)?);
+    dims.iter().zip(strides).try_fold(1, extend).expect(TOO_LARGE)
+}
+
+/// How a window slides along one axis of an image.
+///
+/// Tap `t` of output `o` reads input `o * stride + t * dilation - padding`, or padding where there is no such input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// The size of the input.
+    pub input: usize,
+    /// The size of the output.
+    pub output: usize,
+    /// The size of the window.
+    pub taps: usize,
+    /// The distance between windows.
+    pub stride: usize,
+    /// The distance between taps.
+    pub dilation: usize,
+    /// The padding before the input. That after it follows from `output`.
+    pub padding: isize,
+}
+
+impl Axis {
+    /// An axis along which each output reads just the input at its own position.
+    pub const fn pointwise(size: usize) -> Axis {
+        Axis { input: size, output: size, taps: 1, stride: 1, dilation: 1, padding: 0 }
+    }
+
+    /// Whether the kernels take it: its steps are positive, and no position is near overflowing.
+    pub fn is_valid(&self) -> bool {
+        let reaches = [
+            self.input,
+            self.output.saturating_mul(self.stride),
+            self.taps.saturating_mul(self.dilation),
+            self.padding.unsigned_abs(),
+        ];
+        self.stride > 0 && self.dilation > 0 && reaches.iter().all(|&reach| reach <= isize::MAX as usize / 4)
+    }
+
+    /// The input position of the first tap of `output`.
+    #[inline(always)]
+    pub(crate) fn origin(&self, output: usize) -> isize {
+        (output * self.stride) as isize - self.padding
+    }
+
+    /// The taps of the window at `origin` that do not read padding.
+    #[inline(always)]
+    pub(crate) fn taps_inside(&self, origin: isize) -> Range<usize> {
+        let taps_before = |position: isize| {
+            let distance = (position - origin).max(0) as usize;
+            self.taps.min(if self.dilation == 1 { distance } else { distance.div_ceil(self.dilation) })
+        };
+        taps_before(0)..taps_before(self.input as isize)
+    }
+}
+
+/// One level of a loop nest that steps through `N` arrays together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loop<const N: usize> {
+    pub len: usize,
+    pub strides: [isize; N],
+}
+
+impl<const N: usize> Loop<N> {
+    const ONCE: Self = Loop { len: 1, strides: [0; N] };
+}
+
+/// A loop nest, innermost level first. Unused levels run once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Nest<const N: usize>(pub [Loop<N>; MAX_RANK]);
+
+impl<const N: usize> Nest<N> {
+    /// Merges the levels that continue each other. Fails if too many remain.
+    pub fn new(innermost_first: impl Iterator<Item = Loop<N>>) -> Option<Self> {
+        let mut levels = [Loop::ONCE; MAX_RANK];
+        let mut used = 0;
+        for level in innermost_first.filter(|level| level.len != 1) {
+            match levels[..used].last_mut() {
+                Some(inner) if inner.strides.map(|s| s.checked_mul(inner.len as isize)) == level.strides.map(Some) => {
+                    inner.len = inner.len.checked_mul(level.len)?;
+                }
+                _ => {
+                    *levels.get_mut(used)? = level;
+                    used += 1;
+                }
+            }
+        }
+        Some(Nest(levels))
+    }
+
+    /// The innermost level, and the nest around it.
+    pub fn split_innermost(mut self) -> (Loop<N>, Self) {
+        let innermost = core::mem::replace(&mut self.0[0], Loop::ONCE);
+        self.0.rotate_left(1);
+        (innermost, self)
+    }
+
+    /// How many times the innermost body runs.
+    pub fn len(&self) -> usize {
+        volume(&self.0.map(|level| level.len))
+    }
+
+    /// Visits `range` of the iterations a run of the innermost level at a time, giving its offsets and length.
+    #[inline(always)]
+    pub fn for_each_run(&self, range: Range<usize>, mut visit: impl FnMut([isize; N], usize)) {
+        let advance = |offsets: &mut [isize; N], level: &Loop<N>, steps: isize| {
+            offsets.iter_mut().zip(level.strides).for_each(|(offset, stride)| *offset += stride * steps);
+        };
+        let (mut index, mut offsets, mut rest) = ([0; MAX_RANK], [0; N], range.start);
+        for (index, level) in index.iter_mut().zip(&self.0) {
+            if rest == 0 {
+                break;
+            }
+            (*index, rest) = (rest % level.len, rest / level.len);
+            advance(&mut offsets, level, *index as isize);
+        }
+        let mut remaining = range.len();
+        while remaining > 0 {
+            let len = remaining.min(self.0[0].len - index[0]);
+            visit(offsets, len);
+            remaining -= len;
+            advance(&mut offsets, &self.0[0], -(core::mem::take(&mut index[0]) as isize));
+            for (index, level) in index[1..].iter_mut().zip(&self.0[1..]) {
+                if *index + 1 < level.len {
+                    *index += 1;
+                    advance(&mut offsets, level, 1);
+                    break;
+                }
+                advance(&mut offsets, level, -(core::mem::take(index) as isize));
+            }
+        }
+    }
+}

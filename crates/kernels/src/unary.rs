@@ -1,0 +1,180 @@
+//! Elementwise functions of one operand.
+
+use crate::context::Shared;
+use crate::vector::{Kernel, Vector, inlined};
+use crate::{Context, Source, math};
+
+/// Bounds on a result: a fused activation. NaN passes through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clamp {
+    /// The least result.
+    pub min: f32,
+    /// The greatest result.
+    pub max: f32,
+}
+
+impl Clamp {
+    /// No bounds.
+    pub const NONE: Clamp = Clamp { min: f32::NEG_INFINITY, max: f32::INFINITY };
+}
+
+/// An elementwise function.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    /// `|x|`
+    Abs,
+    /// `-x`
+    Neg,
+    /// `x²`
+    Square,
+    /// `√x`
+    Sqrt,
+    /// `1 / √x`
+    Rsqrt,
+    /// `eˣ`
+    Exp,
+    /// `1 / (1 + e⁻ˣ)`
+    Logistic,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// The error function.
+    Erf,
+    /// `x (1 + erf(x / √2)) / 2`
+    Gelu,
+    /// `x (1 + tanh(√(2 / π) (x + 0.044715 x³))) / 2`
+    GeluTanh,
+    /// `x · logistic(x)`
+    Swish,
+    /// `x · clamp(x + 3, 0, 6) / 6`
+    HardSwish,
+    /// `eˣ - 1` below zero, else `x`.
+    Elu,
+    /// `x` times this slope below zero, else `x`.
+    LeakyRelu(f32),
+    /// `x`, kept within bounds.
+    Clamp(Clamp),
+}
+
+impl Unary {
+    /// Applies the function to each element of `input`.
+    pub fn run(self, cx: Context, input: Source, output: &mut [f32]) {
+        let (len, output) = (output.len(), Shared(output.as_mut_ptr()));
+        let input = input.locate(len, output, len);
+        cx.for_each_range(len, 2 * len, &|range| {
+            let [input, output] = [input, output].map(|start| start.get().wrapping_add(range.start));
+            cx.isa.run(Map { function: self, input, output, len: range.len() });
+        });
+    }
+}
+
+/// One task. It may read `len` floats at `input`, and it alone uses those at `output`, which may be the same.
+struct Map {
+    function: Unary,
+    input: *const f32,
+    output: *mut f32,
+    len: usize,
+}
+
+impl Map {
+    #[inline(always)]
+    fn apply<V: Vector>(&self, function: impl Fn(V) -> V) {
+        let whole = self.len - self.len % V::LANES;
+        // SAFETY: All accesses are to the task's `len` floats.
+        unsafe {
+            for at in (0..whole).step_by(V::LANES) {
+                function(V::load(self.input.add(at))).store(self.output.add(at));
+            }
+            if let rest @ 1.. = self.len - whole {
+                function(V::load_partial(self.input.add(whole), rest)).store_partial(self.output.add(whole), rest);
+            }
+        }
+    }
+}
+
+impl Kernel for Map {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let zero = V::splat(0.0);
+        match self.function {
+            Unary::Abs => self.apply(inlined!(|x: V| x.abs())),
+            Unary::Neg => self.apply(inlined!(|x: V| x.xor(V::splat(-0.0)))),
+            Unary::Square => self.apply(inlined!(|x: V| x * x)),
+            Unary::Sqrt => self.apply(inlined!(|x: V| x.sqrt())),
+            Unary::Rsqrt => self.apply(inlined!(|x: V| V::splat(1.0) / x.sqrt())),
+            Unary::Exp => self.apply(inlined!(|x: V| math::exp(x))),
+            Unary::Logistic => self.apply(inlined!(|x: V| math::logistic(x))),
+            Unary::Tanh => self.apply(inlined!(|x: V| math::tanh(x))),
+            Unary::Erf => self.apply(inlined!(|x: V| math::erf(x))),
+            Unary::Gelu => self.apply(inlined!(|x: V| math::gelu(x))),
+            Unary::GeluTanh => self.apply(inlined!(|x: V| math::gelu_tanh(x))),
+            Unary::Swish => self.apply(inlined!(|x: V| x * math::logistic(x))),
+            Unary::HardSwish => {
+                self.apply(inlined!(|x: V| x * ((x + V::splat(3.0)).clamp(0.0, 6.0) * V::splat(1.0 / 6.0))))
+            }
+            Unary::Elu => self.apply(inlined!(|x: V| x.if_less(zero, math::exp_m1_of_negative(x), x))),
+            Unary::LeakyRelu(slope) => self.apply(inlined!(|x: V| x.if_less(zero, x * V::splat(slope), x))),
+            Unary::Clamp(Clamp { min, max }) => self.apply(inlined!(|x: V| x.clamp(min, max))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::testing::run_everywhere;
+
+    /// The exact result, and the error allowed in units in the last place.
+    fn expected(function: Unary, x: f64) -> (f64, f64) {
+        let logistic = |x: f64| 1.0 / (1.0 + (-x).exp());
+        // In a tail that decays as `exp(-y)`, rounding `y` costs `y` units.
+        let tail = |y: f64| if x < 0.0 { 8.0 + 3.0 * y.abs() } else { 8.0 };
+        match function {
+            Unary::Abs => (x.abs(), 0.0),
+            Unary::Neg => (-x, 0.0),
+            Unary::Square => (x * x, 0.0),
+            Unary::Sqrt => (x.sqrt(), 0.0),
+            Unary::Rsqrt => (1.0 / x.sqrt(), 1.0),
+            Unary::Exp => (x.exp(), 1.0),
+            Unary::Logistic => (logistic(x), 2.0),
+            Unary::Tanh => (x.tanh(), 3.0),
+            Unary::Erf => (libm::erf(x), 3.0),
+            Unary::Gelu => (0.5 * x * libm::erfc(-x / 2_f64.sqrt()), tail(x * x / 2.0)),
+            Unary::GeluTanh => {
+                let y = (8.0 / core::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
+                (x * logistic(y), tail(y))
+            }
+            Unary::Swish => (x * logistic(x), 3.0),
+            Unary::HardSwish => (x * (x + 3.0).clamp(0.0, 6.0) / 6.0, 3.0),
+            Unary::Elu => (if x < 0.0 { x.exp_m1() } else { x }, 2.0),
+            Unary::LeakyRelu(slope) => (if x < 0.0 { x * f64::from(slope) } else { x }, 0.0),
+            Unary::Clamp(Clamp { min, max }) => (x.clamp(min.into(), max.into()), 0.0),
+        }
+    }
+
+    #[test]
+    fn functions_are_accurate_over_all_floats() {
+        use Unary::*;
+        let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN, 88.72, 88.73];
+        let dense = (-30_000..30_000).map(|step| step as f32 / 3001.0);
+        let inputs: Vec<_> = (0..=u32::MAX).step_by(40_009).map(f32::from_bits).chain(dense).chain(special).collect();
+        let relu6 = Clamp(crate::Clamp { min: 0.0, max: 6.0 });
+        let simple = [Abs, Neg, Square, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6];
+        for function in simple.into_iter().chain([Exp, Logistic, Tanh, Erf, Gelu, GeluTanh, Swish, Elu]) {
+            let flushes = matches!(function, Logistic | Swish | Gelu | GeluTanh);
+            for (isa, outputs) in run_everywhere(inputs.len(), |cx, out| function.run(cx, Source::Slice(&inputs), out))
+            {
+                for (&x, actual) in inputs.iter().zip(outputs) {
+                    let (exact, allowed) = expected(function, x.into());
+                    let exact = exact as f32;
+                    let is_right = (exact.is_nan() && actual.is_nan())
+                        || exact == actual
+                        || (flushes && exact.abs() < 1e-35 && actual == 0.0)
+                        || (actual.is_finite() && f64::from(exact.to_bits().abs_diff(actual.to_bits())) <= allowed);
+                    assert!(is_right, "{function:?}({x:e}) on {isa} is {actual:e}, not {exact:e}");
+                }
+            }
+        }
+    }
+}

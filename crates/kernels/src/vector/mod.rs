@@ -1,0 +1,199 @@
+//! The vector abstraction over which every algorithm is written once.
+//!
+//! A vector type is named only by the entry point that enables its instructions, and [`Isa`](crate::Isa) calls that
+//! only on a CPU that has them. That is why the operations here are safe to call. Generic code must be
+//! `#[inline(always)]`, and its closures `inlined!`: what stays out of the entry point is compiled without its
+//! instructions. That goes for a function passed by name too, which is called through a shim.
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512;
+pub(crate) mod portable;
+
+use core::ops::{Add, Div, Mul, Sub};
+
+/// The most lanes that any vector has.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// A computation that can run on any vector type.
+pub(crate) trait Kernel {
+    fn run<V: Vector>(self);
+}
+
+/// A register of `f32` lanes. Pointers need no alignment, not even that of an `f32`.
+pub(crate) trait Vector:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    const LANES: usize;
+    /// The width of a matrix product's tile, in vectors: the most whose sums stay in registers.
+    const TILE_VECTORS: usize;
+
+    fn splat(value: f32) -> Self;
+
+    /// # Safety
+    /// `LANES` floats must be readable.
+    unsafe fn load(from: *const f32) -> Self;
+
+    /// Loads the first `count` lanes and zeroes the rest.
+    ///
+    /// # Safety
+    /// `count` floats must be readable, and be fewer than `LANES`.
+    unsafe fn load_partial(from: *const f32, count: usize) -> Self;
+
+    /// Loads four floats from each of `LANES` rows, and returns the four columns.
+    ///
+    /// # Safety
+    /// Those floats must be readable.
+    unsafe fn load_columns(from: *const f32, row_stride: isize) -> [Self; 4];
+
+    /// # Safety
+    /// `LANES` floats must be writable.
+    unsafe fn store(self, to: *mut f32);
+
+    /// # Safety
+    /// `count` floats must be writable, and be fewer than `LANES`.
+    unsafe fn store_partial(self, to: *mut f32, count: usize);
+
+    /// `self * factor + addend`, rounded once or twice.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    /// `self` where it is greater than `other`, else `other`: only a NaN in `other` survives.
+    fn greater_or(self, other: Self) -> Self;
+    /// `self` where it is less than `other`, else `other`: only a NaN in `other` survives.
+    fn lesser_or(self, other: Self) -> Self;
+    fn if_less(self, than: Self, then: Self, otherwise: Self) -> Self;
+    fn if_nan(self, then: Self, otherwise: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    /// Shifts each lane's bits left by 23, so that the lowest become the exponent.
+    fn shift_into_exponent(self) -> Self;
+
+    /// Loads `count` lanes or all of them, whichever is fewer.
+    ///
+    /// # Safety
+    /// That many floats must be readable.
+    #[inline(always)]
+    unsafe fn load_up_to(from: *const f32, count: usize) -> Self {
+        // SAFETY: Either way, no more than the caller allows is read.
+        unsafe { if count >= Self::LANES { Self::load(from) } else { Self::load_partial(from, count) } }
+    }
+
+    /// Stores `count` lanes or all of them, whichever is fewer.
+    ///
+    /// # Safety
+    /// That many floats must be writable.
+    #[inline(always)]
+    unsafe fn store_up_to(self, to: *mut f32, count: usize) {
+        // SAFETY: Either way, no more than the caller allows is written.
+        unsafe { if count >= Self::LANES { self.store(to) } else { self.store_partial(to, count) } }
+    }
+
+    /// The start of `values`, with `filler` in the lanes that it is too short for.
+    #[inline(always)]
+    fn read(values: &[f32], filler: f32) -> Self {
+        // SAFETY: The load stays within the slice.
+        unsafe { Self::load_up_to(values.as_ptr(), values.len()) }.fill_from(values.len(), filler)
+    }
+
+    /// Sets lane `first` and those after it to `filler`.
+    #[inline(always)]
+    fn fill_from(self, first: usize, filler: f32) -> Self {
+        const NUMBERS: [f32; MAX_LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        if first >= Self::LANES {
+            return self;
+        }
+        // SAFETY: There is a number for every lane.
+        unsafe { Self::load(NUMBERS.as_ptr()) }.if_less(Self::splat(first as f32), self, Self::splat(filler))
+    }
+
+    /// Writes as many lanes as fit to the start of `values`.
+    #[inline(always)]
+    fn write(self, values: &mut [f32]) {
+        // SAFETY: The store stays within the slice.
+        unsafe { self.store_up_to(values.as_mut_ptr(), values.len()) }
+    }
+
+    /// Combines the lanes pairwise, and returns the result in every lane.
+    #[inline(always)]
+    fn fold_lanes(self, combine: impl Fn(Self, Self) -> Self) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        self.write(&mut lanes);
+        let mut folded = [self; MAX_LANES];
+        for lane in 0..Self::LANES {
+            folded[lane] = Self::splat(lanes[lane]);
+        }
+        for level in 1..=Self::LANES.ilog2() {
+            for pair in 0..Self::LANES >> level {
+                folded[pair] = combine(folded[2 * pair], folded[2 * pair + 1]);
+            }
+        }
+        folded[0]
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self.xor(self.sign_bit())
+    }
+
+    #[inline(always)]
+    fn sign_bit(self) -> Self {
+        self.and(Self::splat(-0.0))
+    }
+
+    /// The greater value, or NaN if either is.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        self.if_nan(self, self.greater_or(other))
+    }
+
+    /// The lesser value, or NaN if either is.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        self.if_nan(self, self.lesser_or(other))
+    }
+
+    /// Keeps NaN.
+    #[inline(always)]
+    fn clamp(self, min: f32, max: f32) -> Self {
+        Self::splat(max).lesser_or(Self::splat(min).greater_or(self))
+    }
+}
+
+/// Marks a closure `#[inline(always)]`, which stable Rust allows only on a function's argument.
+macro_rules! inlined {
+    ($closure:expr) => {
+        core::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
+pub(crate) use inlined;
+
+/// Defines vector methods that are each one expression of intrinsics.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($parameters:tt)*) = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> Self {
+            // SAFETY: The CPU has these instructions, or this type would not be in use.
+            Self(unsafe { $body })
+        }
+    )*};
+}
+
+/// Implements the arithmetic operators for a vector type, each by one intrinsic.
+#[cfg(target_arch = "x86_64")]
+macro_rules! operators {
+    ($vector:ty: $($operator:ident::$name:ident = $intrinsic:ident),*) => {$(
+        impl core::ops::$operator for $vector {
+            type Output = Self;
+            intrinsics! { fn $name(self, other: Self) = $intrinsic(self.0, other.0); }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+use {intrinsics, operators};
