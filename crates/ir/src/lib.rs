@@ -1,1 +1,47 @@
-//! The SSA intermediate representation of tensmith.
+//! The intermediate representation of tensmith: SSA with regions and use lists, after MLIR.
+//!
+//! A [`Module`] owns every op, value and region, and hands out 32-bit handles to them. An op is a name, operands,
+//! attributes, results and regions. What generic code may know about it stands in its [`OpDef`]; code that knows the
+//! op reads it through a typed view, declared with [`op!`].
+
+mod attribute;
+mod builder;
+pub mod builtin;
+mod clone;
+mod context;
+mod def;
+mod dtype;
+mod error;
+mod function;
+mod handle;
+mod location;
+mod module;
+mod pool;
+mod query;
+mod refine;
+pub mod rewrite;
+mod shape;
+mod tensor;
+mod types;
+mod verify;
+pub mod view;
+
+pub use attribute::{Attribute, Attributes};
+pub use builder::Builder;
+pub use clone::ValueMap;
+pub use context::{Eval, Infer};
+pub use def::{Dialect, Effects, OpDef, OpName, Role, Semantics};
+pub use dtype::DType;
+pub use error::{Diagnostic, OpError, OpResult};
+pub use function::{Function, Signature};
+pub use handle::{OpId, Region, Value};
+pub use location::Location;
+pub use module::{Module, NewOp, Op, Origin, Position, Use, Values};
+pub use pool::{ConstantId, ConstantPool};
+pub use refine::refine_types;
+pub use shape::{Dim, Shape};
+pub use smol_str::SmolStr;
+pub use tensor::{Element, Layout, Tensor};
+pub use types::{ElementType, FunctionType, QuantType, TensorType, Type};
+pub use verify::verify;
+pub use view::OpView;

@@ -1,0 +1,79 @@
+//! Making ops from typed views, with their types inferred and their constants folded.
+
+use std::ops::Deref;
+
+use crate::context::{check_results, fold, holds_sizes};
+use crate::{Infer, Location, Module, NewOp, OpId, OpResult, OpView, Position, Tensor, Type, Value, Values, builtin};
+
+/// Inserts ops at one position, all with one location.
+pub struct Builder<'m> {
+    module: &'m mut Module,
+    /// Where the next op goes.
+    pub position: Position,
+    /// Where the next op came from.
+    pub location: Location,
+}
+
+impl<'m> Builder<'m> {
+    /// A builder whose ops have no location yet.
+    pub fn new(module: &'m mut Module, position: Position) -> Self {
+        Self { module, position, location: Location::Unknown }
+    }
+
+    /// A builder of ops that go ahead of `op`, and take its location.
+    pub fn before(module: &'m mut Module, op: OpId) -> Self {
+        Self { location: module[op].location().clone(), position: Position::Before(op), module }
+    }
+
+    /// The module, for edits of other kinds.
+    pub fn module_mut(&mut self) -> &mut Module {
+        self.module
+    }
+
+    /// What is known of values.
+    pub fn facts(&self) -> Infer<'_> {
+        Infer::new(self.module)
+    }
+
+    /// Inserts an op as it is, but for its location.
+    pub fn insert(&mut self, op: NewOp) -> OpId {
+        self.module.insert(self.position, op.at(self.location.clone()))
+    }
+
+    /// Inserts a constant.
+    pub fn constant(&mut self, value: Tensor) -> Value {
+        let ty = value.ty();
+        let op = self.insert(builtin::constant(value, ty));
+        self.module[op].results()[0]
+    }
+
+    /// Inserts an op that has one result, or the constant that it comes to.
+    pub fn emit(&mut self, view: impl OpView) -> OpResult<Value> {
+        Ok(self.emit_all(view)?[0])
+    }
+
+    /// Inserts an op, or the constants that it comes to.
+    pub fn emit_all(&mut self, view: impl OpView) -> OpResult<Values> {
+        let facts = self.facts();
+        let types = check_results(view.infer(&facts)?)?;
+        let sizes = holds_sizes(&types).then(|| view.sizes(&facts)).flatten();
+        let op = view.write();
+        if let Some(constants) = fold(self, op.name.def, &op.operands, &types, sizes.as_ref(), |cx| view.eval(cx)) {
+            return Ok(constants.into_iter().map(|value| self.constant(value)).collect());
+        }
+        let op = self.insert(op.results(types.into_iter().map(Type::from)));
+        let results = Values::from_slice(self.module[op].results());
+        if sizes.is_some() {
+            self.module.set_sizes(results[0], sizes);
+        }
+        Ok(results)
+    }
+}
+
+impl Deref for Builder<'_> {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        self.module
+    }
+}

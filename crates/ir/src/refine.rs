@@ -1,0 +1,87 @@
+//! Shape inference and constant folding, in one sweep, since each feeds the other.
+
+use crate::context::{fold, holds_sizes};
+use crate::{Builder, Diagnostic, Infer, Module, OpId, OpResult, Region, Role, TensorType, Value, ValueMap, Values};
+
+/// Makes the types in a region as exact as its arguments' types allow, and puts constants in place of the ops whose
+/// results are known. Ops with no typed view keep their declared types.
+///
+/// # Errors
+///
+/// Names the first op of the region itself that its operands do not fit. An op in a branch or a loop may never run,
+/// so it is left as it is.
+pub fn refine_types(module: &mut Module, region: Region) -> Result<(), Diagnostic> {
+    for op in module.ops(region).collect::<Vec<_>>() {
+        refine_op(module, op).map_err(|cause| module.diagnose(op, cause))?;
+    }
+    Ok(())
+}
+
+/// Refines one op's types, and gives the constants that took its place if it folded.
+pub(crate) fn refine_op(module: &mut Module, op: OpId) -> OpResult<Option<Values>> {
+    let def = module[op].def();
+    match def.role {
+        Role::Branch => refine_branch(module, op),
+        Role::Loop => refine_loop(module, op),
+        _ => {}
+    }
+    let Some(semantics) = &def.semantics else { return Ok(None) };
+    let types = module.infer(op, &[])?;
+    let sizes = holds_sizes(&types).then(|| (semantics.sizes)(&Infer::new(module), op)).flatten();
+    let eval = |cx: &crate::Eval| (semantics.eval)(cx, op);
+    if let Some(constants) = fold(module, def, module[op].operands(), &types, sizes.as_ref(), eval) {
+        let mut builder = Builder::before(module, op);
+        let values: Values = constants.into_iter().map(|value| builder.constant(value)).collect();
+        module.replace(op, &values);
+        return Ok(Some(values));
+    }
+    for (result, ty) in Values::from_slice(module[op].results()).into_iter().zip(types) {
+        module.set_type(result, ty);
+        module.set_sizes(result, sizes.clone());
+    }
+    Ok(None)
+}
+
+fn refine_branch(module: &mut Module, op: OpId) {
+    let Some(inputs) = types_of(module, module[op].operands().get(1..).unwrap_or_default()) else { return };
+    for region in module[op].regions().to_vec() {
+        enter(module, region, &inputs);
+    }
+}
+
+/// Starts from the operands' types, and widens each until the body gives it back.
+fn refine_loop(module: &mut Module, op: OpId) {
+    let &[condition, body] = module[op].regions() else { return };
+    let Some(mut carried) = types_of(module, module[op].operands()) else { return };
+    loop {
+        // A guess that proves wrong must not be folded into the real body.
+        let trial = module.clone_region(body, &mut ValueMap::default());
+        enter(module, trial, &carried);
+        let next = types_of(module, module.yielded(trial));
+        module.clear(trial);
+        let widen = |next: Vec<_>| carried.iter().zip(&next).map(|(ty, next)| ty.join(next)).collect();
+        match next.and_then::<Vec<_>, _>(widen) {
+            Some(widened) if widened == carried => break,
+            Some(widened) => carried = widened,
+            None => return,
+        }
+    }
+    enter(module, condition, &carried);
+    enter(module, body, &carried);
+}
+
+/// Refines a nested region whose arguments are known to have `types`.
+fn enter(module: &mut Module, region: Region, types: &[TensorType]) {
+    for (argument, ty) in Values::from_slice(module.arguments(region)).into_iter().zip(types) {
+        if let Some(refined) = module.ty(argument).refined_by(ty) {
+            module.set_type(argument, refined);
+        }
+    }
+    for op in module.ops(region).collect::<Vec<_>>() {
+        refine_op(module, op).ok();
+    }
+}
+
+fn types_of(module: &Module, values: &[Value]) -> Option<Vec<TensorType>> {
+    values.iter().map(|&value| module.tensor_type(value).cloned()).collect()
+}
