@@ -1,0 +1,152 @@
+//! Running whole functions: control flow and state, around each op's own reference evaluation.
+
+use std::f64::consts::TAU;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::{
+    DType, Diagnostic, Function, Module, OpId, OpResult, Region, Role, SmolStr, Tensor, Value, ensure, op_error,
+};
+
+use crate::{AssignVariable, CallOnce, Random, RandomKind, ReadVariable, VarHandle};
+
+/// The most turns that one run of a loop may take.
+const MAX_TURNS: u64 = 1 << 24;
+
+/// What lasts from one run of a model to the next.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    variables: FxHashMap<SmolStr, Tensor>,
+    called: FxHashSet<SmolStr>,
+    draws: u64,
+}
+
+/// Something that runs regions. It gets the meaning of every single op from [`run_op`](Self::run_op), and may run the
+/// ops that it knows better itself.
+pub trait Executor {
+    /// The model's state.
+    fn state(&mut self) -> &mut State;
+
+    /// Runs a region of `module`, and gives its results.
+    fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic>;
+
+    /// Runs any op but a terminator. A variable's handle is its name, as a scalar string.
+    fn run_op(&mut self, module: &Module, op: OpId, operands: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        let blame = |cause| module.diagnose(op, cause);
+        match (module[op].def().role, module[op].regions()) {
+            (Role::Branch, &[then, otherwise]) => {
+                let region = if holds(operands).map_err(blame)? { then } else { otherwise };
+                self.run_region(module, region, &operands[1..])
+            }
+            (Role::Loop, &[condition, body]) => {
+                let mut carried = operands.to_vec();
+                for _ in 0..MAX_TURNS {
+                    if !holds(&self.run_region(module, condition, &carried)?).map_err(blame)? {
+                        return Ok(carried);
+                    }
+                    carried = self.run_region(module, body, &carried)?;
+                }
+                Err(blame(op_error!("it has not ended after {MAX_TURNS} turns")))
+            }
+            _ => match module.view::<CallOnce>(op) {
+                Some(CallOnce { function }) if self.state().called.insert(function.clone()) => {
+                    let found =
+                        module.function(&function).ok_or_else(|| blame(op_error!("`{function}` is missing")))?;
+                    self.run_region(module, found.body, &[])
+                }
+                Some(_) => Ok(Vec::new()),
+                None => self.state().run_plain(module, op, operands).map_err(blame),
+            },
+        }
+    }
+}
+
+fn holds(values: &[Tensor]) -> OpResult<bool> {
+    let condition = values.first().filter(|value| value.dtype() == DType::Bool && value.count() == 1);
+    Ok(condition.ok_or_else(|| op_error!("its condition is not one boolean"))?.to_bools()[0])
+}
+
+impl State {
+    fn run_plain(&mut self, module: &Module, op: OpId, operands: &[Tensor]) -> OpResult<Vec<Tensor>> {
+        let variable = |handle: &Tensor| {
+            ensure!(handle.dtype() == DType::String && handle.count() == 1, "its operand is not a variable");
+            OpResult::Ok(SmolStr::new(String::from_utf8_lossy(&handle.strings()[0])))
+        };
+        if module[op].def().role == Role::Constant {
+            let value = module[op].results().first().and_then(|&result| module.constant(result));
+            Ok(vec![value.ok_or_else(|| op_error!("its value is not a tensor"))?.clone()])
+        } else if let Some(VarHandle { name, initial_value, .. }) = module.view(op) {
+            if let Some(value) = initial_value {
+                self.variables.entry(name.clone()).or_insert(value);
+            }
+            Ok(vec![Tensor::from_strings(&[], vec![name.to_string().into()])])
+        } else if module.view::<ReadVariable>(op).is_some() {
+            let name = variable(&operands[0])?;
+            Ok(vec![self.variables.get(&name).ok_or_else(|| op_error!("`{name}` has no value yet"))?.clone()])
+        } else if module.view::<AssignVariable>(op).is_some() {
+            self.variables.insert(variable(&operands[0])?, operands[1].clone());
+            Ok(Vec::new())
+        } else if let Some(Random { kind, .. }) = module.view(op) {
+            let shape = module.infer(op, operands)?[0].shape.fixed().expect("the shape is actual");
+            let values: Vec<f64> = (0..shape.iter().product()).map(|_: usize| self.draw(kind)).collect();
+            Ok(vec![Tensor::from_reals(DType::F32, &shape, values)])
+        } else {
+            let is_quantized = |&value: &Value| module.ty(value).element().is_some_and(|ty| ty.quantized().is_some());
+            let mut values = module[op].operands().iter().chain(module[op].results());
+            ensure!(!values.any(is_quantized), "tensmith cannot run quantized ops yet");
+            module.evaluate(op, operands)
+        }
+    }
+
+    fn draw(&mut self, kind: RandomKind) -> f64 {
+        let mut uniform = || {
+            // SplitMix64, cut to the 24 bits that an f32 holds, so that rounding never gives 1.
+            self.draws = self.draws.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let mixed = (self.draws ^ (self.draws >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            ((mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb) >> 40) as f64 / f64::from(1 << 24)
+        };
+        match kind {
+            RandomKind::Uniform => uniform(),
+            RandomKind::Normal => (-2.0 * libm::log(1.0 - uniform())).sqrt() * libm::cos(TAU * uniform()),
+        }
+    }
+}
+
+/// Runs a module's functions with the reference evaluator alone. Variables keep their values from call to call.
+#[derive(Debug, Default)]
+pub struct Interpreter {
+    state: State,
+    values: FxHashMap<Value, Tensor>,
+}
+
+impl Interpreter {
+    /// Calls a function.
+    pub fn call(&mut self, module: &Module, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        let results = self.run_region(module, function.body, inputs);
+        self.values.clear();
+        results
+    }
+
+    fn read(&self, values: &[Value]) -> Vec<Tensor> {
+        // An operand that is left out has no tensor, and no op asks for one.
+        values.iter().map(|value| self.values.get(value).cloned().unwrap_or(Tensor::zeros(DType::Bool, &[0]))).collect()
+    }
+}
+
+impl Executor for Interpreter {
+    fn state(&mut self) -> &mut State {
+        &mut self.state
+    }
+
+    fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        self.values.extend(module.arguments(region).iter().copied().zip(inputs.iter().cloned()));
+        for op in module.ops(region).filter(|&op| module[op].def().role != Role::Terminator) {
+            let operands = self.read(module[op].operands());
+            let results = match module.callee(op).and_then(|name| module.function(name)) {
+                Some(callee) => self.run_region(module, callee.body, &operands)?,
+                None => self.run_op(module, op, &operands)?,
+            };
+            self.values.extend(module[op].results().iter().copied().zip(results));
+        }
+        Ok(self.read(module.yielded(region)))
+    }
+}

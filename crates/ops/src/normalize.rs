@@ -1,0 +1,43 @@
+//! Ops that normalize along the last axis.
+
+use tensmith_ir::{Eval, Infer, OpResult, Tensor, TensorType, Value, ensure, op};
+
+use crate::check;
+
+op! {
+    /// `exp(beta * x)`, as a share of its row's sum.
+    Softmax = "tfl.softmax" { input: Value, beta: f32 = 1.0 }
+    infer: |cx, op| infer_rows(cx, op.input),
+    eval: |cx, op| Ok(map_rows(cx, op.input, |row| softmax(row, op.beta.into()))),
+}
+
+fn softmax(row: &mut [f64], beta: f64) {
+    row.iter_mut().for_each(|x| *x *= beta);
+    log_softmax(row);
+    row.iter_mut().for_each(|x| *x = libm::exp(*x));
+}
+
+op! {
+    /// The logarithm of [`Softmax`].
+    LogSoftmax = "tfl.log_softmax" { input: Value }
+    infer: |cx, op| infer_rows(cx, op.input),
+    eval: |cx, op| Ok(map_rows(cx, op.input, log_softmax)),
+}
+
+fn log_softmax(row: &mut [f64]) {
+    let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let log_sum = libm::log(row.iter().map(|x| libm::exp(x - greatest)).sum());
+    row.iter_mut().for_each(|x| *x = *x - greatest - log_sum);
+}
+
+fn infer_rows(cx: &Infer, input: Value) -> OpResult<TensorType> {
+    ensure!(cx.shape(input)?.rank() > 0, "its input is a scalar");
+    check::reals(cx, input)
+}
+
+fn map_rows(cx: &Eval, input: Value, f: impl Fn(&mut [f64])) -> Tensor {
+    let input = cx.tensor(input);
+    let mut values = input.to_reals();
+    values.chunks_mut(input.shape()[input.shape().len() - 1].max(1)).for_each(f);
+    Tensor::from_reals(input.dtype(), input.shape(), values)
+}
