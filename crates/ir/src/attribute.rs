@@ -44,6 +44,14 @@ impl Attribute {
         Self::Float(value.to_bits(), dtype)
     }
 
+    /// A string attribute: text if `bytes` are UTF-8, and otherwise the bytes themselves.
+    pub fn string(bytes: Bytes) -> Self {
+        match str::from_utf8(&bytes) {
+            Ok(text) => Self::String(text.into()),
+            Err(_) => Self::Bytes(bytes),
+        }
+    }
+
     /// The value of a boolean.
     pub fn as_bool(&self) -> Option<bool> {
         if let Self::Bool(value) = self { Some(*value) } else { None }
