@@ -22,6 +22,7 @@ mod refine;
 pub mod rewrite;
 mod shape;
 mod tensor;
+pub mod text;
 mod types;
 mod verify;
 pub mod view;

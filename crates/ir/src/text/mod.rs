@@ -1,0 +1,59 @@
+//! MLIR text. A [`Module`](crate::Module) prints with `{}`, or with `{:#}` to show locations, and [`parse`] reads it.
+//!
+//! Values are numbered anew, floats keep their bits, and what is printed parses back to what prints the same. Two
+//! things that MLIR cannot say are spelt in a dialect of our own: `!tensmith.unknown` is an element type that is yet
+//! to be inferred, and `tensor<?x?x4xf32, #tensmith.sizes<s0, ?>>` gives the symbol, if any, of each open size.
+
+mod error;
+mod number;
+mod parse;
+mod print;
+#[cfg(test)]
+mod tests;
+
+pub use error::ParseError;
+pub use parse::parse;
+
+use crate::DType;
+
+const DTYPES: [(&str, DType); 17] = [
+    ("i1", DType::Bool),
+    ("i4", DType::I4),
+    ("i8", DType::I8),
+    ("i16", DType::I16),
+    ("i32", DType::I32),
+    ("i64", DType::I64),
+    ("ui8", DType::U8),
+    ("ui16", DType::U16),
+    ("ui32", DType::U32),
+    ("ui64", DType::U64),
+    ("f16", DType::F16),
+    ("bf16", DType::BF16),
+    ("f32", DType::F32),
+    ("f64", DType::F64),
+    ("complex<f32>", DType::C64),
+    ("complex<f64>", DType::C128),
+    ("!tf_type.string", DType::String),
+];
+
+/// Where a function keeps its type when it has no terminator to give its results.
+const FUNCTION_TYPE: &str = "function_type";
+
+fn dtype_name(dtype: DType) -> &'static str {
+    DTYPES.iter().find(|entry| entry.1 == dtype).expect("every type has a name").0
+}
+
+fn dtype_named(name: &str) -> Option<DType> {
+    DTYPES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+}
+
+/// Whether `byte` can follow the first letter of a bare identifier.
+fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.')
+}
+
+/// The bare identifier that `text` starts with, which may be empty.
+fn leading_word(text: &str) -> &str {
+    let starts = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    &text[..text.bytes().take_while(|&byte| starts && is_word_byte(byte)).count()]
+}

@@ -1,0 +1,170 @@
+//! Round trips of written and of generated modules, and the positions of errors.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::{DTYPES, parse};
+use crate::*;
+
+const CANONICAL: &str = r#"module @m attributes {flag, tf.versions = {producer = 1 : i32}} {
+  func.func private @declared(tensor<*xf32>, !other.token) -> (i1, index)
+  func.func @main(%arg0: tensor<?x?x4xf32, #tensmith.sizes<s0, ?>> {a.name = "x"}) -> (tensor<2xi1> {a.name = "y"}) attributes {b = [1, 2 : i8]} {
+    %0 = arith.constant dense<[[1.5, 0xFF800000], [1.0e-10, -0.0]]> : tensor<2x2xf32>
+    %1 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:-1}>>
+    %2:2 = "a.loop"(%0) ({
+    ^bb0(%arg1: tensor<!tf_type.resource<tensor<3xf16>>>):
+      "a.yield"(%arg1, %0) {"odd name" = @"odd symbol"} : (tensor<!tf_type.resource<tensor<3xf16>>>, tensor<2x2xf32>) -> ()
+    }, {
+    }) {kind = #a.kind<"b>", (i32) -> i8>, shape = #tf_type.shape<1x?>, z = dense<(1.0,-2.0)> : tensor<complex<f32>>} : (tensor<2x2xf32>) -> (none, tensor<2xi1>)
+    func.call @declared(%2#0) : (none) -> ()
+    func.return %2#1 : tensor<2xi1>
+  }
+}
+"#;
+
+#[test]
+fn canonical_text_prints_as_it_is() {
+    assert_eq!(parse(CANONICAL, &[]).unwrap().to_string(), CANONICAL);
+}
+
+#[test]
+fn other_spellings_print_canonically() {
+    let source = r#"
+        !row = tensor<2xi16>  // A comment.
+        #half = 5.000000e-01 : f16
+        "func.func"() <{function_type = (!row) -> !row, sym_name = "f"}> ({
+        ^entry(%x: !row loc("x")):
+          %a, %b = "a.op"(%x) <{p = #half}> {q = #a.of<  // Another.
+              !row>, r = dense<"0x0100FFFF"> : !row} : (!row) -> (!row, i1) loc(#late)
+          return %a : !row
+        }) : () -> () loc(callsite("f.py":3:4 to :9 at unknown))
+        #late = loc(fused<"x">["layer/op"("f.py":1:1), unknown])
+    "#;
+    let expected = r#"module {
+  func.func @f(%arg0: tensor<2xi16>) -> tensor<2xi16> {
+    %0:2 = "a.op"(%arg0) {p = 0.5 : f16, q = #a.of< tensor<2xi16>>, r = dense<[1, -1]> : tensor<2xi16>} : (tensor<2xi16>) -> (tensor<2xi16>, i1) loc("layer/op")
+    func.return %0#0 : tensor<2xi16> loc("input":8:11)
+  } loc("f.py":3:4)
+} loc(unknown)
+"#;
+    assert_eq!(format!("{:#}", parse(source, &[]).unwrap()), expected);
+}
+
+#[test]
+fn errors_point_at_their_cause() {
+    // `§` marks where the error belongs.
+    let cases = [
+        ("%0 = arith.constant dense<[1, §300]> : tensor<2xi8>", "300 does not fit i8"),
+        ("%0 = arith.constant dense<§-1> : tensor<2xui8>", "-1 does not fit ui8"),
+        ("%0 = arith.constant dense<§1.5> : tensor<i32>", "1.5 does not fit i32"),
+        ("%0 = arith.constant §1.0e6 : f16", "1.0e6 does not fit f16"),
+        ("%0 = arith.constant dense<§0x1FFFF> : tensor<f16>", "0x1FFFF does not fit f16"),
+        ("%0 = arith.constant dense<[[1, 2], §[3]]> : tensor<2x2xi8>", "this list has 1 elements, but its axis has 2"),
+        ("%0 = arith.constant dense<[§[1]]> : tensor<1xi8>", "expected a value of type i8"),
+        ("%0 = arith.constant dense<§\"0x010203\"> : tensor<2xi16>", "this has 3 bytes, but its type needs 4"),
+        ("%0 = arith.constant dense<1> : §tensor<?xi8>", "a literal needs a tensor type of fixed shape"),
+        ("func.func @f() { return §%x : i1 }", "`%x` is not defined"),
+        ("func.func @f(%x: i8) -> i1 { return §%x : i1 }", "this value is a i8, but is used as a i1"),
+        ("§func.func @f() -> i1 { return }", "this function does not return the types that it declares"),
+        ("\"a.b\"() {x, §x} : () -> ()", "`x` is given twice"),
+        ("\"a.b\"() : () -> () loc(§#nowhere)", "`#nowhere` is not defined"),
+    ];
+    for (marked, message) in cases {
+        let error = parse(&format!("\n{}", marked.replace('§', "")), &[]).unwrap_err();
+        assert_eq!((error.line, error.column, &*error.message), (2, marked.find('§').unwrap() + 1, message));
+    }
+    let shown = parse("module {\n  %0 = 7\n}", &[]).unwrap_err().to_string();
+    assert_eq!(shown, "2:8: expected an op\n  %0 = 7\n       ^");
+}
+
+#[test]
+fn nesting_is_bounded() {
+    let aliases: String = (0..200).map(|at| format!("#a{} = [#a{at}]\n", at + 1)).collect();
+    let nests = ["\"a.b\"() ({".repeat(9999), "module {".repeat(9999), format!("#a = {}", "[".repeat(9999))];
+    for source in nests.into_iter().chain([format!("#a0 = 1\n{aliases}")]) {
+        assert_eq!(parse(&source, &[]).unwrap_err().message, "nested more than 100 deep");
+    }
+}
+
+#[test]
+fn every_cut_of_a_module_is_an_error() {
+    assert!((1..CANONICAL.len() - 1).all(|end| parse(&CANONICAL[..end], &[]).is_err()));
+}
+
+fn any_type() -> impl Strategy<Value = Type> {
+    let dim = prop_oneof![(0..99i64).prop_map(Dim::Fixed), (0..9u32).prop_map(Dim::Symbol), Just(Dim::Unknown)];
+    let quantized = (vec((proptest::num::f64::NORMAL, -9..9i64), 1..4), -128..0i64).prop_map(|(steps, least)| {
+        let (axis, (scales, zero_points)) = ((steps.len() > 1).then_some(0), steps.into_iter().unzip());
+        let (storage, expressed) = (DType::I8, DType::F32);
+        ElementType::Quantized(QuantType { storage, range: (least, 127), expressed, axis, scales, zero_points }.into())
+    });
+    let element =
+        prop_oneof![select(&DTYPES).prop_map(|(_, dtype)| dtype.into()), quantized, Just(ElementType::Unknown)];
+    (element, proptest::option::of(vec(dim, 0..4))).prop_map(|(element, dims)| match dims {
+        Some(dims) => TensorType::new(element, &dims[..]).into(),
+        None => Type::Unranked(element),
+    })
+}
+
+/// Any bits at all, so that NaNs and subnormals are among the floats.
+fn any_tensor() -> impl Strategy<Value = Tensor> {
+    (select(&DTYPES), vec(0..7usize, 0..4)).prop_flat_map(|((_, dtype), shape)| {
+        vec(any::<u8>(), shape.iter().product::<usize>() * dtype.width()).prop_map(move |bytes| match dtype {
+            DType::String => Tensor::from_strings(&shape, bytes.chunks(4).map(|text| text.to_vec().into()).collect()),
+            DType::Bool | DType::I4 => Tensor::from_ints(dtype, &shape, bytes.iter().map(|&byte| (byte % 9).into())),
+            _ => Tensor::from_bytes(dtype, &shape, bytes.into()).unwrap(),
+        })
+    })
+}
+
+fn any_attribute() -> impl Strategy<Value = Attribute> {
+    let leaf = prop_oneof![
+        Just(Attribute::Unit),
+        any::<bool>().prop_map(Attribute::Bool),
+        (any::<i64>(), select(&[DType::I64, DType::U64])).prop_map(|(int, dtype)| Attribute::Int(int, dtype)),
+        any::<u64>().prop_map(|bits| Attribute::Float(bits, DType::F64)),
+        any::<f32>().prop_map(|real| Attribute::float(real.into(), DType::F32)),
+        vec(any::<u8>(), 0..4).prop_map(|bytes| Attribute::string(bytes.into())),
+        ".{0,4}".prop_map(|name| Attribute::Symbol(name.into())),
+        any_type().prop_map(|ty| Attribute::Type(ty.into())),
+        any_tensor().prop_map(Attribute::Dense),
+    ];
+    leaf.prop_recursive(3, 12, 3, |inner| {
+        let dict =
+            vec((".{0,3}", inner.clone()), 0..3).prop_map(|entries| Attribute::Dict(entries.into_iter().collect()));
+        prop_oneof![vec(inner, 0..3).prop_map(|items| Attribute::List(items.into())), dict]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn generated_modules_round_trip(
+        ops in vec((vec(any_type(), 0..3), any_attribute(), any_tensor(), ".{0,5}", any::<bool>()), 1..6),
+    ) {
+        let mut module = Module::default();
+        let mut region = module.add_function("main", []).body;
+        let mut visible = Vec::new();
+        for (types, attribute, tensor, name, nests) in ops {
+            let inner = nests.then(|| module.new_region(types.clone()));
+            let op = NewOp::new(OpName::resolve("a.op", &[])).operands(visible.iter().copied().step_by(2));
+            let op = op.attribute("a", attribute).attribute("b", Attribute::Dense(tensor)).at(Location::named(name));
+            let op = module.insert(Position::End(region), op.results(types).regions(inner));
+            visible.extend(inner.map_or(module[op].results(), |inner| module.arguments(inner)));
+            region = inner.unwrap_or(region);
+        }
+
+        let text = format!("{module:#}");
+        let parsed = parse(&text, &[]).map_err(|error| TestCaseError::fail(error.to_string()))?;
+        prop_assert_eq!(format!("{parsed:#}"), text);
+        let contents = |module: &Module| {
+            let types = |op: OpId| module[op].results().iter().map(|&value| module.ty(value).clone()).collect::<Vec<_>>();
+            let ops = module.walk(module.body()).into_iter().skip(1);
+            ops.map(|op| (module[op].attributes().clone(), module[op].location().clone(), types(op))).collect::<Vec<_>>()
+        };
+        prop_assert_eq!(contents(&parsed), contents(&module));
+    }
+}
