@@ -1,1 +1,17 @@
 //! Reads TensorFlow models and lowers them to the core ops.
+//!
+//! [`read_saved_model`] gives a module in the `tf` dialect, where each node is a generic op `tf.<Op>` with the
+//! attributes that the file has. TensorFlow strips those that have their default values, and so they stay absent.
+
+mod bundle;
+mod dialect;
+mod error;
+mod file;
+mod import;
+mod proto;
+mod saved_model;
+mod tensor;
+
+pub use dialect::dialect;
+pub use error::ReadError;
+pub use saved_model::{ReadOptions, read_saved_model};

@@ -1,0 +1,115 @@
+//! Turns nodes and library functions into `tf` ops and private functions, one for one.
+
+mod attribute;
+mod outputs;
+mod schedule;
+
+use bytes::Bytes;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smol_str::format_smolstr;
+use tensmith_ir::{Attribute, Location, Module, NewOp, OpId, OpName, Position, Region, Type, Value, Values, builtin};
+
+use self::outputs::Registry;
+use self::schedule::{Schedule, Source};
+use crate::error::{Fault, malformed};
+use crate::proto::{self, Function, FunctionHeading, Node, OpDef, text};
+use crate::{ReadError, dialect, tensor};
+
+/// The most results that the ops of one model may have. A few bytes can claim any number.
+const MAX_RESULTS: usize = 1 << 23;
+
+/// The functions of a graph by name, each still encoded.
+pub struct Library(FxHashMap<Bytes, Bytes>);
+
+impl Library {
+    pub fn new(library: proto::Library) -> Result<Self, prost::DecodeError> {
+        let named = |function| Ok((proto::decode::<FunctionHeading>(&function)?.signature.name, function));
+        library.functions.into_iter().map(named).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn contains(&self, name: &[u8]) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn decode(&self, name: &[u8]) -> Result<Function, Fault> {
+        Ok(proto::decode(self.0.get(name).ok_or_else(|| malformed!("the library lacks `{}`", text(name)))?)?)
+    }
+}
+
+/// Builds a module from nodes, and from the functions that those refer to.
+pub struct Importer<'a> {
+    pub module: Module,
+    library: &'a Library,
+    registry: Registry<'a>,
+    /// The functions that attributes have named since the last were imported.
+    callees: Vec<Bytes>,
+}
+
+impl<'a> Importer<'a> {
+    /// `ops` are the definitions that the model carries.
+    pub fn new(library: &'a Library, ops: &'a [OpDef]) -> Self {
+        Self { module: Module::default(), library, registry: Registry::new(ops), callees: Vec::new() }
+    }
+
+    /// Appends a node whose op declares its results.
+    pub fn node(&mut self, region: Region, node: &Node, operands: Values) -> Result<&[Value], Fault> {
+        let op = self.append(region, node, operands, self.registry.results_of(node)?.count())?;
+        Ok(self.module[op].results())
+    }
+
+    /// Adds every function that the ops so far can reach, and gives the module.
+    pub fn finish(mut self) -> Result<Module, ReadError> {
+        let mut imported = FxHashSet::default();
+        while !self.callees.is_empty() {
+            for name in std::mem::take(&mut self.callees) {
+                if imported.insert(name.clone()) {
+                    self.function(&name)?;
+                }
+            }
+        }
+        Ok(self.module)
+    }
+
+    fn function(&mut self, name: &[u8]) -> Result<(), ReadError> {
+        let place = format!("function `{}`", text(name));
+        let stored = self.library.decode(name).map_err(|fault| fault.at(&place))?;
+        let schedule = Schedule::of(&stored, &self.registry).map_err(|fault| fault.at(&place))?;
+        let types = stored.signature.inputs.iter().map(|input| Type::Unranked(tensor::element_type(input.dtype)));
+        let function = self.module.add_function(text(name), types);
+        function.make_private(&mut self.module);
+
+        let mut ops = vec![None; stored.nodes.len()];
+        let value = |module: &Module, ops: &[Option<OpId>], source| match source {
+            Source::Argument(index) => module.arguments(function.body)[index],
+            Source::Result { node, position } => module[ops[node].expect("it is scheduled ahead")].results()[position],
+        };
+        // A `NoOp` only gathers control edges, which the order now honours.
+        for step in schedule.steps.iter().filter(|step| stored.nodes[step.node].op != "NoOp") {
+            let node = &stored.nodes[step.node];
+            let operands: Values = step.operands.iter().map(|&source| value(&self.module, &ops, source)).collect();
+            let op = self.append(function.body, node, operands, step.result_count);
+            ops[step.node] = Some(op.map_err(|fault| fault.at(format!("node `{}` of {place}", text(&node.name))))?);
+        }
+        let results: Values = schedule.results.iter().map(|&source| value(&self.module, &ops, source)).collect();
+        function.finish(&mut self.module, results);
+        Ok(())
+    }
+
+    fn append(&mut self, region: Region, node: &Node, operands: Values, results: usize) -> Result<OpId, Fault> {
+        if self.module.value_bound() + results > MAX_RESULTS {
+            return Err(Fault::Unsupported(format!("a model of more than {MAX_RESULTS} tensors")));
+        }
+        let mut attributes = attribute::attributes(node, &mut self.callees)?;
+        let op = if node.op == "Const" {
+            let (Some(Attribute::Dense(value)), 1) = (attributes.remove("value"), results) else {
+                return Err(malformed!("it does not hold one tensor"));
+            };
+            let ty = value.ty();
+            builtin::constant(value, ty)
+        } else {
+            let name = OpName::resolve(format_smolstr!("tf.{}", text(&node.op)), &[dialect]);
+            NewOp { operands, attributes, ..NewOp::new(name) }.results(std::iter::repeat_n(Type::UNKNOWN, results))
+        };
+        Ok(self.module.insert(Position::End(region), op.at(Location::named(text(&node.name)))))
+    }
+}
