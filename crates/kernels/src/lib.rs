@@ -33,7 +33,7 @@ mod window;
 pub use binary::{Binary, Broadcast};
 pub use context::{Context, SingleThread, Source, Workers};
 pub use copy::{Placement, StridedCopy};
-pub use gemm::{Conv, Epilogue, Gemm, MatMul, Weights};
+pub use gemm::{Conv, Epilogue, Gemm, MatMul, Weights, Winograd};
 pub use isa::{Isa, IsaError};
 #[cfg(feature = "std")]
 pub use pool::ThreadPool;

@@ -1,9 +1,8 @@
 //! Cuts a product into pieces for threads, and a piece into blocks for the caches.
 
-use core::mem::MaybeUninit;
 use core::ops::Range;
 
-use super::pack::pack;
+use super::pack::{Scratch, pack};
 use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
 use super::tile::{Panels, Run, Start, Strip, TILE_ROWS};
@@ -66,9 +65,6 @@ pub(super) struct Operands<'a> {
     pub output: Shared<f32>,
 }
 
-#[repr(align(64))]
-struct Scratch([MaybeUninit<f32>; BLOCK_LEN]);
-
 impl Operands<'_> {
     /// Computes a piece of the output, whose columns start at a panel.
     ///
@@ -94,8 +90,8 @@ impl Operands<'_> {
     /// Not inlined, so that a caller with packed weights needs no large stack.
     #[inline(never)]
     unsafe fn pack_and_multiply(&self, weights: &[u8], rows: Range<usize>, columns: Range<usize>) {
-        let mut scratch = Scratch([MaybeUninit::uninit(); BLOCK_LEN]);
-        let start = scratch.0.as_mut_ptr().cast::<f32>();
+        let mut scratch = Scratch::<BLOCK_LEN>::new();
+        let start = scratch.start();
         let is_wide = self.product.weights.strides[0] == 1 && columns.len() * BLOCK_DEPTH > BLOCK_LEN;
         for (depth, columns) in self.blocks(columns, if is_wide { SHALLOW_BLOCK_DEPTH } else { BLOCK_DEPTH }) {
             // SAFETY: A block fits the scratch, and is a part of the piece that the caller vouches for.

@@ -14,9 +14,11 @@ mod rows;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod winograd;
 
 use self::blocks::{Operands, Partition};
 use self::product::Product;
+pub use self::winograd::Winograd;
 use crate::context::{Shared, split};
 use crate::shape::{span, volume};
 use crate::{Clamp, Context, Isa, Window};
@@ -86,16 +88,7 @@ pub struct Epilogue<'a> {
 impl Gemm {
     /// Runs the operation.
     pub fn run(&self, cx: Context, input: &[f32], weights: Weights, epilogue: Epilogue, output: &mut [f32]) {
-        self.check_shape();
-        let output_dims = self.output_dims();
-        assert!(input.len() >= self.input_len(), "input length");
-        assert_eq!(output.len(), volume(&output_dims), "output length");
-        assert!(epilogue.bias.is_none_or(|bias| bias.len() == output_dims[3]), "bias length");
-        assert!(epilogue.residual.is_none_or(|residual| residual.len() == output.len()), "residual length");
-        match weights {
-            Weights::Strided(bytes) => self.check_strided(bytes),
-            Weights::Packed(isa, panels) => assert!(isa == cx.isa && panels.len() == self.packed_len(isa), "packing"),
-        }
+        self.check(cx.isa, input, weights, epilogue, output);
         if output.is_empty() {
             return;
         }
@@ -139,6 +132,21 @@ impl Gemm {
                     }
                 }
             });
+        }
+    }
+
+    fn check(&self, isa: Isa, input: &[f32], weights: Weights, epilogue: Epilogue, output: &[f32]) {
+        self.check_shape();
+        let output_dims = self.output_dims();
+        assert!(input.len() >= self.input_len(), "input length");
+        assert_eq!(output.len(), volume(&output_dims), "output length");
+        assert!(epilogue.bias.is_none_or(|bias| bias.len() == output_dims[3]), "bias length");
+        assert!(epilogue.residual.is_none_or(|residual| residual.len() == output.len()), "residual length");
+        match weights {
+            Weights::Strided(bytes) => self.check_strided(bytes),
+            Weights::Packed(made_for, panels) => {
+                assert!(made_for == isa && panels.len() == self.packed_len(isa), "packing")
+            }
         }
     }
 

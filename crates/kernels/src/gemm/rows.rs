@@ -6,7 +6,7 @@ use super::tile::{Run, TILE_ROWS};
 /// The longest run that can read padding.
 pub(super) const MAX_RUN: usize = 1024;
 
-static ZEROS: [f32; MAX_RUN] = [0.0; MAX_RUN];
+pub(super) static ZEROS: [f32; MAX_RUN] = [0.0; MAX_RUN];
 
 /// An output pixel, which is a row of the product, and its window.
 #[derive(Clone, Copy)]

@@ -18,13 +18,25 @@ fn check(rng: &mut Rng, gemm: Gemm, input: &[f32], weights: &[f32], sums: Vec<f6
     };
     let expected: Vec<_> = sums.into_iter().enumerate().map(finish).collect();
     let bytes: Vec<_> = [0].into_iter().chain(weights.iter().flat_map(|weight| weight.to_ne_bytes())).collect();
-    assert_computes(&expected, 1e-4, |cx, output| {
-        gemm.run(cx, input, Weights::Strided(&bytes[1..]), epilogue, output);
-        let (mut panels, mut again) = (vec![f32::NAN; gemm.packed_len(cx.isa)], vec![f32::NAN; output.len()]);
-        gemm.pack(cx, &bytes[1..], &mut panels);
-        gemm.run(cx, input, Weights::Packed(cx.isa, &panels), epilogue, &mut again);
-        assert_same(output, &again);
-    });
+    let bytes = &bytes[1..];
+    let check_kernel = |tolerance, kernel: &dyn Fn(Context, Weights, &mut [f32])| {
+        assert_computes(&expected, tolerance, |cx, output| {
+            kernel(cx, Weights::Strided(bytes), output);
+            let (mut panels, mut again) = (vec![f32::NAN; gemm.packed_len(cx.isa)], vec![f32::NAN; output.len()]);
+            gemm.pack(cx, bytes, &mut panels);
+            kernel(cx, Weights::Packed(cx.isa, &panels), &mut again);
+            assert_same(output, &again);
+        });
+    };
+    check_kernel(1e-4, &|cx, weights, output| gemm.run(cx, input, weights, epilogue, output));
+    if let Gemm::Conv(conv) = gemm
+        && let Some(winograd) = Winograd::new(conv)
+        && input.iter().all(|value| value.is_finite())
+    {
+        check_kernel(2e-4, &|cx, weights, output| {
+            winograd.run(cx, input, weights, epilogue, &mut vec![f32::NAN; winograd.workspace_len(cx)], output);
+        });
+    }
 }
 
 fn element<const N: usize>(values: &[f32], strides: [usize; N], index: [usize; N]) -> f64 {
@@ -33,7 +45,7 @@ fn element<const N: usize>(values: &[f32], strides: [usize; N], index: [usize; N
 
 /// A convolution with its input and filter, which is OHWI or HWIO.
 fn draw_conv(rng: &mut Rng, y: Axis, x: Axis, groups: usize) -> (Conv, Vec<f32>, Vec<f32>) {
-    let (most_channels, most_filters) = rng.pick(&[(4, 80), (60, 5), (40, 20)]);
+    let (most_channels, most_filters) = rng.pick(&[(4, 80), (140, 5), (40, 20)]);
     let (channels, filters) = (rng.size(1..=most_channels), groups * rng.size(1..=most_filters));
     let window = Window { batch: rng.size(1..=2), y, x, channels: groups * channels };
     let order = rng.pick(&[[0, 1, 2, 3], [1, 2, 3, 0]]);
@@ -63,24 +75,41 @@ fn matrix_products_match_scalar_loops() {
     });
 }
 
+fn check_conv(rng: &mut Rng, (conv, input, filter): (Conv, Vec<f32>, Vec<f32>)) {
+    let channels = conv.window.channels / conv.groups;
+    let sum = |[image, y, x, o]: [usize; 4]| {
+        let mut sum = 0.0;
+        for ([ty, tx], pixel) in taps_of(&conv.window, [image, y, x]) {
+            let group = &input[pixel + o / (conv.filters / conv.groups) * channels..][..channels];
+            for (c, &value) in group.iter().enumerate() {
+                sum += f64::from(value) * element(&filter, conv.filter_strides, [o, ty, tx, c]);
+            }
+        }
+        sum
+    };
+    let gemm = Gemm::Conv(conv);
+    check(rng, gemm, &input, &filter, indices(gemm.output_dims()).map(sum).collect());
+}
+
 #[test]
 fn convolutions_match_scalar_loops() {
     for_each_seed(200, |rng| {
         let (y, x, groups) = (rng.axis(), rng.axis(), rng.pick(&[1, 1, 1, 3]));
-        let (conv, input, filter) = draw_conv(rng, y, x, groups);
-        let channels = conv.window.channels / groups;
-        let sum = |[image, y, x, o]: [usize; 4]| {
-            let mut sum = 0.0;
-            for ([ty, tx], pixel) in taps_of(&conv.window, [image, y, x]) {
-                let group = &input[pixel + o / (conv.filters / groups) * channels..][..channels];
-                for (c, &value) in group.iter().enumerate() {
-                    sum += f64::from(value) * element(&filter, conv.filter_strides, [o, ty, tx, c]);
-                }
-            }
-            sum
-        };
-        let gemm = Gemm::Conv(conv);
-        check(rng, gemm, &input, &filter, indices(gemm.output_dims()).map(sum).collect());
+        let case = draw_conv(rng, y, x, groups);
+        check_conv(rng, case);
+    });
+}
+
+#[test]
+fn winograd_convolutions_match_scalar_loops() {
+    for_each_seed(80, |rng| {
+        let [y, x] = [(); 2].map(|()| {
+            let (input, padding) = (rng.size(3..=30), rng.size(0..=2));
+            Axis { input, output: input + 2 * padding - 2, taps: 3, stride: 1, dilation: 1, padding: padding as isize }
+        });
+        let case = draw_conv(rng, y, x, 1);
+        assert!(Winograd::new(case.0).is_some());
+        check_conv(rng, case);
     });
 }
 
