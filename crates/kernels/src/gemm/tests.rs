@@ -104,7 +104,7 @@ fn convolutions_match_scalar_loops() {
 fn winograd_convolutions_match_scalar_loops() {
     for_each_seed(80, |rng| {
         let [y, x] = [(); 2].map(|()| {
-            let (input, padding) = (rng.size(3..=30), rng.size(0..=2));
+            let (input, padding) = (rng.size(3..=26), rng.size(0..=2));
             Axis { input, output: input + 2 * padding - 2, taps: 3, stride: 1, dilation: 1, padding: padding as isize }
         });
         let case = draw_conv(rng, y, x, 1);

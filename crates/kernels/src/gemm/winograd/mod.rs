@@ -26,10 +26,14 @@ const TAPS: usize = 9;
 
 /// The columns of a task, in vectors.
 const TASK_VECTORS: usize = 2;
+/// The columns of a wide task.
+const WIDE_TASK: usize = 64;
 /// The most tiles in a task. They share the transformation of its filters.
 const TASK_TILES: usize = 9 * TILE_ROWS;
 /// The weights that each point has in a block of filters.
 const BLOCK_LEN: usize = 1024;
+/// The sums that each point has in a task.
+const SUMS_LEN: usize = TASK_TILES * TASK_VECTORS * MAX_LANES;
 /// A cache line between the matrices of a stack keeps them from falling into the same sets.
 const GAP: usize = 16;
 
@@ -48,6 +52,8 @@ pub struct Winograd {
 struct Blocking {
     tiles: usize,
     depth: usize,
+    /// The columns of a task.
+    width: usize,
     stack_len: usize,
     group_len: usize,
     /// How many groups the workspace holds.
@@ -103,7 +109,7 @@ impl Winograd {
         assert!(workspace.len() / blocking.group_len >= blocking.groups, "workspace length");
         let (workspace, output) = (Shared(workspace.as_mut_ptr()), Shared(output.as_mut_ptr()));
         let (channels, filters) = (self.conv.window.channels, self.conv.filters);
-        let width = TASK_VECTORS * cx.isa.widths().vector;
+        let width = blocking.width;
         for tiles in split(0..self.tile_count(), blocking.groups * blocking.tiles) {
             cx.for_each_range(tiles.len(), 2 * POINTS * tiles.len() * channels, &|indices| {
                 for index in indices {
@@ -152,10 +158,20 @@ impl Winograd {
     fn blocking(&self, cx: Context) -> Blocking {
         let (count, channels, lanes) = (self.tile_count(), self.conv.window.channels, cx.isa.widths().vector);
         let tiles = count.div_ceil(count.div_ceil(TASK_TILES)).next_multiple_of(TILE_ROWS).min(count);
-        let depth = channels.next_multiple_of(lanes).min(BLOCK_LEN / (TASK_VECTORS * lanes));
+        // With few tiles, reading the weights takes most of the time: go along their rows, if those are contiguous.
+        let is_wide = self.conv.filter_strides[0] == 1 && tiles * WIDE_TASK <= SUMS_LEN;
+        let width = if is_wide { WIDE_TASK } else { TASK_VECTORS * lanes };
+        let depth = channels.next_multiple_of(lanes).min(BLOCK_LEN / width);
         let stack_len = POINTS * (tiles * depth + GAP);
         let group_len = volume(&[channels.div_ceil(depth), stack_len]);
-        Blocking { tiles, depth, stack_len, group_len, groups: count.div_ceil(tiles).min(cx.workers.count().max(1)) }
+        Blocking {
+            tiles,
+            depth,
+            width,
+            stack_len,
+            group_len,
+            groups: count.div_ceil(tiles).min(cx.workers.count().max(1)),
+        }
     }
 }
 
@@ -163,7 +179,7 @@ impl Winograd {
 struct TaskMemory {
     taps: Scratch<{ TAPS * (BLOCK_LEN + GAP) }>,
     filters: Scratch<{ POINTS * (BLOCK_LEN + GAP) }>,
-    sums: Scratch<{ POINTS * (TASK_TILES * TASK_VECTORS * MAX_LANES + GAP) }>,
+    sums: Scratch<{ POINTS * (SUMS_LEN + GAP) }>,
 }
 
 impl TaskMemory {
@@ -171,7 +187,7 @@ impl TaskMemory {
         Stack { start: self.sums.start(), row_stride: width, point_stride: tiles * width + GAP }
     }
 
-    /// Gives a panel for each point.
+    /// Gives panels for each point.
     ///
     /// # Safety
     /// `weights` must be those of `conv`, and the block be within them and no larger than `BLOCK_LEN`.
@@ -183,29 +199,44 @@ impl TaskMemory {
         channels: &Range<usize>,
         columns: &Range<usize>,
     ) -> Stack {
-        let (widths, tap_depth) = (isa.widths(), conv.window.channels);
-        let row_stride = columns.len().next_multiple_of(widths.vector);
-        let stack = |start| Stack { start, row_stride, point_stride: channels.len() * row_stride + GAP };
-        let from = match weights {
-            Weights::Strided(bytes) => {
-                let (taps, product) = (stack(self.taps.start()), Product::group(conv, 0));
-                for tap in 0..TAPS {
-                    let depth = tap * tap_depth + channels.start..tap * tap_depth + channels.end;
-                    // SAFETY: The block is within the weights, and fits a matrix of the stack.
-                    unsafe { pack(isa, &product, bytes, depth, columns.clone(), taps.at(tap, 0, 0)) };
+        let (widths, tap_depth, depth) = (isa.widths(), conv.window.channels, channels.len());
+        let padded = |columns: &Range<usize>| columns.len().next_multiple_of(widths.vector);
+        let [taps, filters] = [self.taps.start(), self.filters.start()].map(|start| Stack {
+            start,
+            row_stride: padded(columns),
+            point_stride: depth * padded(columns) + GAP,
+        });
+        if let Weights::Strided(bytes) = weights {
+            let product = Product::group(conv, 0);
+            for tap in 0..TAPS {
+                let depth = tap * tap_depth + channels.start..tap * tap_depth + channels.end;
+                // SAFETY: The block is within the weights, and fits a matrix of the stack.
+                unsafe { pack(isa, &product, bytes, depth, columns.clone(), taps.at(tap, 0, 0)) };
+            }
+        }
+        for part in split(columns.clone(), widths.panel) {
+            let panel_of = |stack: Stack| Stack {
+                start: stack.at(0, 0, (part.start - columns.start) * depth),
+                row_stride: padded(&part),
+                ..stack
+            };
+            let from = match weights {
+                Weights::Strided(_) => panel_of(taps),
+                Weights::Packed(_, panels) => {
+                    let panel = nth_range(part.start / widths.panel, widths.panel, conv.filters);
+                    let row_stride = padded(&panel);
+                    let offset =
+                        panel.start * TAPS * tap_depth + channels.start * row_stride + part.start - panel.start;
+                    Stack {
+                        start: panels[offset..].as_ptr().cast_mut(),
+                        row_stride,
+                        point_stride: tap_depth * row_stride,
+                    }
                 }
-                taps
-            }
-            Weights::Packed(_, panels) => {
-                let panel = nth_range(columns.start / widths.panel, widths.panel, conv.filters);
-                let row_stride = panel.len().next_multiple_of(widths.vector);
-                let offset = panel.start * TAPS * tap_depth + channels.start * row_stride + columns.start - panel.start;
-                Stack { start: panels[offset..].as_ptr().cast_mut(), row_stride, point_stride: tap_depth * row_stride }
-            }
-        };
-        let to = stack(self.filters.start());
-        isa.run(TransformFilters { from, depth: channels.len(), to });
-        to
+            };
+            isa.run(TransformFilters { from, depth, to: panel_of(filters) });
+        }
+        filters
     }
 }
 
