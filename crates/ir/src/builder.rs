@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use crate::context::{check_results, fold, holds_sizes};
+use crate::refine::refine_op;
 use crate::{Infer, Location, Module, NewOp, OpId, OpResult, OpView, Position, Tensor, Type, Value, Values, builtin};
 
 /// Inserts ops at one position, all with one location.
@@ -67,6 +68,21 @@ impl<'m> Builder<'m> {
             self.module.set_sizes(results[0], sizes);
         }
         Ok(results)
+    }
+
+    /// Inserts an op like `op`, but for the operands at some indices, or the constants that it comes to.
+    pub fn emit_like(&mut self, op: OpId, changes: &[(usize, Value)]) -> OpResult<Values> {
+        let original = &self.module[op];
+        let mut copy = NewOp::new(original.op_name().clone()).operands(original.operands().iter().copied());
+        copy.attributes = original.attributes().clone();
+        changes.iter().for_each(|&(index, value)| copy.operands[index] = value);
+        // A result keeps its element type, which the op may name there, unless an operand's has changed.
+        let element = |value| self.module.ty(value).element();
+        let is_retyped = changes.iter().any(|&(index, value)| element(value) != element(original.operands()[index]));
+        let declared = |&result| element(result).filter(|_| !is_retyped).cloned().map_or(Type::UNKNOWN, Type::Unranked);
+        let copy = copy.results(original.results().iter().map(declared));
+        let copy = self.insert(copy);
+        Ok(refine_op(self.module, copy)?.unwrap_or_else(|| Values::from_slice(self.module[copy].results())))
     }
 }
 

@@ -149,16 +149,20 @@ impl DerefMut for Rewriter<'_> {
     }
 }
 
-/// Tries one rule on one op. On success the op is replaced, and the new ops are given in order.
-pub fn try_rule(module: &mut Module, op: OpId, rule: &Rule) -> Result<Vec<OpId>, Decline> {
+/// Tries one rewrite on one op. On success the op is replaced, and the new ops are given in order.
+pub fn attempt(
+    module: &mut Module,
+    op: OpId,
+    rewrite: impl FnOnce(&mut Rewriter) -> Rewrite,
+) -> Result<Vec<OpId>, Decline> {
     let first_new = module.op_bound();
-    let outcome = (rule.apply)(&mut Rewriter { builder: Builder::before(module, op), root: op });
+    let outcome = rewrite(&mut Rewriter { builder: Builder::before(module, op), root: op });
     let is_live = |op: &OpId| module[*op].parent().is_some();
     let new: Vec<OpId> = (first_new..module.op_bound()).map(OpId::new).filter(is_live).collect();
     match outcome {
         Ok(values) => {
             for (old, &value) in Values::from_slice(module[op].results()).into_iter().zip(&values) {
-                keep_type(module, old, value, rule);
+                keep_type(module, old, value);
             }
             module.replace(op, &values);
             Ok(new)
@@ -171,10 +175,10 @@ pub fn try_rule(module: &mut Module, op: OpId, rule: &Rule) -> Result<Vec<OpId>,
 }
 
 /// Lets a replacement keep whatever was known of the value that it replaces.
-fn keep_type(module: &mut Module, old: Value, new: Value, rule: &Rule) {
+fn keep_type(module: &mut Module, old: Value, new: Value) {
     let Some(found) = module.tensor_type(new) else { return };
     let Some(refined) = module.ty(old).refined_by(found) else {
-        panic!("{} replaced {:?} with {found}", rule.name, module.ty(old));
+        panic!("a rewrite replaced {:?} with {found}", module.ty(old));
     };
     // An older value may flow where the replaced one did not, and where its type need not hold.
     if new > old && module.constant(new).is_none() {
@@ -219,7 +223,7 @@ fn folds(module: &mut Module, op: OpId) -> bool {
 }
 
 fn try_and_remark(module: &mut Module, op: OpId, rule: &Rule, remarks: &mut Vec<Remark>) -> Option<Vec<OpId>> {
-    let outcome = try_rule(module, op, rule);
+    let outcome = attempt(module, op, rule.apply);
     let declined = outcome.as_ref().err().cloned();
     if declined != Some(Decline::NoMatch) {
         let location = module[op].location().clone();
