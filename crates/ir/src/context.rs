@@ -31,6 +31,11 @@ impl<'a> Infer<'a> {
         Self { module, operands: &[], actual: &[] }
     }
 
+    /// What the module says, and the `actual` operands of `op` besides, unless that is empty.
+    pub fn with_operands(module: &'a Module, op: OpId, actual: &'a [Tensor]) -> Self {
+        Self { module, operands: module[op].operands(), actual }
+    }
+
     /// The module that the op is in.
     pub fn module(&self) -> &'a Module {
         self.module
@@ -184,7 +189,7 @@ impl Module {
     /// holds the actual operands, or is empty.
     pub fn infer(&self, op: OpId, operands: &[Tensor]) -> OpResult<Types> {
         let semantics = self[op].def().semantics.as_ref().ok_or_else(|| op_error!("tensmith does not know this op"))?;
-        let cx = Infer { module: self, operands: self[op].operands(), actual: operands };
+        let cx = Infer::with_operands(self, op, operands);
         let (inferred, results) = (check_results((semantics.infer)(&cx, op)?)?, self[op].results());
         ensure!(inferred.len() == results.len(), "it has {} results, but gives {}", results.len(), inferred.len());
         let refine = |(&result, found): (&Value, &TensorType)| {
@@ -203,7 +208,7 @@ impl Module {
             let fits = shape.count().fixed().is_some_and(|count| count <= MAX_ELEMENTS);
             ensure!(fits, "its result of shape {shape} is past the limit of {MAX_ELEMENTS} elements");
         }
-        let operands = Infer { module: self, operands: self[op].operands(), actual: operands };
+        let operands = Infer::with_operands(self, op, operands);
         let semantics = self[op].def().semantics.as_ref().expect("inference needs them too");
         (semantics.eval)(&Eval { operands, results: &results }, op)
     }
