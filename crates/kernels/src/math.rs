@@ -86,6 +86,12 @@ fn erfc_of_positive<V: Vector>(x: V, minus_square: V) -> V {
 }
 
 #[inline(always)]
+pub(crate) fn erfc<V: Vector>(x: V) -> V {
+    let tail = erfc_of_positive(x.abs(), (x * x).xor(V::splat(-0.0)));
+    x.if_less(V::splat(0.0), V::splat(2.0) - tail, tail)
+}
+
+#[inline(always)]
 pub(crate) fn erf<V: Vector>(x: V) -> V {
     let (square, one) = (x * x, V::splat(1.0));
     let far = (one - erfc_of_positive(x.abs(), square.xor(V::splat(-0.0)))).xor(x.sign_bit());

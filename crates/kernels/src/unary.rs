@@ -27,6 +27,8 @@ pub enum Unary {
     Neg,
     /// `x²`
     Square,
+    /// `x³`
+    Cube,
     /// `√x`
     Sqrt,
     /// `1 / √x`
@@ -39,6 +41,8 @@ pub enum Unary {
     Tanh,
     /// The error function.
     Erf,
+    /// `1 - erf(x)`
+    Erfc,
     /// `x (1 + erf(x / √2)) / 2`
     Gelu,
     /// `x (1 + tanh(√(2 / π) (x + 0.044715 x³))) / 2`
@@ -99,12 +103,14 @@ impl Kernel for Map {
             Unary::Abs => self.apply(inlined!(|x: V| x.abs())),
             Unary::Neg => self.apply(inlined!(|x: V| x.xor(V::splat(-0.0)))),
             Unary::Square => self.apply(inlined!(|x: V| x * x)),
+            Unary::Cube => self.apply(inlined!(|x: V| x * x * x)),
             Unary::Sqrt => self.apply(inlined!(|x: V| x.sqrt())),
             Unary::Rsqrt => self.apply(inlined!(|x: V| V::splat(1.0) / x.sqrt())),
             Unary::Exp => self.apply(inlined!(|x: V| math::exp(x))),
             Unary::Logistic => self.apply(inlined!(|x: V| math::logistic(x))),
             Unary::Tanh => self.apply(inlined!(|x: V| math::tanh(x))),
             Unary::Erf => self.apply(inlined!(|x: V| math::erf(x))),
+            Unary::Erfc => self.apply(inlined!(|x: V| math::erfc(x))),
             Unary::Gelu => self.apply(inlined!(|x: V| math::gelu(x))),
             Unary::GeluTanh => self.apply(inlined!(|x: V| math::gelu_tanh(x))),
             Unary::Swish => self.apply(inlined!(|x: V| x * math::logistic(x))),
@@ -134,12 +140,14 @@ mod tests {
             Unary::Abs => (x.abs(), 0.0),
             Unary::Neg => (-x, 0.0),
             Unary::Square => (x * x, 0.0),
+            Unary::Cube => (x * x * x, 1.0),
             Unary::Sqrt => (x.sqrt(), 0.0),
             Unary::Rsqrt => (1.0 / x.sqrt(), 1.0),
             Unary::Exp => (x.exp(), 1.0),
             Unary::Logistic => (logistic(x), 2.0),
             Unary::Tanh => (x.tanh(), 3.0),
             Unary::Erf => (libm::erf(x), 3.0),
+            Unary::Erfc => (libm::erfc(x), 8.0 + 3.0 * x.max(0.0).powi(2)),
             Unary::Gelu => (0.5 * x * libm::erfc(-x / 2_f64.sqrt()), tail(x * x / 2.0)),
             Unary::GeluTanh => {
                 let y = (8.0 / core::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x);
@@ -160,9 +168,9 @@ mod tests {
         let dense = (-30_000..30_000).map(|step| step as f32 / 3001.0);
         let inputs: Vec<_> = (0..=u32::MAX).step_by(40_009).map(f32::from_bits).chain(dense).chain(special).collect();
         let relu6 = Clamp(crate::Clamp { min: 0.0, max: 6.0 });
-        let simple = [Abs, Neg, Square, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6];
-        for function in simple.into_iter().chain([Exp, Logistic, Tanh, Erf, Gelu, GeluTanh, Swish, Elu]) {
-            let flushes = matches!(function, Logistic | Swish | Gelu | GeluTanh);
+        let simple = [Abs, Neg, Square, Cube, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6];
+        for function in simple.into_iter().chain([Exp, Logistic, Tanh, Erf, Erfc, Gelu, GeluTanh, Swish, Elu]) {
+            let flushes = matches!(function, Logistic | Erfc | Swish | Gelu | GeluTanh);
             for (isa, outputs) in run_everywhere(inputs.len(), |cx, out| function.run(cx, Source::Slice(&inputs), out))
             {
                 for (&x, actual) in inputs.iter().zip(outputs) {

@@ -34,7 +34,7 @@ impl Window {
         }
     }
 
-    /// Takes the greatest input in each window, or NaN if any is.
+    /// Takes the greatest input in each window. NaN never wins.
     pub fn max_pool(&self, cx: Context, input: &[f32], clamp: Clamp, output: &mut [f32]) {
         self.slide(cx, Max, self.channels, input, clamp, output);
     }
@@ -110,7 +110,7 @@ impl Fold for Max {
 
     #[inline(always)]
     fn step<V: Vector>(total: V, input: V, _: V) -> V {
-        input.maximum(total)
+        input.greater_or(total)
     }
 }
 
@@ -324,7 +324,7 @@ mod tests {
             };
             let means = pool(|taps| taps.iter().sum::<f32>() / taps.len() as f32);
             assert_computes(&means, 1e-6, |cx, output| window.average_pool(cx, &input, clamp, output));
-            let maxima = pool(|taps| taps.into_iter().max_by(f32::total_cmp).unwrap_or(f32::NEG_INFINITY));
+            let maxima = pool(|taps| taps.into_iter().fold(f32::NEG_INFINITY, f32::max));
             assert_computes(&maxima, 0.0, |cx, output| window.max_pool(cx, &input, clamp, output));
         });
     }
