@@ -1,0 +1,190 @@
+//! Runs a plan. The meaning of control flow and of variables comes from [`Executor`], which calls back for each region.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{
+    DType, Diagnostic, Dim, ElementType, Module, OpError, OpId, OpResult, Region, Role, Tensor, Type, Value, ensure,
+    op_error,
+};
+use tensmith_kernels::Context;
+use tensmith_ops::{Executor, State};
+
+use crate::lower::lower_late;
+use crate::memory::Operands;
+use crate::schedule::{Purpose, Schedule, Step};
+
+/// Is shown a value as it is computed, and may give another tensor of the same type to take its place.
+pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
+
+/// The tensors that values hold. Each has its value's type, so kernels can trust the types.
+pub(crate) struct Registers(Vec<Option<Tensor>>);
+
+impl Registers {
+    pub fn new(module: &Module) -> Registers {
+        Registers(vec![None; module.value_bound()])
+    }
+
+    pub fn get(&self, value: Value) -> Option<&Tensor> {
+        self.0[value.index()].as_ref()
+    }
+
+    pub fn get_mut(&mut self, value: Value) -> Option<&mut Tensor> {
+        self.0[value.index()].as_mut()
+    }
+
+    pub fn set(&mut self, module: &Module, value: Value, tensor: Tensor) -> OpResult<()> {
+        check_type(module.ty(value), &tensor)?;
+        self.0[value.index()] = Some(tensor);
+        Ok(())
+    }
+
+    fn read(&self, module: &Module, values: &[Value]) -> OpResult<Vec<Tensor>> {
+        let read = |&value: &Value| match self.get(value) {
+            Some(tensor) => Ok(tensor.clone()),
+            // An operand that is left out has no tensor, and no op asks for one.
+            None if *module.ty(value) == Type::None => Ok(Tensor::zeros(DType::Bool, &[0])),
+            None => Err(op_error!("it reads a value that has not been computed")),
+        };
+        values.iter().map(read).collect()
+    }
+}
+
+/// Checks that a value of type `ty` may hold `tensor`.
+pub(crate) fn check_type(ty: &Type, tensor: &Tensor) -> OpResult<()> {
+    let Some(dtype) = ty.element().and_then(ElementType::storage) else { return Ok(()) };
+    match ty.as_tensor() {
+        Some(declared) => {
+            let fits = |(dim, &size): (&Dim, &usize)| dim.unify(size.into()).is_some();
+            let has_shape =
+                declared.shape.rank() == tensor.shape().len() && declared.shape.iter().zip(tensor.shape()).all(fits);
+            ensure!(has_shape && dtype == tensor.dtype(), "expected {declared}, but found {}", tensor.ty());
+        }
+        None => ensure!(dtype == tensor.dtype(), "expected {dtype}, but found {}", tensor.ty()),
+    }
+    Ok(())
+}
+
+/// What a plan keeps between runs. A region is scheduled when it first runs, and has no schedule here while it does.
+pub(crate) struct Progress {
+    pub registers: Registers,
+    pub schedules: FxHashMap<Region, Option<Schedule>>,
+}
+
+/// One run of a plan.
+pub(crate) struct Run<'a, 'o> {
+    pub cx: Context<'a>,
+    pub state: &'a mut State,
+    pub progress: &'a mut Progress,
+    /// Whether the region about to be run will be run again.
+    pub repeats: bool,
+    /// Watches the first region that is entered.
+    pub observer: Option<&'a mut Observer<'o>>,
+}
+
+impl Executor for Run<'_, '_> {
+    fn state(&mut self) -> &mut State {
+        self.state
+    }
+
+    fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        let blame = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
+        let (observer, Progress { registers, schedules }) = (self.observer.take(), &mut *self.progress);
+        let mut schedule = match schedules.get_mut(&region) {
+            Some(slot) => slot.take().ok_or_else(|| blame(op_error!("it calls itself, which is not supported")))?,
+            None => {
+                let purpose = Purpose { repeats: self.repeats, is_observed: observer.is_some() };
+                let schedule = Schedule::new(self.cx, module, region, purpose, registers)?;
+                schedules.insert(region, None);
+                schedule
+            }
+        };
+        let arguments = module.arguments(region);
+        let outcome = self.bind(module, arguments, inputs.to_vec()).map_err(blame);
+        let outcome = outcome.and_then(|()| self.run_steps(module, &mut schedule, observer));
+        self.progress.schedules.insert(region, Some(schedule));
+        outcome?;
+        self.progress.registers.read(module, module.yielded(region)).map_err(blame)
+    }
+}
+
+impl Run<'_, '_> {
+    fn bind(&mut self, module: &Module, values: &[Value], tensors: Vec<Tensor>) -> OpResult<()> {
+        ensure!(values.len() == tensors.len(), "expected {} values, but found {}", values.len(), tensors.len());
+        values.iter().zip(tensors).try_for_each(|(&value, tensor)| self.progress.registers.set(module, value, tensor))
+    }
+
+    fn run_steps(
+        &mut self,
+        module: &Module,
+        Schedule { steps, arena }: &mut Schedule,
+        mut observer: Option<&mut Observer>,
+    ) -> Result<(), Diagnostic> {
+        for step in steps.iter() {
+            match *step {
+                Step::Node(ref node) => {
+                    arena.run(self.cx, node, &self.progress.registers);
+                    if let Some(observer) = &mut observer {
+                        let floats = arena.floats_mut(node.output);
+                        let tensor = Tensor::from_vec(&node.shape, floats.to_vec());
+                        if let Some(substitute) = observe(module, observer, node.output, &tensor)? {
+                            substitute.write_bytes(bytemuck::cast_slice_mut(floats));
+                        }
+                    }
+                }
+                Step::Export(value, ref shape) => {
+                    let tensor = Tensor::from_vec(shape, arena.floats_mut(value).to_vec());
+                    self.progress.registers.0[value.index()] = Some(tensor);
+                }
+                Step::Op(op) => {
+                    let mut results = self.run_on_registers(module, op)?;
+                    if let Some(observer) = &mut observer {
+                        for (&value, tensor) in module[op].results().iter().zip(&mut results) {
+                            if let Some(substitute) = observe(module, observer, value, tensor)? {
+                                *tensor = substitute;
+                            }
+                        }
+                    }
+                    self.bind(module, module[op].results(), results).map_err(|cause| module.diagnose(op, cause))?;
+                }
+                Step::Release(value) => self.progress.registers.0[value.index()] = None,
+            }
+        }
+        Ok(())
+    }
+
+    fn run_on_registers(&mut self, module: &Module, op: OpId) -> Result<Vec<Tensor>, Diagnostic> {
+        let blame = |cause| module.diagnose(op, cause);
+        let operands = self.progress.registers.read(module, module[op].operands()).map_err(blame)?;
+        if let Some(name) = module.callee(op) {
+            let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
+            return self.run_region(module, callee.body, &operands);
+        }
+        if let Some(node) = lower_late(module, op, &operands) {
+            let (mut workspace, mut output) = (vec![0.0; node.workspace_len(self.cx)], vec![0.0; node.len()]);
+            node.run(self.cx, &Operands::without_arena(&self.progress.registers), &mut workspace, &mut output);
+            return Ok(vec![Tensor::from_vec(&node.shape, output)]);
+        }
+        let repeats = self.repeats;
+        self.repeats |= module[op].def().role == Role::Loop;
+        let results = self.run_op(module, op, &operands);
+        self.repeats = repeats;
+        results
+    }
+}
+
+/// Shows a result to the observer, and checks what that gives in its place.
+fn observe(
+    module: &Module,
+    observer: &mut Observer,
+    value: Value,
+    tensor: &Tensor,
+) -> Result<Option<Tensor>, Diagnostic> {
+    let Some(substitute) = observer(value, tensor) else { return Ok(None) };
+    let blame = |OpError(cause)| {
+        module.diagnose(
+            module.producer(value).unwrap_or(module.root()),
+            op_error!("its substitute does not fit: {cause}"),
+        )
+    };
+    check_type(&tensor.ty().into(), &substitute).map_err(blame)?;
+    Ok(Some(substitute))
+}

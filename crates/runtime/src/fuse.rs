@@ -1,0 +1,121 @@
+//! Merges a node with the one that feeds it, to save a pass over memory.
+//!
+//! The merged node takes the later one's place, where all its inputs are ready. A rule applies only if nothing else
+//! reads the value between the two.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Infer, Module, Value};
+use tensmith_kernels::{Axis, Binary, Gemm, Unary, Window};
+use tensmith_ops::Pad;
+
+use crate::node::{Kernel, Node};
+use crate::schedule::Step;
+
+/// The steps of a region so far.
+struct Fuser<'m> {
+    module: &'m Module,
+    /// A node that was merged into a later one leaves a gap.
+    steps: Vec<Option<Step>>,
+    producers: FxHashMap<Value, usize>,
+}
+
+/// Fuses the steps of a region.
+pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
+    let mut fuser = Fuser { module, steps: Vec::with_capacity(steps.len()), producers: FxHashMap::default() };
+    for mut step in steps {
+        if let Step::Node(node) = &mut step {
+            for rule in [Fuser::padding, Fuser::addend, Fuser::clamp, Fuser::swish] {
+                rule(&mut fuser, node);
+            }
+            fuser.producers.insert(node.output, fuser.steps.len());
+        }
+        fuser.steps.push(Some(step));
+    }
+    fuser.steps.into_iter().flatten().collect()
+}
+
+impl Fuser<'_> {
+    /// Takes the node that gives `value`, if it has no activation, serves one reader alone, and `fits`.
+    fn take(&mut self, value: Value, fits: impl FnOnce(&Node) -> bool) -> Option<Node> {
+        let step = &mut self.steps[*self.producers.get(&value).filter(|_| self.module.uses(value).len() == 1)?];
+        match step.take_if(|step| matches!(step, Step::Node(node) if node.activation.is_none() && fits(node)))? {
+            Step::Node(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    fn shape(&self, value: Value) -> Option<Vec<usize>> {
+        self.module.tensor_type(value)?.shape.fixed()
+    }
+
+    /// A convolution reads the zeros around an image without their being written.
+    fn padding(&mut self, node: &mut Node) -> Option<()> {
+        let (window, input): (&mut Window, &mut Value) = match &mut node.kernel {
+            Kernel::Depthwise { window, input, .. } => (window, input),
+            Kernel::Linear(linear) => match &mut linear.gemm {
+                Gemm::Conv(conv) => (&mut conv.window, &mut linear.input),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let pad: Pad = self.module.view(self.module.producer(*input)?)?;
+        let [0, 0, top, bottom, left, right, 0, 0] = Infer::new(self.module).ints(pad.amounts)?[..] else {
+            return None;
+        };
+        let [y, x] = [(window.y, top, bottom), (window.x, left, right)].map(|(axis, before, after)| Axis {
+            input: axis.input.saturating_sub((before + after) as usize),
+            padding: axis.padding + before as isize,
+            ..axis
+        });
+        let is_zeros = |pad: &Node| matches!(pad.kernel, Kernel::Assemble { background: Some(0.0), .. });
+        self.take(*input, |pad| is_zeros(pad) && y.is_valid() && x.is_valid())?;
+        (window.y, window.x, *input) = (y, x, pad.input);
+        Some(())
+    }
+
+    /// A sum with a product's result becomes its bias or its residual.
+    fn addend(&mut self, node: &mut Node) -> Option<()> {
+        let Kernel::Binary { function: Binary::Add, operands: [a, b], .. } = node.kernel else { return None };
+        node.kernel = [(a, b), (b, a)].into_iter().find_map(|(product, addend)| {
+            let shape = self.shape(addend)?;
+            let is_row = shape.last() == node.shape.last() && shape.last() == Some(&shape.iter().product());
+            let is_whole = shape == node.shape;
+            let has_room = |product: &Node| match &product.kernel {
+                _ if product.shape != node.shape => false,
+                Kernel::Linear(linear) => linear.residual.is_none() && (is_whole || (is_row && linear.bias.is_none())),
+                Kernel::Depthwise { bias, .. } => is_row && bias.is_none(),
+                _ => false,
+            };
+            let mut kernel = self.take(product, has_room)?.kernel;
+            match &mut kernel {
+                Kernel::Linear(linear) if is_whole => linear.residual = Some(addend),
+                Kernel::Linear(linear) => linear.bias = Some(addend),
+                Kernel::Depthwise { bias, .. } => *bias = Some(addend),
+                _ => unreachable!("no other kernel has room"),
+            }
+            Some(kernel)
+        })?;
+        Some(())
+    }
+
+    /// A clamp becomes the activation of a kernel that applies one for free.
+    fn clamp(&mut self, node: &mut Node) -> Option<()> {
+        let Kernel::Unary(clamp @ Unary::Clamp(_), input) = node.kernel else { return None };
+        let clamps = |producer: &Node| {
+            matches!(producer.kernel, Kernel::Linear(_) | Kernel::Depthwise { .. } | Kernel::Binary { .. })
+        };
+        node.kernel = self.take(input, clamps)?.kernel;
+        node.activation = Some(clamp);
+        Some(())
+    }
+
+    /// `x * logistic(x)` becomes one function, which can run in place.
+    fn swish(&mut self, node: &mut Node) -> Option<()> {
+        let Kernel::Binary { function: Binary::Mul, operands: [a, b], .. } = node.kernel else { return None };
+        node.kernel = [(a, b), (b, a)].into_iter().find_map(|(x, gate)| {
+            self.take(gate, |gate| matches!(gate.kernel, Kernel::Unary(Unary::Logistic, input) if input == x))?;
+            Some(Kernel::Unary(Unary::Swish, x))
+        })?;
+        Some(())
+    }
+}

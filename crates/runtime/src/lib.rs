@@ -1,0 +1,17 @@
+//! Runs the functions of a core module: hot `f32` ops on tuned kernels, and the rest on the reference evaluator.
+//!
+//! A [`Session`] makes a plan for each function and set of input shapes. Planning turns ops into nodes (`lower`), merges
+//! neighbours (`fuse`), orders the steps of each region (`schedule`) and places their results (`memory`).
+
+mod buffer;
+mod execute;
+mod fuse;
+mod linear;
+mod lower;
+mod memory;
+mod node;
+mod schedule;
+mod session;
+
+pub use execute::Observer;
+pub use session::{Options, Reuse, RunError, Session};

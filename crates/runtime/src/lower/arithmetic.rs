@@ -1,0 +1,116 @@
+//! Elementwise ops, pooling and reductions.
+
+use tensmith_kernels::{self as kernels, Broadcast, Clamp, Reduction};
+use tensmith_ops::{
+    Activation, Binary, BinaryKind, Cast, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Softmax, Unary,
+    UnaryKind,
+};
+
+use super::Lowering;
+use crate::node::{CONVERTIBLE, Kernel, Node};
+
+pub(super) fn function_of(kind: UnaryKind) -> Option<kernels::Unary> {
+    Some(match kind {
+        UnaryKind::Abs => kernels::Unary::Abs,
+        UnaryKind::Elu => kernels::Unary::Elu,
+        UnaryKind::Erf => kernels::Unary::Erf,
+        UnaryKind::Erfc => kernels::Unary::Erfc,
+        UnaryKind::Exp => kernels::Unary::Exp,
+        UnaryKind::HardSwish => kernels::Unary::HardSwish,
+        UnaryKind::Logistic => kernels::Unary::Logistic,
+        UnaryKind::Neg => kernels::Unary::Neg,
+        UnaryKind::Rsqrt => kernels::Unary::Rsqrt,
+        UnaryKind::Sqrt => kernels::Unary::Sqrt,
+        UnaryKind::Square => kernels::Unary::Square,
+        UnaryKind::Tanh => kernels::Unary::Tanh,
+        _ => kind.range().map(|(min, max)| kernels::Unary::Clamp(Clamp { min: min as f32, max: max as f32 }))?,
+    })
+}
+
+pub(super) fn unary(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Unary { kind, input } = lowering.view()?;
+    lowering.node(Kernel::Unary(function_of(kind)?, input), Activation::None)
+}
+
+pub(super) fn gelu(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Gelu { input, approximate } = lowering.view()?;
+    let function = if approximate { kernels::Unary::GeluTanh } else { kernels::Unary::Gelu };
+    lowering.node(Kernel::Unary(function, input), Activation::None)
+}
+
+pub(super) fn leaky_relu(lowering: &Lowering) -> Option<Vec<Node>> {
+    let LeakyRelu { input, alpha } = lowering.view()?;
+    lowering.node(Kernel::Unary(kernels::Unary::LeakyRelu(alpha), input), Activation::None)
+}
+
+pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Binary { kind, lhs, rhs, activation } = lowering.view()?;
+    let function = match kind {
+        BinaryKind::Add => kernels::Binary::Add,
+        BinaryKind::Div => kernels::Binary::Div,
+        BinaryKind::Maximum => kernels::Binary::Maximum,
+        BinaryKind::Minimum => kernels::Binary::Minimum,
+        BinaryKind::Mul => kernels::Binary::Mul,
+        BinaryKind::Prelu => kernels::Binary::Prelu,
+        BinaryKind::SquaredDifference => kernels::Binary::SquaredDifference,
+        BinaryKind::Sub => kernels::Binary::Sub,
+        _ => return None,
+    };
+    let shapes = Box::new(Broadcast::new(&lowering.floats(lhs)?, &lowering.floats(rhs)?)?);
+    lowering.node(Kernel::Binary { function, shapes, operands: [lhs, rhs] }, activation)
+}
+
+/// Squares and cubes, as in a variance or a GELU that is spelled out.
+pub(super) fn power(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Binary { kind: BinaryKind::Pow, lhs, rhs, activation } = lowering.view()? else { return None };
+    let function = match lowering.cx.constant(rhs).filter(|exponent| exponent.count() == 1)?.to_reals()[0] {
+        2.0 => kernels::Unary::Square,
+        3.0 => kernels::Unary::Cube,
+        _ => return None,
+    };
+    lowering.node(Kernel::Unary(function, lhs), activation)
+}
+
+pub(super) fn cast(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Cast { input, .. } = lowering.view()?;
+    let converts = CONVERTIBLE.contains(&lowering.cx.dtype(input).ok()?);
+    lowering.node(if converts { Kernel::Convert(input) } else { Kernel::Identity(input) }, Activation::None)
+}
+
+pub(super) fn pool(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: Pool2D = lowering.view()?;
+    let window = Lowering::window(op.windows().ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
+    let kernel = if op.kind == PoolKind::Max { Kernel::MaxPool } else { Kernel::AveragePool };
+    lowering.node(kernel(window, op.input), op.activation)
+}
+
+pub(super) fn softmax(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Softmax { input, beta } = lowering.view()?;
+    lowering.node(Kernel::Softmax { input, beta }, Activation::None)
+}
+
+/// Takes a stage for each run of neighbouring axes that are reduced.
+pub(super) fn reduce(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: Reduce = lowering.view()?;
+    let reduction = match op.kind {
+        ReduceKind::Max => Reduction::Max,
+        ReduceKind::Mean => Reduction::Mean,
+        ReduceKind::Min => Reduction::Min,
+        ReduceKind::Sum => Reduction::Sum,
+        _ => return None,
+    };
+    let shape = lowering.floats(op.input)?;
+    let axes: Vec<_> = shape.iter().zip(op.reduced(&lowering.cx).ok()??).filter(|&(&size, _)| size > 1).collect();
+    let (mut outer, mut inner, mut stages) = (1, shape.iter().product::<usize>(), Vec::new());
+    for run in axes.chunk_by(|(_, a), (_, b)| a == b) {
+        let len: usize = run.iter().map(|&(size, _)| size).product();
+        inner /= len;
+        if run[0].1 { stages.push([outer, len, inner]) } else { outer *= len }
+    }
+    let kernel = match stages.len() {
+        0 => Kernel::Identity(op.input),
+        1 | 2 => Kernel::Reduce { reduction, input: op.input, stages },
+        _ => return None,
+    };
+    lowering.node(kernel, Activation::None)
+}

@@ -1,0 +1,94 @@
+//! Convolutions and matrix products.
+
+use tensmith_ir::{Layout, Value};
+use tensmith_kernels::{Axis, Conv, Gemm, MatMul, Window};
+use tensmith_ops::{Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, TransposeConv};
+
+use super::Lowering;
+use crate::linear::{Linear, WeightSource};
+use crate::node::{Kernel, Node};
+
+pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: Conv2D = lowering.view()?;
+    let window = Lowering::window(op.windows(&lowering.cx).ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
+    let (weights, layout) = lowering.weights(op.filter)?;
+    let (filters, groups) = (layout.shape[0], window.channels / layout.shape[3]);
+    let gemm = Gemm::Conv(Conv { window, filters, groups, filter_strides: strides(&layout)? });
+    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+}
+
+pub(super) fn depthwise(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op @ DepthwiseConv2D { input, filter, bias, .. } = &lowering.view()?;
+    let window = Lowering::window(op.windows(&lowering.cx).ok()?, lowering.dims(*input)?, lowering.result_shape())?;
+    lowering.node(Kernel::Depthwise { window, input: *input, filter: *filter, bias: *bias }, op.activation)
+}
+
+pub(super) fn transpose_conv(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: TransposeConv = lowering.view()?;
+    let (input, result) = (lowering.dims::<4>(op.input)?, lowering.result_shape().try_into().ok()?);
+    let forward = Lowering::window(op.windows(&lowering.cx).ok()?, result, &input)?;
+    let [y, x] = [forward.y, forward.x].map(|axis| Axis { input: axis.output, output: axis.input, ..axis });
+    let window = Some(Window { y, x, channels: input[3], ..forward }).filter(|_| y.is_valid() && x.is_valid())?;
+    let (weights, layout) = lowering.weights(op.filter)?;
+    let gemm = Gemm::TransposeConv(Conv { window, filters: result[3], groups: 1, filter_strides: strides(&layout)? });
+    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+}
+
+pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: FullyConnected = lowering.view()?;
+    let (weights, layout) = lowering.weights(op.weights)?;
+    let (columns, depth, [column_stride, depth_stride]) = (layout.shape[0], layout.shape[1], strides(&layout)?);
+    let rows = lowering.floats(op.input)?.iter().product::<usize>() / depth;
+    let (input_strides, weight_strides) = ([0, depth, 1], [0, depth_stride, column_stride]);
+    let gemm = Gemm::MatMul(MatMul { batch: 1, rows, depth, columns, input_strides, weight_strides });
+    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+}
+
+/// Declines operands whose batch axes broadcast in a way that one stride cannot say.
+pub(super) fn batch_matmul(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: BatchMatMul = lowering.view()?;
+    let &[ref batch_axes @ .., rows, columns] = lowering.result_shape() else { return None };
+    let batch = batch_axes.iter().product();
+    let as_batch = |layout: Layout, is_transposed: bool| {
+        let matrix = &layout.shape[layout.shape.len() - 2..];
+        let matrices = layout.broadcast(&[batch_axes, matrix].concat()).reshaped(&[&[batch], matrix].concat())?;
+        Some(if is_transposed { matrices.permuted(&[0, 2, 1]) } else { matrices })
+    };
+    let (weights, layout) = lowering.weights(op.rhs)?;
+    let lhs = as_batch(Layout::dense(&lowering.floats(op.lhs)?), op.transpose_lhs)?;
+    let (depth, weight_strides) = (lhs.shape[2], strides(&as_batch(layout, op.transpose_rhs)?)?);
+    // Products that share their weights are one taller product, which packs them once.
+    let lhs = lhs.reshaped(&[1, batch * rows, depth]).filter(|_| weight_strides[0] == 0).unwrap_or(lhs);
+    let (batch, rows, input_strides) = (lhs.shape[0], lhs.shape[1], strides(&lhs)?);
+    let gemm = Gemm::MatMul(MatMul { batch, rows, depth, columns, input_strides, weight_strides });
+    lowering.linear(gemm, op.lhs, weights, None, Activation::None)
+}
+
+fn strides<const N: usize>(layout: &Layout) -> Option<[usize; N]> {
+    layout.strides.iter().map(|&stride| usize::try_from(stride).ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+impl Lowering<'_> {
+    /// Where weights are read from, and how they are laid out there.
+    fn weights(&self, operand: Value) -> Option<(WeightSource, Layout)> {
+        let dense = Layout::dense(&self.floats(operand)?);
+        if let Some(tensor) = self.cx.constant(operand)
+            && let Some((_, layout)) = tensor.strided()
+            && layout.strides.iter().all(|&stride| stride >= 0)
+        {
+            return Some((WeightSource::View(tensor.clone()), layout.clone()));
+        }
+        Some((WeightSource::Operand(operand), dense))
+    }
+
+    fn linear(
+        &self,
+        gemm: Gemm,
+        input: Value,
+        weights: WeightSource,
+        bias: Option<Value>,
+        activation: Activation,
+    ) -> Option<Vec<Node>> {
+        self.node(Kernel::Linear(Box::new(Linear { gemm, input, weights, bias, residual: None })), activation)
+    }
+}

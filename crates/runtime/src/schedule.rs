@@ -1,0 +1,147 @@
+//! The steps that run one region.
+//!
+//! A node's result lives in the region's arena. Every other value is a tensor in a register, and a node's result is
+//! copied to one if anything but a node of the same region reads it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Tensor, Value, Values, op_error};
+use tensmith_kernels::Context;
+
+use crate::execute::Registers;
+use crate::fuse::fuse;
+use crate::lower::lower_early;
+use crate::memory::Arena;
+use crate::node::{Kernel, Node};
+
+pub(crate) enum Step {
+    Node(Node),
+    /// Copies a node's result, of this shape, to its register.
+    Export(Value, Vec<usize>),
+    /// Runs an op on registers.
+    Op(OpId),
+    /// Empties a register.
+    Release(Value),
+}
+
+impl Step {
+    /// The values that it reads or writes in the arena, if they live there.
+    pub fn arena_values(&self) -> Values {
+        match self {
+            Step::Node(node) => node.inputs().into_iter().chain([node.output]).collect(),
+            Step::Export(value, _) => smallvec![*value],
+            Step::Op(_) | Step::Release(_) => Values::new(),
+        }
+    }
+}
+
+/// What a schedule is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Purpose {
+    /// Whether it runs often enough to repay packing weights.
+    pub repeats: bool,
+    /// Whether each op's result must exist, in memory of its own.
+    pub is_observed: bool,
+}
+
+pub(crate) struct Schedule {
+    pub steps: Vec<Step>,
+    pub arena: Arena,
+}
+
+impl Schedule {
+    /// Plans a region, and puts its constants in their registers.
+    pub fn new(
+        cx: Context,
+        module: &Module,
+        region: Region,
+        purpose: Purpose,
+        registers: &mut Registers,
+    ) -> Result<Schedule, Diagnostic> {
+        let mut steps = Vec::new();
+        let mut defined: FxHashSet<Value> = module.arguments(region).iter().copied().collect();
+        for op in module.ops(region) {
+            if !module[op].operands().iter().all(|&value| defined.contains(&value) || registers.get(value).is_some()) {
+                return Err(module.diagnose(op, op_error!("it reads a value that has not been computed")));
+            }
+            defined.extend(module[op].results());
+            match module[op].def().role {
+                Role::Terminator => {}
+                Role::Constant => load_constant(module, op, registers)?,
+                _ => match lower_early(module, op) {
+                    Some(nodes) => steps.extend(nodes.into_iter().map(Step::Node)),
+                    None => steps.push(Step::Op(op)),
+                },
+            }
+        }
+        let mut steps = if purpose.is_observed { steps } else { fuse(module, steps) };
+        let blame_region = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
+        for step in steps.iter_mut().filter(|_| purpose.repeats) {
+            let Step::Node(node) = step else { continue };
+            if let Kernel::Linear(linear) = &mut node.kernel {
+                linear.pack(cx).map_err(blame_region)?;
+            }
+            node.inputs().into_iter().for_each(|input| make_readable(module, input, registers));
+        }
+        let steps = with_register_traffic(module, region, steps);
+        Ok(Schedule { arena: Arena::new(cx, &steps, !purpose.is_observed).map_err(blame_region)?, steps })
+    }
+}
+
+fn load_constant(module: &Module, op: OpId, registers: &mut Registers) -> Result<(), Diagnostic> {
+    for &result in module[op].results() {
+        let constant = module.constant(result).ok_or_else(|| op_error!("its value is not a tensor"));
+        let loaded = constant.and_then(|constant| registers.set(module, result, constant.clone()));
+        loaded.map_err(|cause| module.diagnose(op, cause))?;
+    }
+    Ok(())
+}
+
+/// Stores a constant densely and aligned, so that a node need not copy it on each run.
+fn make_readable(module: &Module, value: Value, registers: &mut Registers) {
+    if let Some(tensor) = registers.get_mut(value).filter(|_| module.constant(value).is_some())
+        && tensor.dtype() == DType::F32
+        && let std::borrow::Cow::Owned(floats) = tensor.values::<f32>()
+    {
+        *tensor = Tensor::from_vec(tensor.shape(), floats);
+    }
+}
+
+/// Adds the steps that fill registers from the arena, and that empty the region's own after their last use.
+fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> Vec<Step> {
+    let (mut exported, mut last_uses) = (FxHashSet::default(), FxHashMap::default());
+    for (index, step) in steps.iter().enumerate() {
+        match step {
+            &Step::Op(op) => {
+                let captured = module[op].regions().iter().flat_map(|&nested| module.captures(nested));
+                for value in captured.chain(module[op].operands().iter().chain(module[op].results()).copied()) {
+                    exported.insert(value);
+                    last_uses.insert(value, index);
+                }
+            }
+            _ => last_uses.extend(step.arena_values().into_iter().map(|value| (value, index))),
+        }
+    }
+    for result in module.yielded(region) {
+        exported.insert(*result);
+        last_uses.remove(result);
+    }
+    let is_held = |value: Value| exported.contains(&value) || module.producer(value).is_none();
+    let is_temporary = |value: Value| module.home(value) == Some(region) && module.constant(value).is_none();
+    let mut releases: Vec<_> =
+        last_uses.into_iter().filter(|&(value, _)| is_held(value) && is_temporary(value)).collect();
+    releases.sort_unstable_by_key(|&(value, index)| std::cmp::Reverse((index, value)));
+
+    let mut all = Vec::new();
+    for (index, step) in steps.into_iter().enumerate() {
+        let export = match &step {
+            Step::Node(node) if exported.contains(&node.output) => Some(Step::Export(node.output, node.shape.clone())),
+            _ => None,
+        };
+        all.extend([step].into_iter().chain(export));
+        while let Some((value, _)) = releases.pop_if(|(_, last_use)| *last_use == index) {
+            all.push(Step::Release(value));
+        }
+    }
+    all
+}
