@@ -22,6 +22,7 @@ mod math;
 #[cfg(feature = "std")]
 mod pool;
 mod reduce;
+mod resize;
 mod shape;
 mod softmax;
 #[cfg(test)]
@@ -38,6 +39,7 @@ pub use isa::{Isa, IsaError};
 #[cfg(feature = "std")]
 pub use pool::ThreadPool;
 pub use reduce::Reduction;
+pub use resize::{Blend, Resize};
 pub use shape::{Axis, MAX_RANK};
 pub use softmax::softmax;
 pub use unary::{Clamp, Unary};

@@ -72,6 +72,15 @@ pub(crate) fn logistic<V: Vector>(x: V) -> V {
     x.if_less(V::splat(0.0), e, one) / (e + one)
 }
 
+/// Uses `ln(1 + e) = 2 artanh(e / (2 + e))`, whose series converges fast for `e <= 1`.
+#[inline(always)]
+pub(crate) fn softplus<V: Vector>(x: V) -> V {
+    const SERIES: [f32; 7] = [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0];
+    let e = exp_of_negative(x.abs().xor(V::splat(-0.0)));
+    let ratio = e / (e + V::splat(2.0));
+    ratio.mul_add(polynomial(ratio * ratio, SERIES), V::splat(0.0).greater_or(x))
+}
+
 #[inline(always)]
 pub(crate) fn tanh<V: Vector>(x: V) -> V {
     let e = exp_m1_of_negative(x.abs() * V::splat(-2.0));

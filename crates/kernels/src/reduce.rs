@@ -56,7 +56,7 @@ impl Reduce<'_> {
                 continue;
             }
             for (group, output) in output.chunks_mut(width).enumerate() {
-                let totals = fold_rows(input.get(group * width..).unwrap_or(&[]), len, inner, identity, combine);
+                let totals = fold_rows(&input[input.len().min(group * width)..], len, inner, identity, combine);
                 for (total, output) in totals.into_iter().zip(output.chunks_mut(V::LANES)) {
                     (total / divisor).write(output);
                 }
@@ -81,7 +81,7 @@ fn fold_rows<V: Vector>(
             let row = &input[row * row_stride..];
             let mut add = inlined!(|row: &[f32]| {
                 for (chain, part) in parts.iter_mut().enumerate() {
-                    *part = combine(*part, V::read(row.get(chain * V::LANES..).unwrap_or(&[]), identity));
+                    *part = combine(*part, V::read(&row[row.len().min(chain * V::LANES)..], identity));
                 }
             });
             // The first arm knows its length, and so has no checks.

@@ -37,6 +37,8 @@ pub enum Unary {
     Exp,
     /// `1 / (1 + e⁻ˣ)`
     Logistic,
+    /// `ln(1 + eˣ)`
+    Softplus,
     /// The hyperbolic tangent.
     Tanh,
     /// The error function.
@@ -108,6 +110,7 @@ impl Kernel for Map {
             Unary::Rsqrt => self.apply(inlined!(|x: V| V::splat(1.0) / x.sqrt())),
             Unary::Exp => self.apply(inlined!(|x: V| math::exp(x))),
             Unary::Logistic => self.apply(inlined!(|x: V| math::logistic(x))),
+            Unary::Softplus => self.apply(inlined!(|x: V| math::softplus(x))),
             Unary::Tanh => self.apply(inlined!(|x: V| math::tanh(x))),
             Unary::Erf => self.apply(inlined!(|x: V| math::erf(x))),
             Unary::Erfc => self.apply(inlined!(|x: V| math::erfc(x))),
@@ -145,6 +148,7 @@ mod tests {
             Unary::Rsqrt => (1.0 / x.sqrt(), 1.0),
             Unary::Exp => (x.exp(), 1.0),
             Unary::Logistic => (logistic(x), 2.0),
+            Unary::Softplus => (x.max(0.0) + (-x.abs()).exp().ln_1p(), 3.0),
             Unary::Tanh => (x.tanh(), 3.0),
             Unary::Erf => (libm::erf(x), 3.0),
             Unary::Erfc => (libm::erfc(x), 8.0 + 3.0 * x.max(0.0).powi(2)),
@@ -169,8 +173,9 @@ mod tests {
         let inputs: Vec<_> = (0..=u32::MAX).step_by(40_009).map(f32::from_bits).chain(dense).chain(special).collect();
         let relu6 = Clamp(crate::Clamp { min: 0.0, max: 6.0 });
         let simple = [Abs, Neg, Square, Cube, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6];
-        for function in simple.into_iter().chain([Exp, Logistic, Tanh, Erf, Erfc, Gelu, GeluTanh, Swish, Elu]) {
-            let flushes = matches!(function, Logistic | Erfc | Swish | Gelu | GeluTanh);
+        for function in simple.into_iter().chain([Exp, Logistic, Softplus, Tanh, Erf, Erfc, Gelu, GeluTanh, Swish, Elu])
+        {
+            let flushes = matches!(function, Logistic | Softplus | Erfc | Swish | Gelu | GeluTanh);
             for (isa, outputs) in run_everywhere(inputs.len(), |cx, out| function.run(cx, Source::Slice(&inputs), out))
             {
                 for (&x, actual) in inputs.iter().zip(outputs) {

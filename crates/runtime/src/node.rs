@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use smallvec::smallvec;
 use tensmith_ir::{DType, Tensor, Value, Values};
-use tensmith_kernels::{Binary, Broadcast, Clamp, Context, Reduction, Source, StridedCopy, Unary, Window, softmax};
+use tensmith_kernels::{
+    Binary, Blend, Broadcast, Clamp, Context, Reduction, Resize, Source, StridedCopy, Unary, Window, softmax,
+};
 
 use crate::linear::Linear;
 use crate::memory::Operands;
@@ -39,6 +41,13 @@ pub(crate) enum Kernel {
         input: Value,
         beta: f32,
     },
+    /// `sources` are those of the rows and of the columns.
+    Resize {
+        input: Value,
+        dims: [usize; 4],
+        sources: Box<[Vec<Blend>; 2]>,
+        is_bilinear: bool,
+    },
     /// Each stage reduces the middle of three axes. There are one or two.
     Reduce {
         reduction: Reduction,
@@ -69,6 +78,7 @@ impl Node {
             | Kernel::MaxPool(_, input)
             | Kernel::AveragePool(_, input)
             | Kernel::Softmax { input, .. }
+            | Kernel::Resize { input, .. }
             | Kernel::Reduce { input, .. }
             | Kernel::Convert(input) => smallvec![*input],
             Kernel::Binary { operands, .. } => Values::from_slice(operands),
@@ -119,6 +129,10 @@ impl Node {
             Kernel::AveragePool(window, input) => window.average_pool(cx, &values.floats(*input), take_clamp(), output),
             Kernel::Softmax { input, beta } => {
                 softmax(cx, &values.floats(*input), self.shape[self.shape.len() - 1], *beta, output);
+            }
+            &Kernel::Resize { input, dims, ref sources, is_bilinear } => {
+                let resize = Resize { input: dims, rows: &sources[0], columns: &sources[1], is_bilinear };
+                resize.run(cx, &values.floats(input), output);
             }
             Kernel::Reduce { reduction, input, stages } => match stages[..] {
                 [first, second] => {

@@ -114,7 +114,7 @@ impl Graph<'_> {
             }
             1 => {
                 let depth = if transpose_lhs { rows } else { depth };
-                let outer = &[batch, heads][self.rng.usize(..3)..];
+                let outer = &[batch, pick(&mut self.rng, &[heads, 1])][self.rng.usize(..3)..];
                 let rhs = self.weights(
                     &[outer, &if transpose_rhs { [columns, depth] } else { [depth, columns] }].concat(),
                     depth,
@@ -134,7 +134,19 @@ impl Graph<'_> {
         use {BinaryKind as B, UnaryKind as U};
         match self.rng.u8(..12) {
             0..3 => {
-                let kinds = [U::Relu, U::Relu6, U::Abs, U::Elu, U::Erf, U::Erfc, U::HardSwish, U::Neg, U::Tanh, U::Sin];
+                let kinds = [
+                    U::Relu,
+                    U::Relu6,
+                    U::Abs,
+                    U::Elu,
+                    U::Erf,
+                    U::Erfc,
+                    U::HardSwish,
+                    U::Neg,
+                    U::Softplus,
+                    U::Tanh,
+                    U::Sin,
+                ];
                 self.b.unary(pick(&mut self.rng, &kinds), x)
             }
             3 => {
@@ -183,7 +195,7 @@ impl Graph<'_> {
         let (dims, axis) = (self.dims(input), self.rng.usize(..4));
         let mut order = [0, 1, 2, 3];
         self.rng.shuffle(&mut order);
-        match self.rng.u8(..9) {
+        match self.rng.u8(..10) {
             0 => self.b.transpose(input, &order),
             1 => self.b.reshape(input, &order.map(|axis| Dim::from(dims[axis]))),
             2 => {
@@ -213,6 +225,18 @@ impl Graph<'_> {
             6 => {
                 let multiples = self.b.ints(order.map(|at| if at == 0 { 2 } else { 1 }));
                 self.b.emit(Tile { input, multiples })
+            }
+            7 => {
+                let size = self.b.ints([self.rng.i64(1..20), self.rng.i64(1..20)]);
+                let (align_corners, half_pixel_centers) =
+                    pick(&mut self.rng, &[(false, false), (true, false), (false, true)]);
+                self.b.emit(Resize {
+                    kind: pick(&mut self.rng, ResizeKind::ALL),
+                    input,
+                    size,
+                    align_corners,
+                    half_pixel_centers,
+                })
             }
             _ => {
                 let kind = pick(&mut self.rng, &[ReduceKind::Mean, ReduceKind::Sum, ReduceKind::Max, ReduceKind::Min]);

@@ -39,18 +39,18 @@ pub struct Conv {
 /// The shape of a batch of products of an input, `rows` by `depth`, with weights, `depth` by `columns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatMul {
-    /// The number of products.
-    pub batch: usize,
+    /// The number of products, along two axes so that either operand can repeat along either.
+    pub batch: [usize; 2],
     /// The rows of the input and of the output.
     pub rows: usize,
     /// The length of each sum.
     pub depth: usize,
     /// The columns of the weights and of the output.
     pub columns: usize,
-    /// The input's strides, in elements, by batch, row and depth.
-    pub input_strides: [usize; 3],
-    /// The weights' strides, in elements, by batch, depth and column.
-    pub weight_strides: [usize; 3],
+    /// The input's strides, in elements, by the batch axes, row and depth.
+    pub input_strides: [usize; 4],
+    /// The weights' strides, in elements, by the batch axes, depth and column.
+    pub weight_strides: [usize; 4],
 }
 
 /// An operation that runs as matrix products. Its output is contiguous.
@@ -165,7 +165,9 @@ impl Gemm {
                 let Window { y, x, channels, .. } = conv.window;
                 span(&[conv.filters, y.taps, x.taps, channels / conv.groups], &conv.filter_strides)
             }
-            Gemm::MatMul(matmul) => span(&[matmul.batch, matmul.depth, matmul.columns], &matmul.weight_strides),
+            Gemm::MatMul(MatMul { batch, depth, columns, weight_strides, .. }) => {
+                span(&[batch[0], batch[1], depth, columns], &weight_strides)
+            }
         };
         assert!(weights.len() / size_of::<f32>() >= len, "weights length");
     }
@@ -175,7 +177,9 @@ impl Gemm {
             Gemm::Conv(Conv { window, .. }) | Gemm::TransposeConv(Conv { window, .. }) => {
                 volume(&[window.batch, window.y.input, window.x.input, window.channels])
             }
-            Gemm::MatMul(matmul) => span(&[matmul.batch, matmul.rows, matmul.depth], &matmul.input_strides),
+            Gemm::MatMul(MatMul { batch, rows, depth, input_strides, .. }) => {
+                span(&[batch[0], batch[1], rows, depth], &input_strides)
+            }
         }
     }
 
@@ -184,7 +188,7 @@ impl Gemm {
             Gemm::Conv(Conv { window, filters, .. }) | Gemm::TransposeConv(Conv { window, filters, .. }) => {
                 [window.batch, window.y.output, window.x.output, filters]
             }
-            Gemm::MatMul(matmul) => [matmul.batch, 1, matmul.rows, matmul.columns],
+            Gemm::MatMul(matmul) => [matmul.batch[0], matmul.batch[1], matmul.rows, matmul.columns],
         }
     }
 
@@ -209,7 +213,7 @@ impl Gemm {
             Gemm::TransposeConv(Conv { window: Window { y, x, .. }, .. }) => {
                 volume(&[y.stride.min(y.output), x.stride.min(x.output)])
             }
-            Gemm::MatMul(matmul) => matmul.batch,
+            Gemm::MatMul(matmul) => volume(&matmul.batch),
         }
     }
 

@@ -116,13 +116,14 @@ impl Product {
 
     /// One product of a batch.
     pub fn matrix(matmul: &MatMul, index: usize) -> Product {
-        let MatMul { rows, depth, columns, input_strides: input, weight_strides: weights, .. } = *matmul;
+        let MatMul { batch, rows, depth, columns, input_strides: input, weight_strides: weights } = *matmul;
+        let offset = |strides: [usize; 4]| index / batch[1] * strides[0] + index % batch[1] * strides[1];
         Product {
             window: Window { batch: 1, y: Axis::pointwise(1), x: Axis::pointwise(rows), channels: depth },
             columns,
             first_column: 0,
-            input: View::new(index * input[0], [0, 0, input[1], input[2]]),
-            weights: View::new(index * weights[0], [weights[2], 0, 0, weights[1]]),
+            input: View::new(offset(input), [0, 0, input[2], input[3]]),
+            weights: View::new(offset(weights), [weights[3], 0, 0, weights[2]]),
             output: View::new(index * rows * columns, [0, 0, columns]),
         }
     }

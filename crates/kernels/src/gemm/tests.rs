@@ -58,20 +58,28 @@ fn draw_conv(rng: &mut Rng, y: Axis, x: Axis, groups: usize) -> (Conv, Vec<f32>,
 fn matrix_products_match_scalar_loops() {
     for_each_seed(150, |rng| {
         let most = rng.pick(&[[20, 20, 70], [8, 1300, 40], [14, 300, 400], [150, 30, 20]]);
-        let ([rows, depth, columns], batch) = (most.map(|most| rng.size(0..=most)), rng.size(1..=2));
+        let ([rows, depth, columns], batch) =
+            (most.map(|most| rng.size(0..=most)), [2, 2].map(|most| rng.size(1..=most)));
         let [(input_strides, input), (weight_strides, weights)] = [[rows, depth], [depth, columns]].map(|[a, b]| {
-            let order = rng.pick(&[[0, 1, 2], [0, 2, 1]]);
-            let (mut strides, len) = rng.layout([batch, a, b], order);
-            strides[0] *= rng.pick(&[0, 1, 1]);
+            let order = rng.pick(&[[0, 1, 2, 3], [0, 1, 3, 2]]);
+            let (mut strides, len) = rng.layout([batch[0], batch[1], a, b], order);
+            strides[rng.size(0..=1)] *= rng.pick(&[0, 1, 1]);
             (strides, rng.floats(len))
         });
-        let sum = |[b, row, column]: [usize; 3]| {
-            let term =
-                |k| element(&input, input_strides, [b, row, k]) * element(&weights, weight_strides, [b, k, column]);
+        let sum = |[a, b, row, column]: [usize; 4]| {
+            let term = |k| {
+                element(&input, input_strides, [a, b, row, k]) * element(&weights, weight_strides, [a, b, k, column])
+            };
             (0..depth).map(term).sum()
         };
         let matmul = MatMul { batch, rows, depth, columns, input_strides, weight_strides };
-        check(rng, Gemm::MatMul(matmul), &input, &weights, indices([batch, rows, columns]).map(sum).collect());
+        check(
+            rng,
+            Gemm::MatMul(matmul),
+            &input,
+            &weights,
+            indices([batch[0], batch[1], rows, columns]).map(sum).collect(),
+        );
     });
 }
 
@@ -137,8 +145,14 @@ fn transposed_convolutions_match_scalar_loops() {
 #[test]
 #[should_panic = "weights length"]
 fn short_weights_are_refused() {
-    let matmul =
-        MatMul { batch: 1, rows: 1, depth: 2, columns: 2, input_strides: [0, 2, 1], weight_strides: [0, 2, 1] };
+    let matmul = MatMul {
+        batch: [1, 1],
+        rows: 1,
+        depth: 2,
+        columns: 2,
+        input_strides: [0, 0, 2, 1],
+        weight_strides: [0, 0, 2, 1],
+    };
     let cx = Context { isa: Isa::best(), workers: &SingleThread };
     let epilogue = Epilogue { bias: None, residual: None, clamp: Clamp::NONE };
     Gemm::MatMul(matmul).run(cx, &[0.0; 2], Weights::Strided(&[0; 15]), epilogue, &mut [0.0; 2]);

@@ -1,9 +1,9 @@
-//! Elementwise ops, pooling and reductions.
+//! Elementwise ops, pooling, resizing and reductions.
 
 use tensmith_kernels::{self as kernels, Broadcast, Clamp, Reduction};
 use tensmith_ops::{
-    Activation, Binary, BinaryKind, Cast, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Softmax, Unary,
-    UnaryKind,
+    Activation, Binary, BinaryKind, Cast, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Resize, ResizeKind,
+    Softmax, Unary, UnaryKind,
 };
 
 use super::Lowering;
@@ -20,6 +20,7 @@ pub(super) fn function_of(kind: UnaryKind) -> Option<kernels::Unary> {
         UnaryKind::Logistic => kernels::Unary::Logistic,
         UnaryKind::Neg => kernels::Unary::Neg,
         UnaryKind::Rsqrt => kernels::Unary::Rsqrt,
+        UnaryKind::Softplus => kernels::Unary::Softplus,
         UnaryKind::Sqrt => kernels::Unary::Sqrt,
         UnaryKind::Square => kernels::Unary::Square,
         UnaryKind::Tanh => kernels::Unary::Tanh,
@@ -82,6 +83,14 @@ pub(super) fn pool(lowering: &Lowering) -> Option<Vec<Node>> {
     let window = Lowering::window(op.windows().ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
     let kernel = if op.kind == PoolKind::Max { Kernel::MaxPool } else { Kernel::AveragePool };
     lowering.node(kernel(window, op.input), op.activation)
+}
+
+pub(super) fn resize(lowering: &Lowering) -> Option<Vec<Node>> {
+    let op: Resize = lowering.view()?;
+    let dims = lowering.dims(op.input)?;
+    let sources = Box::new([1, 2].map(|axis| op.sources(dims[axis], lowering.result_shape()[axis])));
+    let is_bilinear = op.kind == ResizeKind::Bilinear;
+    lowering.node(Kernel::Resize { input: op.input, dims, sources, is_bilinear }, Activation::None)
 }
 
 pub(super) fn softmax(lowering: &Lowering) -> Option<Vec<Node>> {

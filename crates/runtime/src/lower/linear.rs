@@ -39,29 +39,31 @@ pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
     let (weights, layout) = lowering.weights(op.weights)?;
     let (columns, depth, [column_stride, depth_stride]) = (layout.shape[0], layout.shape[1], strides(&layout)?);
     let rows = lowering.floats(op.input)?.iter().product::<usize>() / depth;
-    let (input_strides, weight_strides) = ([0, depth, 1], [0, depth_stride, column_stride]);
-    let gemm = Gemm::MatMul(MatMul { batch: 1, rows, depth, columns, input_strides, weight_strides });
+    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, depth_stride, column_stride]);
+    let gemm = Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides });
     lowering.linear(gemm, op.input, weights, op.bias, op.activation)
 }
 
-/// Declines operands whose batch axes broadcast in a way that one stride cannot say.
+/// Declines operands whose batch axes broadcast in a way that two strides cannot say.
 pub(super) fn batch_matmul(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: BatchMatMul = lowering.view()?;
     let &[ref batch_axes @ .., rows, columns] = lowering.result_shape() else { return None };
-    let batch = batch_axes.iter().product();
-    let as_batch = |layout: Layout, is_transposed: bool| {
+    let (lhs, (weights, rhs)) = (Layout::dense(&lowering.floats(op.lhs)?), lowering.weights(op.rhs)?);
+    let as_batch = |layout: &Layout, batch: [usize; 2], is_transposed: bool| {
         let matrix = &layout.shape[layout.shape.len() - 2..];
-        let matrices = layout.broadcast(&[batch_axes, matrix].concat()).reshaped(&[&[batch], matrix].concat())?;
-        Some(if is_transposed { matrices.permuted(&[0, 2, 1]) } else { matrices })
+        let matrices = layout.broadcast(&[batch_axes, matrix].concat()).reshaped(&[&batch, matrix].concat())?;
+        Some(if is_transposed { matrices.permuted(&[0, 1, 3, 2]) } else { matrices })
     };
-    let (weights, layout) = lowering.weights(op.rhs)?;
-    let lhs = as_batch(Layout::dense(&lowering.floats(op.lhs)?), op.transpose_lhs)?;
-    let (depth, weight_strides) = (lhs.shape[2], strides(&as_batch(layout, op.transpose_rhs)?)?);
+    let (lhs, rhs) = (0..=batch_axes.len()).find_map(|split| {
+        let batch = [&batch_axes[..split], &batch_axes[split..]].map(|axes| axes.iter().product());
+        as_batch(&lhs, batch, op.transpose_lhs).zip(as_batch(&rhs, batch, op.transpose_rhs))
+    })?;
     // Products that share their weights are one taller product, which packs them once.
-    let lhs = lhs.reshaped(&[1, batch * rows, depth]).filter(|_| weight_strides[0] == 0).unwrap_or(lhs);
-    let (batch, rows, input_strides) = (lhs.shape[0], lhs.shape[1], strides(&lhs)?);
-    let gemm = Gemm::MatMul(MatMul { batch, rows, depth, columns, input_strides, weight_strides });
-    lowering.linear(gemm, op.lhs, weights, None, Activation::None)
+    let taller = lhs.reshaped(&[lhs.shape[0], 1, lhs.shape[1] * rows, lhs.shape[3]]).filter(|_| rhs.strides[1] == 0);
+    let lhs = taller.unwrap_or(lhs);
+    let (batch, rows, depth) = ([lhs.shape[0], lhs.shape[1]], lhs.shape[2], lhs.shape[3]);
+    let matmul = MatMul { batch, rows, depth, columns, input_strides: strides(&lhs)?, weight_strides: strides(&rhs)? };
+    lowering.linear(Gemm::MatMul(matmul), op.lhs, weights, None, Activation::None)
 }
 
 fn strides<const N: usize>(layout: &Layout) -> Option<[usize; N]> {

@@ -30,6 +30,7 @@ const COMPUTING: &[Rule] = &[
     arithmetic::gelu,
     arithmetic::leaky_relu,
     arithmetic::pool,
+    arithmetic::resize,
     arithmetic::softmax,
     arithmetic::reduce,
     arithmetic::cast,

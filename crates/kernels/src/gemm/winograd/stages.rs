@@ -107,7 +107,7 @@ impl Kernel for TransformOutput<'_> {
             let (height, width) = (OUTPUT_SIDE.min(y.output - top), OUTPUT_SIDE.min(x.output - left));
             for lanes in split(self.columns.clone(), V::LANES) {
                 let corner = ((image * y.output + top) * x.output + left) * filters + lanes.start;
-                let bias = V::read(bias.map_or(&[], |bias| &bias[lanes.clone()]), 0.0);
+                let bias = V::read(bias.map_or(&ZEROS, |bias| &bias[lanes.clone()]), 0.0);
                 let column = lanes.start - self.columns.start;
                 // SAFETY: `from` has whole vectors for these columns, and only pixels of the output are accessed.
                 unsafe {
