@@ -8,10 +8,12 @@ mod dialect;
 mod error;
 mod file;
 mod import;
+mod lower;
 mod proto;
 mod saved_model;
 mod tensor;
 
 pub use dialect::dialect;
 pub use error::ReadError;
+pub use lower::{lower, supported_ops};
 pub use saved_model::{ReadOptions, read_saved_model};

@@ -1,0 +1,184 @@
+//! Lowers `tf` ops to core ops, in order, so that each sees the shapes and constants of its operands.
+//!
+//! An op that cannot be lowered stops nothing: its results are missing, and so is all that is computed from them. In
+//! the end, the ops to blame are those whose absence reaches an output or an effect.
+
+mod array;
+mod control;
+mod convolution;
+mod math;
+mod nn;
+mod node;
+mod state;
+mod table;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::{
+    Builder, Diagnostic, Function, Location, Module, OpError, OpId, OpResult, Position, Region, Role, TensorType,
+    Value, op_error,
+};
+
+use self::node::Node;
+use self::table::Lowering;
+pub use self::table::supported_ops;
+
+/// Lowers the public functions of a module whose calls are inlined. Each open axis of an argument gets a symbol.
+///
+/// # Errors
+///
+/// Lists every op that is needed and cannot be lowered.
+pub fn lower(source: &Module) -> Result<Module, Vec<Diagnostic>> {
+    let mut lowerer = Lowerer {
+        source,
+        functions: source.functions().map(|function| (function.name(source), function)).collect(),
+        core: Module::default(),
+        lowered: vec![None; source.value_bound()],
+        gaps: Vec::new(),
+        fatal: Vec::new(),
+        callers: Vec::new(),
+    };
+    for function in source.functions().filter(|function| !function.is_private(source)) {
+        lowerer.function(function).map_err(|cause| vec![source.diagnose(function.op, cause)])?;
+    }
+    if lowerer.fatal.is_empty() { Ok(lowerer.core) } else { Err(lowerer.blame()) }
+}
+
+/// What a value of the source has become.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Lowered {
+    Tensor(Value),
+    /// Nothing, because of the gap at this index.
+    Missing(usize),
+}
+
+/// An op that was not lowered.
+struct Gap {
+    /// What is wrong with the op itself, if anything.
+    fault: Option<Diagnostic>,
+    /// The gaps among its operands.
+    causes: Vec<usize>,
+}
+
+struct Lowerer<'s> {
+    source: &'s Module,
+    functions: FxHashMap<&'s str, Function>,
+    core: Module,
+    /// By the index of the source's value.
+    lowered: Vec<Option<Lowered>>,
+    gaps: Vec<Gap>,
+    /// The gaps that an output or an effect needs.
+    fatal: Vec<usize>,
+    /// The locations of the branches and loops around the op at hand, outermost first.
+    callers: Vec<Location>,
+}
+
+impl Lowerer<'_> {
+    fn function(&mut self, function: Function) -> OpResult<()> {
+        let (source, mut symbols) = (self.source, 0);
+        let typed = |&argument: &Value| {
+            let ty = source.tensor_type(argument).ok_or_else(|| op_error!("the rank of an input is not known"))?;
+            Ok(TensorType::with_fresh_symbols(ty, &mut symbols).into())
+        };
+        let types: Vec<_> = source.arguments(function.body).iter().map(typed).collect::<OpResult<_>>()?;
+        let lowered = self.core.add_function(function.name(source), types);
+        *self.core.attributes_mut(lowered.op) = source[function.op].attributes().clone();
+        let inputs: Vec<_> = self.core.arguments(lowered.body).iter().copied().map(Lowered::Tensor).collect();
+        let results = self.region(function.body, &inputs, lowered.body);
+        match self.tensors(&results) {
+            Ok(results) => lowered.finish(&mut self.core, results),
+            Err(gaps) => self.fatal.extend(gaps),
+        }
+        Ok(())
+    }
+
+    /// Lowers a region's ops to the end of `into`, and gives its results.
+    fn region(&mut self, region: Region, inputs: &[Lowered], into: Region) -> Vec<Lowered> {
+        let source = self.source;
+        self.bind(source.arguments(region), inputs.iter().copied());
+        for op in source.ops(region).filter(|&op| source[op].def().role != Role::Terminator) {
+            let operands = self.read(source[op].operands());
+            let results = self.op(op, &operands, into);
+            // A lowering may leave out last results that only training reads.
+            let spare = source[op].results().iter().skip(results.len()).any(|&result| !source.uses(result).is_empty());
+            let gap = spare.then(|| self.gap(op, Some(op_error!("only its first results are supported")), Vec::new()));
+            self.bind(source[op].results(), results.into_iter().chain(gap.map(Lowered::Missing).into_iter().cycle()));
+        }
+        self.read(source.yielded(region))
+    }
+
+    fn op(&mut self, op: OpId, operands: &[Lowered], into: Region) -> Vec<Lowered> {
+        let source = self.source;
+        let lowering = table::find(&source[op]);
+        let outcome = match (lowering, self.tensors(operands)) {
+            (Some(Lowering::Structural(lower)), _) => lower(self, op, operands, into).map_err(Some),
+            (Some(Lowering::Plain(lower)), Ok(inputs)) => {
+                let mut node = Node::new(&source[op], inputs, self.builder(op, into));
+                lower(&mut node).map(|results| results.into_iter().map(Lowered::Tensor).collect()).map_err(Some)
+            }
+            (Some(Lowering::Plain(_)), Err(_)) => Err(None),
+            (None, _) => Err(Some(op_error!("tensmith does not support this op"))),
+        };
+        outcome.unwrap_or_else(|fault| {
+            let gap = self.gap(op, fault, self.tensors(operands).err().unwrap_or_default());
+            // An op whose results nobody reads is there for its effect.
+            if source.is_unused(op) && (lowering.is_none() || source[op].results().is_empty()) {
+                self.fatal.push(gap);
+            }
+            vec![Lowered::Missing(gap); source[op].results().len()]
+        })
+    }
+
+    fn builder(&mut self, op: OpId, into: Region) -> Builder<'_> {
+        let location = self.location(op);
+        let mut builder = Builder::new(&mut self.core, Position::End(into));
+        builder.location = location;
+        builder
+    }
+
+    fn location(&self, op: OpId) -> Location {
+        let own = self.source[op].location();
+        self.callers.last().map_or_else(|| own.clone(), |caller| own.inlined_at(caller))
+    }
+
+    fn bind(&mut self, values: &[Value], lowered: impl IntoIterator<Item = Lowered>) {
+        values.iter().zip(lowered).for_each(|(value, lowered)| self.lowered[value.index()] = Some(lowered));
+    }
+
+    fn read(&self, values: &[Value]) -> Vec<Lowered> {
+        values.iter().map(|value| self.lowered[value.index()].expect("a value is defined ahead of its uses")).collect()
+    }
+
+    /// The values, or the gaps among them.
+    fn tensors(&self, lowered: &[Lowered]) -> Result<Vec<Value>, Vec<usize>> {
+        let (mut tensors, mut gaps) = (Vec::new(), Vec::new());
+        for lowered in lowered {
+            match *lowered {
+                Lowered::Tensor(value) => tensors.push(value),
+                Lowered::Missing(gap) => gaps.push(gap),
+            }
+        }
+        if gaps.is_empty() { Ok(tensors) } else { Err(gaps) }
+    }
+
+    fn gap(&mut self, op: OpId, fault: Option<OpError>, causes: Vec<usize>) -> usize {
+        let fault = fault.map(|cause| Diagnostic { location: self.location(op), ..self.source.diagnose(op, cause) });
+        self.gaps.push(Gap { fault, causes });
+        self.gaps.len() - 1
+    }
+
+    /// The faults behind the fatal gaps, in the order of their ops.
+    fn blame(mut self) -> Vec<Diagnostic> {
+        let mut reached = FxHashSet::default();
+        while let Some(gap) = self.fatal.pop() {
+            if reached.insert(gap) {
+                self.fatal.extend(&self.gaps[gap].causes);
+            }
+        }
+        self.gaps
+            .into_iter()
+            .enumerate()
+            .filter(|(gap, _)| reached.contains(gap))
+            .filter_map(|(_, gap)| gap.fault)
+            .collect()
+    }
+}

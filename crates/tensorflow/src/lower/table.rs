@@ -1,0 +1,52 @@
+//! Which function lowers which op. Each family of ops lists its own rows.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Op, OpId, OpResult, Region, Role, Values};
+
+use super::node::Node;
+use super::{Lowered, Lowerer, array, control, convolution, math, nn, state};
+
+const FAMILIES: &[&[Row]] = &[array::ROWS, control::ROWS, convolution::ROWS, math::ROWS, nn::ROWS, state::ROWS];
+
+/// The names of some ops without `tf.`, and how they are lowered.
+pub type Row = (&'static [&'static str], Lowering);
+
+#[derive(Clone, Copy)]
+pub enum Lowering {
+    /// From tensors to tensors.
+    Plain(fn(&mut Node) -> OpResult<Values>),
+    /// With the whole lowerer, into a region, and from operands that may be missing.
+    Structural(LowerStructure),
+}
+
+type LowerStructure = fn(&mut Lowerer, OpId, &[Lowered], Region) -> OpResult<Vec<Lowered>>;
+
+/// Rows of plain lowerings: `"Name" | "Other" => |node| ...`, each giving one value or several.
+macro_rules! rows {
+    ($($($name:literal)|+ => $lower:expr,)+) => {
+        &[$((
+            &[$($name),+],
+            $crate::lower::table::Lowering::Plain(|node| {
+                let lower: fn(&mut $crate::lower::node::Node) -> tensmith_ir::OpResult<_> = $lower;
+                lower(node).map($crate::lower::node::Outputs::into_values)
+            }),
+        )),+]
+    };
+}
+pub(super) use rows;
+
+/// The name of every TensorFlow op that can be lowered.
+pub fn supported_ops() -> impl Iterator<Item = &'static str> {
+    FAMILIES.iter().copied().flatten().flat_map(|(names, _)| names.iter().copied())
+}
+
+pub fn find(op: &Op) -> Option<Lowering> {
+    static BY_NAME: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
+        let rows = FAMILIES.iter().copied().flatten();
+        rows.flat_map(|&(names, lowering)| names.iter().map(move |&name| (name, lowering))).collect()
+    });
+    let name = if op.def().role == Role::Constant { "Const" } else { op.name().strip_prefix("tf.")? };
+    BY_NAME.get(name).copied()
+}
