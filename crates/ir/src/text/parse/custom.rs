@@ -34,7 +34,7 @@ fn module(parser: &mut Parser) -> Result<NewOp> {
     if parser.eat_word("attributes") {
         parser.dictionary_into(&mut op.attributes)?;
     }
-    Ok(op.regions([parser.isolated_region(None)?]))
+    Ok(op.regions([parser.isolated_region(Vec::new())?]))
 }
 
 /// `func.func private @name(arguments) -> (results) attributes {...} { ops }`
@@ -64,7 +64,9 @@ fn function(parser: &mut Parser) -> Result<NewOp> {
     if parser.eat_word("attributes") {
         parser.dictionary_into(&mut op.attributes)?;
     }
-    let body = if parser.at("{") { parser.isolated_region(Some(arguments))? } else { parser.module.new_region([]) };
+    // Arguments without names get them from the body's label.
+    let named = arguments.into_iter().filter(|argument| argument.name.is_some()).collect();
+    let body = if parser.at("{") { parser.isolated_region(named)? } else { parser.module.new_region([]) };
     Ok(op.regions([body]))
 }
 

@@ -59,9 +59,8 @@ impl<'a> Parser<'a> {
             op.attributes = self.between("<", ">", Self::dictionary)?;
         }
         if self.at("(") {
-            let is_isolated = op.name.def.role == Role::Function;
-            let region = |this: &mut Self| if is_isolated { this.isolated_region(None) } else { this.region(None) };
-            op.regions = self.list("(", ")", region)?.into();
+            let region = if op.name.def.role == Role::Function { Self::isolated_region } else { Self::region };
+            op.regions = self.list("(", ")", |this| region(this, Vec::new()))?.into();
         }
         self.dictionary_into(&mut op.attributes)?;
         self.with_function_type(op, operands)
@@ -133,11 +132,11 @@ impl<'a> Parser<'a> {
     }
 
     /// `{ ^label(arguments): ops }`. A custom form may have read the `arguments` already.
-    pub fn region(&mut self, arguments: Option<Vec<Argument<'a>>>) -> Result<Region> {
+    pub fn region(&mut self, arguments: Vec<Argument<'a>>) -> Result<Region> {
         let (region, outer) = (self.module.new_region([]), self.scope.len());
         self.between("{", "}", |this| {
             let labelled = this.block_label()?;
-            for Argument { name, offset, ty, .. } in arguments.into_iter().flatten().chain(labelled) {
+            for Argument { name, offset, ty, .. } in arguments.into_iter().chain(labelled) {
                 let value = this.module.add_argument(region, ty);
                 name.map_or(Ok(()), |name| this.define(name, offset, Values::from_slice(&[value])))?;
             }
@@ -154,7 +153,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A region that sees no value from outside.
-    pub fn isolated_region(&mut self, arguments: Option<Vec<Argument<'a>>>) -> Result<Region> {
+    pub fn isolated_region(&mut self, arguments: Vec<Argument<'a>>) -> Result<Region> {
         let outer = std::mem::take(&mut self.values);
         let region = self.region(arguments);
         self.values = outer;
