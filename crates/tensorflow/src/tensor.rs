@@ -12,35 +12,29 @@ const MAX_ELEMENTS: usize = 1 << 40;
 /// The most bytes that repeating the last of several listed values may fill. A lone value fills none.
 const MAX_FILL: usize = 1 << 28;
 
-/// The element type for a `DataType` number.
+/// The element type for a `DataType` number. A type like `qint8` has no parameters, so it is the plain integer.
 pub fn element_type(dtype: i32) -> ElementType {
-    let opaque = |name| ElementType::Opaque(format_smolstr!("!tf_type.{name}"));
     ElementType::Plain(match dtype {
         0 => return ElementType::Unknown,
         1 => DType::F32,
         2 => DType::F64,
-        3 => DType::I32,
-        4 => DType::U8,
-        5 => DType::I16,
-        6 => DType::I8,
+        3 | 13 => DType::I32,
+        4 | 12 => DType::U8,
+        5 | 15 => DType::I16,
+        6 | 11 => DType::I8,
         7 => DType::String,
         8 => DType::C64,
         9 => DType::I64,
         10 => DType::Bool,
-        11 => return opaque("qint8"),
-        12 => return opaque("quint8"),
-        13 => return opaque("qint32"),
         14 => DType::BF16,
-        15 => return opaque("qint16"),
-        16 => return opaque("quint16"),
-        17 => DType::U16,
+        16 | 17 => DType::U16,
         18 => DType::C128,
         19 => DType::F16,
         20 => return ElementType::Resource(None),
-        21 => return opaque("variant"),
+        21 => return ElementType::Opaque("!tf_type.variant".into()),
         22 => DType::U32,
         23 => DType::U64,
-        _ => return opaque(&format!("dtype{}", dtype.unsigned_abs())),
+        _ => return ElementType::Opaque(format_smolstr!("!tf_type.dtype<{dtype}>")),
     })
 }
 
