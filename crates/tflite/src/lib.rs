@@ -1,1 +1,19 @@
 //! Reads and writes .tflite files.
+//!
+//! Both directions go by one table of LiteRT's builtin operators. [`read`] borrows the weights from the file's bytes.
+//! [`lay_out`] decides where everything goes without touching the weights, and its [`ModelFile`] then streams them.
+
+mod builtins;
+mod elements;
+mod error;
+mod names;
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use builtins::is_builtin;
+pub use error::{ReadError, WriteError};
+pub use read::{is_tflite, read};
+pub use write::{ModelFile, lay_out};

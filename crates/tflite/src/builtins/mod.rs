@@ -1,0 +1,97 @@
+//! LiteRT's builtin operators as data: for each, its code, its op, its options and its versions.
+
+mod foreign;
+mod table;
+mod version;
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+pub use self::foreign::foreign_name;
+pub use self::table::{ACTIVATION, BUILTINS};
+pub use self::version::{Need, Usage};
+use crate::schema::Slot;
+
+/// One builtin operator.
+pub struct Builtin {
+    /// Its number in the schema's `BuiltinOperator`.
+    pub code: i32,
+    /// The name of its op, whose operands are in the operator's order.
+    pub name: &'static str,
+    /// The number of its options' table in the schema's `BuiltinOptions`, or 0 if the runtime reads none.
+    pub options: u8,
+    /// The fields of that table.
+    pub fields: &'static [Field],
+    /// Each version above 1, with what calls for it.
+    pub versions: &'static [(i32, Need)],
+    /// What stands in for its last operand, the bias, when the op has none.
+    pub no_bias: NoBias,
+}
+
+/// How an operator wants to be told that it has no bias.
+#[derive(Clone, Copy)]
+pub enum NoBias {
+    /// By one operand fewer.
+    Omitted,
+    /// By the tensor index -1.
+    Absent,
+    /// It must have one: zeros along this axis of the filter.
+    Zeros { filter_axis: usize },
+}
+
+/// A field of an operator's options.
+pub struct Field {
+    pub slot: Slot,
+    /// The attribute that holds it, or for a field that follows from the op's types or regions, the schema's name.
+    pub name: &'static str,
+    pub kind: Kind,
+    /// Whether the op lacks the attribute when the field has the schema's default.
+    pub is_optional: bool,
+}
+
+/// How a [`Field`] is stored, and what it is to the op.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Bool,
+    /// With the schema's default, which is also the op's.
+    I32(i32),
+    I64,
+    /// With the op's default. The schema's is 0.
+    F32(f32),
+    /// One byte, which picks a string.
+    Choice(&'static [&'static str]),
+    /// A vector of `i32`, and a list of `i64`.
+    Ints,
+    Text,
+    /// The element type of the result.
+    ResultType,
+    /// The element type of the last operand, where it is `int32` beside `int16` activations.
+    BiasType,
+    /// The subgraph for the op's next region.
+    Region,
+    /// The subgraph for the function that the attribute names.
+    Function,
+}
+
+impl Builtin {
+    pub fn with_code(code: i32) -> Option<&'static Self> {
+        BUILTINS.binary_search_by_key(&code, |builtin| builtin.code).ok().map(|index| &BUILTINS[index])
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        static BY_NAME: LazyLock<FxHashMap<&str, &Builtin>> =
+            LazyLock::new(|| BUILTINS.iter().map(|builtin| (builtin.name, builtin)).collect());
+        BY_NAME.get(name).copied()
+    }
+
+    /// The lowest version that has all that `usage` needs.
+    pub fn version(&self, usage: &Usage) -> i32 {
+        self.versions.iter().filter(|(_, need)| need.holds(usage)).map(|&(version, _)| version).max().unwrap_or(1)
+    }
+}
+
+/// Whether the op called `name` can be written as a builtin operator.
+pub fn is_builtin(name: &str) -> bool {
+    Builtin::named(name).is_some()
+}

@@ -1,0 +1,124 @@
+//! Reads a subgraph's operators into a region.
+
+use tensmith_ir::{Attribute, Location, NewOp, OpName, Position, Region, Tensor, Type, Value, Values};
+
+use super::flatbuffer::Table;
+use super::{Reader, Result, item, tensor};
+use crate::ReadError;
+use crate::builtins::{Builtin, foreign_name};
+use crate::error::damaged;
+use crate::schema::{ABSENT, CUSTOM, RESHAPE, operator, operator_code, reshape_options, sub_graph};
+
+/// How deep subgraphs may nest. One that uses itself goes past any limit.
+const MAX_DEPTH: usize = 32;
+
+/// A subgraph's tensors, and the value that each holds so far.
+struct Scope<'a> {
+    region: Region,
+    tensors: Vec<Table<'a>>,
+    values: Vec<Option<Value>>,
+}
+
+impl<'a> Reader<'a> {
+    /// Fills an empty `region` with a subgraph's inputs and operators, and gives its outputs.
+    pub(super) fn subgraph(&mut self, index: i32, region: Region) -> Result<Values> {
+        if self.depth == MAX_DEPTH {
+            return Err(ReadError::Unsupported(format!("nesting subgraphs more than {MAX_DEPTH} deep")));
+        }
+        self.depth += 1;
+        let subgraph = *item(&self.subgraphs, index, "subgraph")?;
+        let tensors = subgraph.tables(sub_graph::TENSORS)?;
+        let mut scope = Scope { region, values: vec![None; tensors.len()], tensors };
+        for input in subgraph.vector(sub_graph::INPUTS)? {
+            let ty = tensor::declared_type(*item(&scope.tensors, input, "tensor")?)?;
+            scope.values[input as usize] = Some(self.module.add_argument(region, ty.into()));
+        }
+        for operator in subgraph.tables(sub_graph::OPERATORS)? {
+            self.operator(operator, &mut scope)?;
+        }
+        self.depth -= 1;
+        subgraph.vector(sub_graph::OUTPUTS)?.into_iter().map(|output| self.value(output, &mut scope)).collect()
+    }
+
+    fn operator(&mut self, operator: Table<'a>, scope: &mut Scope<'a>) -> Result<()> {
+        let outputs: Vec<i32> = operator.vector(operator::OUTPUTS)?;
+        let results = outputs.iter().map(|&output| item(&scope.tensors, output, "tensor").copied());
+        let results: Vec<Table> = results.collect::<Result<_>>()?;
+        let mut inputs: Vec<i32> = operator.vector(operator::INPUTS)?;
+        while inputs.pop_if(|input| *input == ABSENT).is_some() {}
+        let operands = inputs.into_iter().map(|input| self.value(input, scope)).collect::<Result<_>>()?;
+
+        let entry = *item(&self.operator_codes, operator.scalar(operator::OPCODE_INDEX, 0)?, "operator code")?;
+        let short_code = entry.scalar(operator_code::DEPRECATED_BUILTIN_CODE, 0i8)?;
+        let code = entry.scalar(operator_code::BUILTIN_CODE, 0i32)?.max(short_code.into());
+        let mut op = NewOp {
+            operands,
+            results: results.iter().map(|&result| tensor::result_type(result)).collect::<Result<_>>()?,
+            location: results.first().map_or(Ok(Location::Unknown), |&result| tensor::location(result))?,
+            ..self.bare_op(operator, code, entry)?
+        };
+        if code == RESHAPE {
+            self.adopt_new_shape(&mut op, operator, scope.region)?;
+        }
+        let op = self.module.insert(Position::End(scope.region), op);
+        for (&output, &result) in outputs.iter().zip(self.module[op].results()) {
+            scope.values[output as usize] = Some(result);
+        }
+        Ok(())
+    }
+
+    /// An op with the name, the attributes and the regions of `operator`, whose `entry` has the builtin `code`.
+    fn bare_op(&mut self, operator: Table<'a>, code: i32, entry: Table) -> Result<NewOp> {
+        match Builtin::with_code(code) {
+            Some(builtin) => self.builtin(builtin, operator),
+            None if code == CUSTOM => Ok(foreign("tfl.custom")
+                .attribute("custom_code", Attribute::String(entry.string(operator_code::CUSTOM_CODE)?.into()))
+                .attribute(
+                    "custom_option",
+                    Attribute::Bytes(self.bytes.slice_ref(operator.bytes(operator::CUSTOM_OPTIONS)?)),
+                )),
+            None => Ok(foreign(&foreign_name(code))),
+        }
+    }
+
+    /// Older files give a reshape's target in its options, which count unless there is a vector to read it from.
+    fn adopt_new_shape(&mut self, op: &mut NewOp, operator: Table, region: Region) -> Result<()> {
+        let is_vector = |&shape: &Value| self.module.tensor_type(shape).is_none_or(|ty| ty.shape.rank() == 1);
+        if let Some(options) = operator.table(operator::BUILTIN_OPTIONS)?
+            && !op.operands.get(1).is_some_and(is_vector)
+        {
+            let sizes: Vec<i32> = options.vector(reshape_options::NEW_SHAPE)?;
+            // They also spell a scalar `[0]`.
+            let shape = Tensor::vector(if sizes == [0] { Vec::new() } else { sizes });
+            let ty = shape.ty();
+            op.operands.truncate(1);
+            op.operands.push(self.source(tensmith_ir::builtin::constant(shape, ty), region));
+        }
+        Ok(())
+    }
+
+    /// The value of a tensor. One that no operator has given is brought in at its first use.
+    fn value(&mut self, index: i32, scope: &mut Scope) -> Result<Value> {
+        if index == ABSENT {
+            return Ok(self.source(foreign("tfl.no_value").results([Type::None]), scope.region));
+        }
+        if let Some(value) = item(&scope.values, index, "tensor")? {
+            return Ok(*value);
+        }
+        let tensor = scope.tensors[index as usize];
+        let location = tensor::location(tensor)?;
+        let op = self.stored(tensor)?.ok_or_else(|| damaged!("nothing gives the tensor at {location}"))?;
+        Ok(*scope.values[index as usize].insert(self.source(op.at(location), scope.region)))
+    }
+
+    /// Appends an op that has one result.
+    fn source(&mut self, op: NewOp, region: Region) -> Value {
+        let op = self.module.insert(Position::End(region), op);
+        self.module[op].results()[0]
+    }
+}
+
+/// An op that no dialect describes.
+pub fn foreign(name: &str) -> NewOp {
+    NewOp::new(OpName::resolve(name, &[]))
+}

@@ -1,0 +1,40 @@
+//! The slots of the tables that frame a .tflite file. Those of the operators' options are in [`crate::builtins`].
+
+/// The position of a field in its table's declaration.
+pub type Slot = u16;
+
+pub const IDENTIFIER: &str = "TFL3";
+pub const VERSION: u32 = 3;
+
+/// The tensor index that stands for an absent optional operand.
+pub const ABSENT: i32 = -1;
+
+/// The builtin code of an operator that is known by a string.
+pub const CUSTOM: i32 = 32;
+
+/// The builtin code of the one operator whose options are not attributes.
+pub const RESHAPE: i32 = 22;
+
+/// Declares a module of slot numbers for each table.
+macro_rules! tables {
+    ($($table:ident { $($field:ident = $slot:literal),* })*) => {
+        $(pub mod $table { $(pub const $field: super::Slot = $slot;)* })*
+    };
+}
+
+tables! {
+    model { VERSION = 0, OPERATOR_CODES = 1, SUBGRAPHS = 2, DESCRIPTION = 3, BUFFERS = 4, METADATA = 6, SIGNATURE_DEFS = 7 }
+    sub_graph { TENSORS = 0, INPUTS = 1, OUTPUTS = 2, OPERATORS = 3, NAME = 4 }
+    tensor {
+        SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6,
+        SHAPE_SIGNATURE = 7, HAS_RANK = 8, EXTERNAL_BUFFER = 10
+    }
+    quantization_parameters { SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, QUANTIZED_DIMENSION = 6 }
+    operator { OPCODE_INDEX = 0, INPUTS = 1, OUTPUTS = 2, BUILTIN_OPTIONS_TYPE = 3, BUILTIN_OPTIONS = 4, CUSTOM_OPTIONS = 5 }
+    operator_code { DEPRECATED_BUILTIN_CODE = 0, CUSTOM_CODE = 1, VERSION = 2, BUILTIN_CODE = 3 }
+    reshape_options { NEW_SHAPE = 0 }
+    buffer { DATA = 0, OFFSET = 1, SIZE = 2 }
+    metadata { NAME = 0, BUFFER = 1 }
+    signature_def { INPUTS = 0, OUTPUTS = 1, SIGNATURE_KEY = 2, SUBGRAPH_INDEX = 4 }
+    tensor_map { NAME = 0, TENSOR_INDEX = 1 }
+}

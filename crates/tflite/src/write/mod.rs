@@ -1,0 +1,150 @@
+//! Writes a module of builtin ops as a .tflite file.
+//!
+//! The FlatBuffer's tables come first, and are built in memory. The buffers follow them, each aligned, and are not
+//! read until they are streamed to their places.
+
+mod buffers;
+mod flatbuffer;
+mod options;
+mod stream;
+mod subgraph;
+mod tensor;
+
+use tensmith_ir::{Module, OpId, Region, Signature, SmolStr};
+
+use self::buffers::Buffers;
+use self::flatbuffer::{Builder, Datum, Offset};
+pub use self::stream::ModelFile;
+use crate::WriteError;
+use crate::schema::{self, metadata, model, operator_code, signature_def, tensor_map};
+
+/// The size that a FlatBuffer's 32-bit offsets can span.
+const MAX_FLATBUFFER: u64 = i32::MAX as u64;
+
+/// Lays out the file for `module`. The same module always gives the same bytes.
+///
+/// The public functions become the first subgraphs, in order. Every op that they reach must be a constant or a
+/// [builtin](crate::is_builtin), and a region may use nothing from outside it but constants.
+pub fn lay_out(module: &Module) -> Result<ModelFile, WriteError> {
+    lay_out_within(module, MAX_FLATBUFFER)
+}
+
+/// Lays out a file whose buffers are part of the FlatBuffer if that then takes at most `limit` bytes.
+pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, WriteError> {
+    let public = module.functions().filter(|function| !function.is_private(module));
+    let subgraphs = public.map(|function| Subgraph {
+        region: function.body,
+        name: function.name(module).into(),
+        signature: function.signature(module),
+    });
+    let mut writer = Writer {
+        module,
+        builder: Builder::default(),
+        buffers: Buffers::default(),
+        subgraphs: subgraphs.collect(),
+        operator_codes: Vec::new(),
+        signatures: Vec::new(),
+    };
+    if writer.subgraphs.is_empty() {
+        return Err(WriteError::NoFunction);
+    }
+    let mut subgraphs = Vec::new();
+    while subgraphs.len() < writer.subgraphs.len() {
+        subgraphs.push(writer.subgraph(subgraphs.len())?);
+    }
+    Ok(writer.finish(&subgraphs, limit))
+}
+
+/// A region that is, or is to be, written.
+#[derive(Clone)]
+struct Subgraph {
+    region: Region,
+    name: SmolStr,
+    signature: Option<Signature>,
+}
+
+/// The tables so far, and the lists that they refer to by index.
+struct Writer<'m> {
+    module: &'m Module,
+    builder: Builder,
+    buffers: Buffers,
+    /// It grows as ops with regions are met.
+    subgraphs: Vec<Subgraph>,
+    /// Builtin codes with their versions.
+    operator_codes: Vec<(i32, i32)>,
+    signatures: Vec<Offset>,
+}
+
+impl Writer<'_> {
+    /// The index of the subgraph for a region of `op`, which is written later.
+    fn region_index(&mut self, op: OpId, region: Region, role: &str) -> usize {
+        let owner = self.module[op].location().name().unwrap_or(self.module[op].name());
+        self.subgraphs.push(Subgraph { region, name: format!("{owner}/{role}").into(), signature: None });
+        self.subgraphs.len() - 1
+    }
+
+    /// The index of the subgraph for the function called `name`, which may be written later.
+    fn function_index(&mut self, name: &str) -> Option<usize> {
+        let region = self.module.function(name)?.body;
+        Some(self.subgraphs.iter().position(|subgraph| subgraph.region == region).unwrap_or_else(|| {
+            self.subgraphs.push(Subgraph { region, name: name.into(), signature: None });
+            self.subgraphs.len() - 1
+        }))
+    }
+
+    fn operator_code_index(&mut self, code: i32, version: i32) -> usize {
+        self.operator_codes.iter().position(|&entry| entry == (code, version)).unwrap_or_else(|| {
+            self.operator_codes.push((code, version));
+            self.operator_codes.len() - 1
+        })
+    }
+
+    /// Records the signature of a subgraph whose inputs and outputs are those tensors.
+    fn add_signature(&mut self, signature: &Signature, subgraph: usize, inputs: &[i32], outputs: &[i32]) {
+        let builder = &mut self.builder;
+        let [inputs, outputs] = [(&signature.inputs, inputs), (&signature.outputs, outputs)].map(|(names, tensors)| {
+            let entries = names.iter().zip(tensors).map(|(name, &tensor)| {
+                let name = builder.string(name);
+                builder.table([(tensor_map::NAME, name), (tensor_map::TENSOR_INDEX, Datum::I32(tensor))])
+            });
+            let entries: Vec<_> = entries.collect();
+            builder.tables(&entries)
+        });
+        let key = builder.string(&signature.key);
+        self.signatures.push(builder.table([
+            (signature_def::INPUTS, inputs),
+            (signature_def::OUTPUTS, outputs),
+            (signature_def::SIGNATURE_KEY, key),
+            (signature_def::SUBGRAPH_INDEX, Datum::index(subgraph)),
+        ]));
+    }
+
+    fn finish(self, subgraphs: &[Offset], limit: u64) -> ModelFile {
+        let Self { mut builder, buffers, operator_codes, signatures, .. } = self;
+        let operator_codes = operator_codes.into_iter().map(|(code, version)| {
+            builder.table([
+                (operator_code::VERSION, Datum::I32(version)),
+                (operator_code::BUILTIN_CODE, Datum::I32(code)),
+                (operator_code::DEPRECATED_BUILTIN_CODE, Datum::Byte(code.min(i8::MAX.into()) as u8)),
+            ])
+        });
+        let operator_codes: Vec<_> = operator_codes.collect();
+        let mut fields = vec![
+            (model::VERSION, Datum::I32(schema::VERSION as i32)),
+            (model::OPERATOR_CODES, builder.tables(&operator_codes)),
+            (model::SUBGRAPHS, builder.tables(subgraphs)),
+            (model::DESCRIPTION, builder.string("Converted by tensmith.")),
+            (model::SIGNATURE_DEFS, builder.tables(&signatures)),
+        ];
+        let (mut tables, tail) = buffers.reserve(&mut builder, limit);
+        if !tail.is_inside {
+            let (name, data) = (builder.string("buffer_location"), builder.vector(b"outside flatbuffers"));
+            let entry = builder.table([(metadata::NAME, name), (metadata::BUFFER, Datum::index(tables.len()))]);
+            tables.push(builder.table([(schema::buffer::DATA, data)]));
+            fields.push((model::METADATA, builder.tables(&[entry])));
+        }
+        fields.push((model::BUFFERS, builder.tables(&tables)));
+        let root = builder.table(fields);
+        tail.follow(builder.finish(root))
+    }
+}

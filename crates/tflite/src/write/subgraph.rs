@@ -1,0 +1,121 @@
+//! Writes a region as a subgraph: an operator for each op, and a tensor for each value that is used.
+
+use tensmith_ir::{DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
+
+use super::flatbuffer::{Datum, Offset};
+use super::tensor::Tensors;
+use super::{Subgraph, Writer};
+use crate::WriteError;
+use crate::builtins::{Builtin, NoBias, Usage};
+use crate::schema::{ABSENT, operator, sub_graph};
+
+impl Writer<'_> {
+    pub(super) fn subgraph(&mut self, index: usize) -> Result<Offset, WriteError> {
+        let (module, Subgraph { region, name, signature }) = (self.module, self.subgraphs[index].clone());
+        let at_interface = |cause| WriteError::Interface { subgraph: name.clone(), cause };
+        let mut tensors = Tensors::default();
+
+        let arguments = module.arguments(region).iter().enumerate();
+        let inputs = arguments.map(|(at, &argument)| self.define(argument, format!("arg{at}").into(), 0, &mut tensors));
+        let inputs: Vec<_> = inputs.collect::<OpResult<_>>().map_err(at_interface)?;
+        let mut operators = Vec::new();
+        for op in module.ops(region).filter(|&op| is_operator(module, &module[op])) {
+            operators.push(self.operator(op, &mut tensors).map_err(|cause| module.diagnose(op, cause))?);
+        }
+        let outputs = module.yielded(region).iter().map(|&output| self.tensor_of(output, &mut tensors));
+        let outputs: Vec<_> = outputs.collect::<OpResult<_>>().map_err(at_interface)?;
+
+        if let Some(signature) = &signature {
+            if (signature.inputs.len(), signature.outputs.len()) != (inputs.len(), outputs.len()) {
+                return Err(at_interface(op_error!("its signature does not name each of them")));
+            }
+            tensors
+                .name_by_signature(signature.inputs.iter().zip(&inputs).chain(signature.outputs.iter().zip(&outputs)));
+            self.add_signature(signature, index, &inputs, &outputs);
+        }
+        let fields = [
+            (sub_graph::TENSORS, tensors.finish(&mut self.builder)),
+            (sub_graph::INPUTS, self.builder.vector(&inputs)),
+            (sub_graph::OUTPUTS, self.builder.vector(&outputs)),
+            (sub_graph::OPERATORS, self.builder.tables(&operators)),
+            (sub_graph::NAME, self.builder.string(&name)),
+        ];
+        Ok(self.builder.table(fields))
+    }
+
+    fn operator(&mut self, id: OpId, tensors: &mut Tensors) -> OpResult<Offset> {
+        let (module, op) = (self.module, &self.module[id]);
+        let builtin = Builtin::named(op.name()).ok_or_else(|| op_error!("LiteRT has no such operator"))?;
+        let inputs = self.inputs(builtin, op, tensors)?;
+        let outputs = op.results().iter().enumerate().map(|(at, &result)| {
+            let name = if at == 0 { name_of(op).into() } else { format!("{}:{at}", name_of(op)).into() };
+            self.define(result, name, 0, tensors)
+        });
+        let outputs: Vec<_> = outputs.collect::<OpResult<_>>()?;
+
+        let options = self.options(builtin, id)?;
+        let set_fields: Vec<_> = options.iter().map(|(field, _)| field.name).collect();
+        let version = builtin.version(&Usage { module, op, set_fields: &set_fields });
+        let mut fields = vec![
+            (operator::OPCODE_INDEX, Datum::index(self.operator_code_index(builtin.code, version))),
+            (operator::INPUTS, self.builder.vector(&inputs)),
+            (operator::OUTPUTS, self.builder.vector(&outputs)),
+        ];
+        if builtin.options != 0 {
+            let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
+            fields.push((operator::BUILTIN_OPTIONS, table.into()));
+            fields.push((operator::BUILTIN_OPTIONS_TYPE, Datum::Byte(builtin.options)));
+        }
+        Ok(self.builder.table(fields))
+    }
+
+    fn inputs(&mut self, builtin: &Builtin, op: &Op, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
+        let module = self.module;
+        let given = op.operands().iter().filter(|&&operand| *module.ty(operand) != Type::None);
+        let mut inputs: Vec<_> = given.map(|&operand| self.tensor_of(operand, tensors)).collect::<OpResult<_>>()?;
+        match builtin.no_bias {
+            NoBias::Absent if inputs.len() == 2 => inputs.push(ABSENT),
+            NoBias::Zeros { filter_axis } if inputs.len() == 2 => {
+                let is_float = module.ty(op.operands()[0]).element() == Some(&DType::F32.into());
+                ensure!(is_float, "LiteRT's needs a bias, which only for float32 goes without saying");
+                let filter = module.tensor_type(op.operands()[1]).and_then(|filter| filter.shape.fixed());
+                let channels = filter.and_then(|filter| filter.get(filter_axis).copied());
+                let channels = channels.ok_or_else(|| op_error!("its number of filters is not known"))?;
+                let zeros = Tensor::zeros(DType::F32, &[channels]);
+                let (name, buffer) = (format!("{}/bias", name_of(op)), self.buffers.index_of(&zeros)?);
+                inputs.push(tensors.add(&mut self.builder, &zeros.ty().into(), name.into(), buffer)?);
+            }
+            _ => {}
+        }
+        Ok(inputs)
+    }
+
+    /// The tensor for a value that is read. A constant gets one at its first use in each subgraph.
+    fn tensor_of(&mut self, value: Value, tensors: &mut Tensors) -> OpResult<i32> {
+        if let Some(&index) = tensors.of_value.get(&value) {
+            return Ok(index);
+        }
+        let (Some(constant), Some(op)) = (self.module.constant(value), self.module.producer(value)) else {
+            return Err(op_error!("it reads a value from outside its region that is not a constant"));
+        };
+        let buffer = self.buffers.index_of(constant)?;
+        self.define(value, name_of(&self.module[op]).into(), buffer, tensors)
+    }
+
+    fn define(&mut self, value: Value, name: SmolStr, buffer: usize, tensors: &mut Tensors) -> OpResult<i32> {
+        let index = tensors.add(&mut self.builder, self.module.ty(value), name, buffer)?;
+        tensors.of_value.insert(value, index);
+        Ok(index)
+    }
+}
+
+/// Whether an op runs. The others give a constant or an absent operand, or end the region.
+fn is_operator(module: &Module, op: &Op) -> bool {
+    let gives_nothing = matches!(*op.results(), [result] if *module.ty(result) == Type::None);
+    !gives_nothing && !matches!(op.def().role, Role::Constant | Role::Terminator)
+}
+
+/// What to call an op's result: the user's name for it, or else the op's.
+fn name_of(op: &Op) -> &str {
+    op.location().name().unwrap_or_else(|| op.name().split_once('.').map_or(op.name(), |(_, bare)| bare))
+}

@@ -1,0 +1,76 @@
+//! A subgraph's tensors. Their tables are built last, when each one's name is settled.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Dim, OpResult, QuantType, SmolStr, Type, Value, op_error};
+
+use super::flatbuffer::{Builder, Datum, Offset};
+use crate::elements;
+use crate::names::make_unique;
+use crate::schema::{Slot, quantization_parameters as quantization, tensor};
+
+/// The tensors so far.
+#[derive(Default)]
+pub struct Tensors {
+    /// The index of each value's tensor.
+    pub of_value: FxHashMap<Value, i32>,
+    names: Vec<SmolStr>,
+    /// All of each one's fields but its name.
+    fields: Vec<Vec<(Slot, Datum)>>,
+    /// The tensors that have a signature's name, which they must keep.
+    named_by_signature: Vec<usize>,
+}
+
+impl Tensors {
+    /// Adds a tensor, and gives its index.
+    pub fn add(&mut self, builder: &mut Builder, ty: &Type, name: SmolStr, buffer: usize) -> OpResult<i32> {
+        let element = ty.element().ok_or_else(|| op_error!("{ty} is not a tensor"))?;
+        let code = elements::code_of(element).ok_or_else(|| op_error!("LiteRT has no type for {ty}"))?;
+        let dims = ty.as_tensor().map_or(&[][..], |ty| &ty.shape);
+        let sizes = |open: i32| {
+            let size = |dim: &Dim| dim.fixed().map_or(Ok(open), i32::try_from);
+            dims.iter().map(size).collect::<Result<Vec<_>, _>>().map_err(|_| op_error!("an axis of {ty} is too long"))
+        };
+
+        let mut fields = vec![(tensor::TYPE, Datum::Byte(code))];
+        fields.push((tensor::HAS_RANK, Datum::Byte(u8::from(!matches!(ty, Type::Unranked(_))))));
+        fields.push((tensor::SHAPE, builder.vector(&sizes(1)?)));
+        if dims.iter().any(|dim| dim.fixed().is_none()) {
+            fields.push((tensor::SHAPE_SIGNATURE, builder.vector(&sizes(-1)?)));
+        }
+        fields.extend(element.quantized().map(|quant| (tensor::QUANTIZATION, parameters(builder, quant).into())));
+        fields.extend((buffer != 0).then(|| (tensor::BUFFER, Datum::index(buffer))));
+        self.fields.push(fields);
+        self.names.push(name);
+        Ok(self.names.len() as i32 - 1)
+    }
+
+    /// Names tensors as a signature does. One that has several names keeps the first.
+    pub fn name_by_signature<'a>(&mut self, names: impl DoubleEndedIterator<Item = (&'a SmolStr, &'a i32)>) {
+        for (name, &index) in names.rev() {
+            self.names[index as usize] = name.clone();
+            self.named_by_signature.push(index as usize);
+        }
+    }
+
+    /// Builds the vector of tensors. Of those that want one name, the last keeps it: it is what the layer gives.
+    pub fn finish(mut self, builder: &mut Builder) -> Datum {
+        let precedence = (0..self.names.len()).chain(self.named_by_signature).rev();
+        make_unique(&mut self.names, precedence);
+        let tables = self.fields.into_iter().zip(self.names).map(|(fields, name)| {
+            let name = builder.string(&name);
+            builder.table(fields.into_iter().chain([(tensor::NAME, name)]))
+        });
+        let tables: Vec<_> = tables.collect();
+        builder.tables(&tables)
+    }
+}
+
+fn parameters(builder: &mut Builder, quant: &QuantType) -> Offset {
+    let scales: Vec<f32> = quant.scales.iter().map(|&scale| scale as f32).collect();
+    let fields = [
+        (quantization::SCALE, builder.vector(&scales)),
+        (quantization::ZERO_POINT, builder.vector(&quant.zero_points)),
+        (quantization::QUANTIZED_DIMENSION, Datum::index(quant.axis.unwrap_or(0))),
+    ];
+    builder.table(fields)
+}
