@@ -12,8 +12,9 @@ pub trait Workers: Sync {
     /// How many threads there are, the calling one included.
     fn count(&self) -> usize;
 
-    /// Calls `job` on this thread and on any others that are free, and returns when all those calls have.
-    fn broadcast(&self, job: &(dyn Fn() + Sync));
+    /// Calls `job` on this thread and on any others that are free, and returns when all those calls have. Each passes
+    /// its own number, which is below the count.
+    fn broadcast(&self, job: &(dyn Fn(usize) + Sync));
 }
 
 /// Just the calling thread.
@@ -24,8 +25,8 @@ impl Workers for SingleThread {
         1
     }
 
-    fn broadcast(&self, job: &(dyn Fn() + Sync)) {
-        job();
+    fn broadcast(&self, job: &(dyn Fn(usize) + Sync)) {
+        job(0);
     }
 }
 
@@ -53,13 +54,25 @@ impl Context<'_> {
     }
 
     /// Calls `task` once with each number below `count`.
+    ///
+    /// Each thread starts on its own share of the numbers, and then helps with the others'. So from kernel to kernel it
+    /// tends to stay with one part of the image, which its cache holds.
     pub(crate) fn for_each_task(self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        if count == 1 {
-            return task(0);
+        let threads = self.workers.count();
+        if count <= 1 || threads <= 1 {
+            return (0..count).for_each(task);
         }
-        let next = AtomicUsize::new(0);
-        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
-        self.workers.broadcast(&|| core::iter::from_fn(claim).for_each(task));
+        // Each bit says whether a batch of tasks is taken.
+        let (taken, batch_len) = (AtomicUsize::new(0), count.div_ceil(usize::BITS as usize));
+        let batches = count.div_ceil(batch_len);
+        self.workers.broadcast(&|thread| {
+            let first = thread % threads * batches / threads;
+            for batch in (first..batches).chain((0..first).rev()) {
+                if taken.fetch_or(1 << batch, Ordering::Relaxed) & (1 << batch) == 0 {
+                    nth_range(batch, batch_len, count).for_each(task);
+                }
+            }
+        });
     }
 
     /// Calls `task` on disjoint ranges that cover `0..len`.

@@ -15,7 +15,7 @@ use crate::Workers;
 /// Long enough to bridge the gap between two kernels, at some tens of nanoseconds each.
 const SPINS: usize = 4000;
 
-type Job<'a> = &'a (dyn Fn() + Sync);
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 #[derive(Default)]
 struct State {
@@ -40,9 +40,9 @@ impl ThreadPool {
     /// A pool of `threads` threads, the caller among them, or of fewer if the system will not start that many.
     pub fn new(threads: usize) -> ThreadPool {
         let state = Arc::new(State::default());
-        let spawn = |_| {
+        let spawn = |number| {
             let state = Arc::clone(&state);
-            thread::Builder::new().name("tensmith-worker".into()).spawn(move || state.serve()).ok()
+            thread::Builder::new().name("tensmith-worker".into()).spawn(move || state.serve(number)).ok()
         };
         ThreadPool { helpers: (1..threads).map_while(spawn).collect(), state }
     }
@@ -54,7 +54,7 @@ impl ThreadPool {
 }
 
 impl State {
-    fn serve(&self) {
+    fn serve(&self, number: usize) {
         let mut seen = 0;
         loop {
             spin_until(|| self.generation.load(SeqCst) != seen, thread::park);
@@ -66,7 +66,7 @@ impl State {
             // SAFETY: `broadcast` withdraws the job and then waits for `joined` to be zero. So a job that is still
             // posted after the increment above lives until the decrement below.
             if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job>().as_ref() }
-                && std::panic::catch_unwind(AssertUnwindSafe(job)).is_err()
+                && std::panic::catch_unwind(AssertUnwindSafe(|| job(number))).is_err()
             {
                 self.panicked.store(true, SeqCst);
             }
@@ -90,11 +90,11 @@ impl Workers for ThreadPool {
     fn broadcast(&self, job: Job) {
         let state = &*self.state;
         if self.helpers.is_empty() || state.in_use.swap(true, SeqCst) {
-            return job();
+            return job(0);
         }
         state.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         self.wake_helpers();
-        let outcome = std::panic::catch_unwind(AssertUnwindSafe(job));
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| job(0)));
         state.job.store(ptr::null_mut(), SeqCst);
         spin_until(|| state.joined.load(SeqCst) == 0, thread::yield_now);
         let helper_panicked = state.panicked.swap(false, SeqCst);
@@ -126,7 +126,7 @@ mod tests {
     #[test]
     fn every_task_runs_once() {
         let cx = Context { isa: Isa::best(), workers: &ThreadPool::new(3) };
-        for count in (0..2000).map(|round| round % 17) {
+        for count in (0..2000).map(|round| round % 150) {
             let runs: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
             cx.for_each_task(count, &|index| _ = runs[index].fetch_add(1, SeqCst));
             assert!(runs.iter().all(|runs| runs.load(SeqCst) == 1));
@@ -136,10 +136,10 @@ mod tests {
     #[test]
     #[should_panic = "a worker thread panicked"]
     fn a_panic_in_a_worker_reaches_the_caller() {
-        let (caller, both_joined) = (thread::current().id(), Barrier::new(2));
-        ThreadPool::new(2).broadcast(&|| {
+        let both_joined = Barrier::new(2);
+        ThreadPool::new(2).broadcast(&|number| {
             both_joined.wait();
-            assert_eq!(thread::current().id(), caller);
+            assert_eq!(number, 0);
         });
     }
 }
