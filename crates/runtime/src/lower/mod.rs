@@ -48,6 +48,8 @@ pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {
 
 /// The node for an op whose shapes were not known until its `operands` were.
 pub(crate) fn lower_late(module: &Module, op: OpId, operands: &[Tensor]) -> Option<Node> {
+    let is_open = |&value: &Value| module.tensor_type(value).is_none_or(|ty| !ty.shape.is_fixed());
+    module[op].operands().iter().chain(module[op].results()).any(is_open).then_some(())?;
     let lowering = Lowering::new(module, op, operands)?;
     COMPUTING.iter().find_map(|rule| rule(&lowering))?.pop()
 }
