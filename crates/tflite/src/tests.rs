@@ -155,6 +155,31 @@ fn the_last_op_of_a_layer_keeps_its_name_and_a_convolution_gets_a_bias() {
 }
 
 #[test]
+fn results_that_litert_would_confuse_are_copied() {
+    let ops = r#"
+        %0:3 = "tfl.while"(%x, %x, %x) ({
+        ^bb0(%a: !t, %b: !t, %kept: !t):
+          %false = arith.constant dense<false> : tensor<i1>
+          "tfl.yield"(%false) : (tensor<i1>) -> ()
+        }, {
+        ^bb0(%a: !t, %b: !t, %kept: !t):
+          "tfl.yield"(%b, %a, %kept) : (!t, !t, !t) -> ()
+        }) : (!t, !t, !t) -> (!t, !t, !t)
+        %1:2 = "tfl.if"(%c, %x) ({
+        ^bb0(%a: !t):
+          %twice = "tfl.abs"(%a) : (!t) -> !t
+          "tfl.yield"(%twice, %twice) : (!t, !t) -> ()
+        }, {
+        ^bb0(%a: !t):
+          "tfl.yield"(%a, %a) : (!t, !t) -> ()
+        }) : (tensor<i1>, !t) -> (!t, !t)"#;
+    let module = function("%x: tensor<?xf32>, %c: tensor<i1>", &ops.replace("!t", "tensor<?xf32>"));
+    let back = read(bytes(&module).into()).unwrap();
+    verify(&back).unwrap();
+    assert_eq!(back.to_string().matches("tfl.reshape").count(), 3);
+}
+
+#[test]
 fn buffers_are_aligned_and_shared() {
     let odd = || Tensor::vector([1u8, 2, 3]);
     let bytes = bytes(&returning(&[odd(), Tensor::scalar(1f32), odd()]));

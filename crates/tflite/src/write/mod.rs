@@ -3,6 +3,7 @@
 //! The FlatBuffer's tables come first, and are built in memory. The buffers follow them, each aligned, and are not
 //! read until they are streamed to their places.
 
+mod aliases;
 mod buffers;
 mod flatbuffer;
 mod options;
@@ -31,6 +32,7 @@ pub fn lay_out(module: &Module) -> Result<ModelFile, WriteError> {
 
 /// Lays out a file whose buffers are part of the FlatBuffer if that then takes at most `limit` bytes.
 pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, WriteError> {
+    let module = &*aliases::separate(module)?;
     let public = module.functions().filter(|function| !function.is_private(module));
     let subgraphs = public.map(|function| Subgraph {
         region: function.body,
