@@ -66,8 +66,11 @@ pub enum Kind {
     Text,
     /// The element type of the result.
     ResultType,
-    /// The element type of the last operand, where it is `int32` beside `int16` activations.
+    /// What `int16` products are summed in: the type of the bias, which is the last operand, or `int64` without one.
+    /// Only an `int64` bias goes without saying.
     BiasType,
+    /// A flag that is on by default, and off for `int16`, whose scales need not be powers of two.
+    PowerOfTwo,
     /// The subgraph for the op's next region.
     Region,
     /// The subgraph for the function that the attribute names.

@@ -9,7 +9,7 @@ use crate::schema::Slot;
 
 #[rustfmt::skip]
 pub static BUILTINS: &[Builtin] = &[
-    op(0, "tfl.add").options(11, &[activation(0)])
+    op(0, "tfl.add").options(11, ADDITIVE)
         .versions(&[(2, takes(I8)), (3, takes(I16)), (4, takes(I64)), (5, Plain(I16))]),
     op(1, "tfl.average_pool_2d").options(5, POOL).versions(INT8_INT16),
     // The schema has an activation here, but the runtime refuses any.
@@ -69,7 +69,7 @@ pub static BUILTINS: &[Builtin] = &[
         (2, takes(I8)), (3, takes(Bool)), (4, RankAbove(4)), (5, takes(I16)), (6, RankAbove(5)), (7, takes(I4)),
     ]),
     reduction(40, "tfl.mean").versions(INT8_INT16),
-    op(41, "tfl.sub").options(28, &[activation(0)])
+    op(41, "tfl.sub").options(28, ADDITIVE)
         .versions(&[(2, takes(I8)), (3, When(broadcasts_beyond_4d)), (4, takes(I64)), (5, takes(I16))]),
     op(42, "tfl.div").options(29, &[activation(0)]).versions(&[(2, When(broadcasts_beyond_4d))]),
     op(43, "tfl.squeeze").options(30, &[field(0, "squeeze_dims", Kind::Ints)]).versions(&[(2, takes(String))]),
@@ -79,8 +79,8 @@ pub static BUILTINS: &[Builtin] = &[
             int(4, "shrink_axis_mask"), flag(5, "offset"),
         ])
         .versions(&[
-            (2, takes(I8)), (3, takes(Bool)), (4, RankAbove(4)), (5, takes(String)), (6, Sets("ellipsis_mask")),
-            (6, Sets("new_axis_mask")), (7, takes(U32)), (8, Sets("offset")),
+            (2, takes(I8)), (2, takes(I16)), (3, takes(Bool)), (4, RankAbove(4)), (5, takes(String)),
+            (6, Sets("ellipsis_mask")), (6, Sets("new_axis_mask")), (7, takes(U32)), (8, Sets("offset")),
         ]),
     op(47, "tfl.exp").versions(INTEGERS),
     op(48, "tfl.topk_v2").versions(&[(2, takes(I8)), (3, takes(I16)), (3, Operand(1, I16))]),
@@ -112,7 +112,7 @@ pub static BUILTINS: &[Builtin] = &[
     op(71, "tfl.equal").versions(&[(2, takes(I8)), (3, takes(String)), (4, takes(I16))]),
     op(72, "tfl.not_equal").versions(&[(2, takes(I8)), (3, takes(String))]),
     op(73, "tfl.log").versions(INTEGERS),
-    reduction(74, "tfl.sum").versions(INT8),
+    reduction(74, "tfl.sum").versions(INTEGERS),
     op(75, "tfl.sqrt").versions(INTEGERS),
     op(76, "tfl.rsqrt").versions(INT8_INT16),
     op(77, "tfl.shape").options(55, RESULT_TYPE),
@@ -133,13 +133,14 @@ pub static BUILTINS: &[Builtin] = &[
     reduction(91, "tfl.reduce_any"),
     op(92, "tfl.square"),
     op(93, "tfl.zeros_like"),
-    op(94, "tfl.fill").versions(&[(2, Gives(Bool)), (2, Gives(String)), (3, Gives(I8)), (3, Gives(I16)), (4, Gives(F16))]),
+    op(94, "tfl.fill")
+        .versions(&[(2, Gives(Bool)), (2, Gives(String)), (3, Gives(I8)), (3, Gives(I16)), (4, Gives(F16))]),
     op(95, "tfl.floor_mod").versions(INTEGERS),
     op(96, "tfl.range").versions(&[(2, takes(I64))]),
     op(97, "tfl.resize_nearest_neighbor").options(74, &[flag(0, "align_corners"), flag(1, "half_pixel_centers")])
         .versions(&[(2, takes(I8)), (3, Sets("align_corners")), (3, Sets("half_pixel_centers")), (4, takes(I16))]),
     op(98, "tfl.leaky_relu").options(75, &[field(0, "alpha", Kind::F32(0.0))]).versions(&[(2, takes(I16))]),
-    op(99, "tfl.squared_difference").versions(INT8),
+    op(99, "tfl.squared_difference").versions(INTEGERS),
     op(100, "tfl.mirror_pad").options(77, &[choice(0, "mode", &["REFLECT", "SYMMETRIC"])]).versions(INT8_INT16),
     op(101, "tfl.abs").versions(&[(2, takes(I8)), (2, takes(U8)), (3, takes(I16)), (4, Plain(I16)), (5, takes(I32))]),
     op(102, "tfl.split_v").options(79, &[int(0, "num_splits")]).versions(INT8),
@@ -167,7 +168,8 @@ pub static BUILTINS: &[Builtin] = &[
     op(144, "tfl.assign_variable"),
     op(146, "tfl.random_standard_normal").options(114, SEEDS),
     op(148, "tfl.random_uniform").options(114, SEEDS),
-    op(150, "tfl.gelu").options(116, &[flag(0, "approximate")]).versions(&[(2, takes(I8)), (2, takes(U8))]),
+    op(150, "tfl.gelu").options(116, &[flag(0, "approximate")])
+        .versions(&[(2, takes(I8)), (2, takes(U8)), (2, takes(I16))]),
     op(152, "tfl.relu_0_to_1"),
     op(156, "tfl.atan2"),
     op(158, "tfl.sign").versions(&[(2, takes(I32))]),
@@ -193,6 +195,7 @@ const BIAS_TYPE: &str = "quantized_bias_type";
 const PADDING: Field = choice(0, "padding", &["SAME", "VALID"]);
 const STRIDE_W: Field = int(1, "stride_w");
 const STRIDE_H: Field = int(2, "stride_h");
+const ADDITIVE: &[Field] = &[activation(0), field(1, "pot_scale_int16", Kind::PowerOfTwo)];
 const POOL: &[Field] = &[PADDING, STRIDE_W, STRIDE_H, int(3, "filter_width"), int(4, "filter_height"), activation(5)];
 const REDUCER: &[Field] = &[flag(0, "keep_dims")];
 const RESULT_TYPE: &[Field] = &[field(0, "output_type", Kind::ResultType)];

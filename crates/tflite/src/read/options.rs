@@ -57,6 +57,6 @@ fn attribute(builtin: &Builtin, field: &Field, options: Table) -> Result<Option<
         }
         Kind::Ints => options.vector::<i32>(slot)?.into_iter().map(i64::from).collect::<Vec<_>>().to_attribute(),
         Kind::Text => Attribute::String(options.string(slot)?.into()),
-        Kind::ResultType | Kind::BiasType | Kind::Region | Kind::Function => return Ok(None),
+        Kind::ResultType | Kind::BiasType | Kind::PowerOfTwo | Kind::Region | Kind::Function => return Ok(None),
     }))
 }

@@ -17,6 +17,7 @@ impl Writer<'_> {
             let is_idle = name.contains('.') || (name, attribute.as_str()) == (ACTIVATION, Some("NONE"));
             ensure!(is_idle || builtin.fields.iter().any(|field| field.name == name), "LiteRT's has no `{name}`");
         }
+        let gives_int16 = self.element(op.results().first()).storage() == Some(DType::I16);
         let mut regions = op.regions().iter();
         let mut options = Vec::new();
         for field in builtin.fields {
@@ -35,11 +36,13 @@ impl Writer<'_> {
                 Kind::Ints => get::<Vec<i32>>(op, name)?.map(|ints| self.builder.vector(&ints)),
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
                 Kind::ResultType => elements::code_of(self.element(op.results().first())).map(Datum::Byte),
-                Kind::BiasType => {
-                    let (result, bias) = (self.element(op.results().first()), self.element(op.operands().last()));
-                    let is_narrow = (result.storage(), bias.storage()) == (Some(DType::I16), Some(DType::I32));
-                    elements::code_of(bias).filter(|_| is_narrow).map(Datum::Byte)
-                }
+                Kind::BiasType => match self.element(op.operands().last()).storage() {
+                    _ if !gives_int16 => None,
+                    Some(DType::I64) => None,
+                    Some(DType::I32) => elements::code_of(&DType::I32.into()).map(Datum::Byte),
+                    _ => elements::code_of(&DType::I64.into()).map(Datum::Byte),
+                },
+                Kind::PowerOfTwo => gives_int16.then_some(Datum::Byte(0)),
                 Kind::Region => {
                     let region = *regions.next().ok_or_else(|| op_error!("it has no `{name}` region"))?;
                     Some(Datum::index(self.region_index(id, region, name)))

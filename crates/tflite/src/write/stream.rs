@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use tensmith_ir::Tensor;
 
 /// The most bytes in a chunk, apart from padding.
-const CHUNK: usize = 1 << 19;
+const CHUNK: usize = 1 << 20;
 
 /// A .tflite file that is laid out, but whose weights are yet to be read.
 pub struct ModelFile {
