@@ -9,8 +9,8 @@ def spell(output):
     return f"{output.name}*{length}" if length else output.name
 
 
-print(f"# The outputs of each op of TensorFlow {tf.__version__} that has not exactly one. Made by scripts/op_outputs.py.")
-print("# `name*attr` is a list whose length the attribute gives.")
+print(f"# The outputs of each op of TensorFlow {tf.__version__} that has not exactly one.")
+print("# `name*attr` is a list whose length the attribute gives. Made by scripts/op_outputs.py.")
 for op in filter(None, map(op_def_registry.get, sorted(dir(tf.raw_ops)))):
     outputs = [spell(output) for output in op.output_arg]
     if len(outputs) != 1 or "*" in outputs[0]:

@@ -10,7 +10,7 @@ pub enum ReadError {
     #[error("cannot read {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 
-    #[error("{} has no saved_model.pb; give the folder that `tf.saved_model.save` or `model.export` wrote", dir.display())]
+    #[error("{} has no saved_model.pb; give the folder that the model was saved or exported to", dir.display())]
     NotASavedModel { dir: PathBuf },
 
     #[error("{} is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`", path.display())]
