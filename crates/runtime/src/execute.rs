@@ -64,7 +64,7 @@ pub(crate) fn check_type(ty: &Type, tensor: &Tensor) -> OpResult<()> {
 }
 
 /// What a plan keeps between runs. A region is scheduled when it first runs, and has no schedule here while it does.
-pub(crate) struct Progress {
+pub(crate) struct Prepared {
     pub registers: Registers,
     pub schedules: FxHashMap<Region, Option<Schedule>>,
 }
@@ -73,7 +73,7 @@ pub(crate) struct Progress {
 pub(crate) struct Run<'a, 'o> {
     pub cx: Context<'a>,
     pub state: &'a mut State,
-    pub progress: &'a mut Progress,
+    pub prepared: &'a mut Prepared,
     /// Whether the region about to be run will be run again.
     pub repeats: bool,
     /// Watches the first region that is entered.
@@ -87,7 +87,7 @@ impl Executor for Run<'_, '_> {
 
     fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
         let blame = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
-        let (observer, Progress { registers, schedules }) = (self.observer.take(), &mut *self.progress);
+        let (observer, Prepared { registers, schedules }) = (self.observer.take(), &mut *self.prepared);
         let mut schedule = match schedules.get_mut(&region) {
             Some(slot) => slot.take().ok_or_else(|| blame(op_error!("it calls itself, which is not supported")))?,
             None => {
@@ -100,16 +100,16 @@ impl Executor for Run<'_, '_> {
         let arguments = module.arguments(region);
         let outcome = self.bind(module, arguments, inputs.to_vec()).map_err(blame);
         let outcome = outcome.and_then(|()| self.run_steps(module, &mut schedule, observer));
-        self.progress.schedules.insert(region, Some(schedule));
+        self.prepared.schedules.insert(region, Some(schedule));
         outcome?;
-        self.progress.registers.read(module, module.yielded(region)).map_err(blame)
+        self.prepared.registers.read(module, module.yielded(region)).map_err(blame)
     }
 }
 
 impl Run<'_, '_> {
     fn bind(&mut self, module: &Module, values: &[Value], tensors: Vec<Tensor>) -> OpResult<()> {
         ensure!(values.len() == tensors.len(), "expected {} values, but found {}", values.len(), tensors.len());
-        values.iter().zip(tensors).try_for_each(|(&value, tensor)| self.progress.registers.set(module, value, tensor))
+        values.iter().zip(tensors).try_for_each(|(&value, tensor)| self.prepared.registers.set(module, value, tensor))
     }
 
     fn run_steps(
@@ -121,7 +121,7 @@ impl Run<'_, '_> {
         for step in steps.iter() {
             match *step {
                 Step::Node(ref node) => {
-                    arena.run(self.cx, node, &self.progress.registers);
+                    arena.run(self.cx, node, &self.prepared.registers);
                     if let Some(observer) = &mut observer {
                         let floats = arena.floats_mut(node.output);
                         let tensor = Tensor::from_vec(&node.shape, floats.to_vec());
@@ -132,7 +132,7 @@ impl Run<'_, '_> {
                 }
                 Step::Export(value, ref shape) => {
                     let tensor = Tensor::from_vec(shape, arena.floats_mut(value).to_vec());
-                    self.progress.registers.0[value.index()] = Some(tensor);
+                    self.prepared.registers.0[value.index()] = Some(tensor);
                 }
                 Step::Op(op) => {
                     let mut results = self.run_on_registers(module, op)?;
@@ -145,7 +145,7 @@ impl Run<'_, '_> {
                     }
                     self.bind(module, module[op].results(), results).map_err(|cause| module.diagnose(op, cause))?;
                 }
-                Step::Release(value) => self.progress.registers.0[value.index()] = None,
+                Step::Release(value) => self.prepared.registers.0[value.index()] = None,
             }
         }
         Ok(())
@@ -153,14 +153,14 @@ impl Run<'_, '_> {
 
     fn run_on_registers(&mut self, module: &Module, op: OpId) -> Result<Vec<Tensor>, Diagnostic> {
         let blame = |cause| module.diagnose(op, cause);
-        let operands = self.progress.registers.read(module, module[op].operands()).map_err(blame)?;
+        let operands = self.prepared.registers.read(module, module[op].operands()).map_err(blame)?;
         if let Some(name) = module.callee(op) {
             let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
             return self.run_region(module, callee.body, &operands);
         }
         if let Some(node) = lower_late(module, op, &operands) {
             let (mut workspace, mut output) = (vec![0.0; node.workspace_len(self.cx)], vec![0.0; node.len()]);
-            node.run(self.cx, &Operands::without_arena(&self.progress.registers), &mut workspace, &mut output);
+            node.run(self.cx, &Operands::without_arena(&self.prepared.registers), &mut workspace, &mut output);
             return Ok(vec![Tensor::from_vec(&node.shape, output)]);
         }
         let repeats = self.repeats;

@@ -1,7 +1,7 @@
 //! Runs the functions of a core module: hot `f32` ops on tuned kernels, and the rest on the reference evaluator.
 //!
-//! A [`Session`] makes a plan for each function and set of input shapes. Planning turns ops into nodes (`lower`), merges
-//! neighbours (`fuse`), orders the steps of each region (`schedule`) and places their results (`memory`).
+//! A [`Session`] makes a plan for each function and set of input shapes. Planning turns ops into nodes (`lower`),
+//! merges neighbours (`fuse`), orders the steps of each region (`schedule`) and places their results (`memory`).
 
 mod buffer;
 mod execute;

@@ -40,6 +40,11 @@ impl Arena {
         node.run(cx, &operands, workspace, &mut output[..place.len()]);
     }
 
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        self.buffer.floats().len()
+    }
+
     pub fn floats_mut(&mut self, value: Value) -> &mut [f32] {
         &mut self.buffer.floats_mut()[self.places[&value].clone()]
     }

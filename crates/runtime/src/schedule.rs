@@ -3,6 +3,9 @@
 //! A node's result lives in the region's arena. Every other value is a tensor in a register, and a node's result is
 //! copied to one if anything but a node of the same region reads it.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Tensor, Value, Values, op_error};
@@ -101,7 +104,7 @@ fn load_constant(module: &Module, op: OpId, registers: &mut Registers) -> Result
 fn make_readable(module: &Module, value: Value, registers: &mut Registers) {
     if let Some(tensor) = registers.get_mut(value).filter(|_| module.constant(value).is_some())
         && tensor.dtype() == DType::F32
-        && let std::borrow::Cow::Owned(floats) = tensor.values::<f32>()
+        && let Cow::Owned(floats) = tensor.values::<f32>()
     {
         *tensor = Tensor::from_vec(tensor.shape(), floats);
     }
@@ -130,7 +133,7 @@ fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> V
     let is_temporary = |value: Value| module.home(value) == Some(region) && module.constant(value).is_none();
     let mut releases: Vec<_> =
         last_uses.into_iter().filter(|&(value, _)| is_held(value) && is_temporary(value)).collect();
-    releases.sort_unstable_by_key(|&(value, index)| std::cmp::Reverse((index, value)));
+    releases.sort_unstable_by_key(|&(value, index)| Reverse((index, value)));
 
     let mut all = Vec::new();
     for (index, step) in steps.into_iter().enumerate() {
@@ -144,4 +147,68 @@ fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> V
         }
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use tensmith_ir::{Builder, OpResult, Position};
+    use tensmith_kernels::{Isa, SingleThread};
+    use tensmith_ops::{Activation, Conv2D, Emit, Padding, UnaryKind};
+
+    use super::*;
+
+    const IMAGE: [usize; 4] = [1, 4, 4, 4];
+
+    /// How many nodes and other ops a function of one image comes to, and how many images its arena holds.
+    fn cost(body: impl FnOnce(&mut Builder, Value) -> OpResult<Vec<Value>>) -> [usize; 3] {
+        let (mut module, image) = (Module::default(), Tensor::zeros(DType::F32, &IMAGE));
+        let function = module.add_function("main", [image.ty().into()]);
+        let input = module.arguments(function.body)[0];
+        let results = body(&mut Builder::new(&mut module, Position::End(function.body)), input).unwrap();
+        function.finish(&mut module, results);
+        let (cx, purpose) =
+            (Context { isa: Isa::best(), workers: &SingleThread }, Purpose { repeats: false, is_observed: false });
+        let Schedule { steps, arena } =
+            Schedule::new(cx, &module, function.body, purpose, &mut Registers::new(&module)).unwrap();
+        let count = |is_counted: fn(&&Step) -> bool| steps.iter().filter(is_counted).count();
+        [
+            count(|step| matches!(step, Step::Node(_))),
+            count(|step| matches!(step, Step::Op(_))),
+            arena.len() / image.count(),
+        ]
+    }
+
+    /// The convolution and the final result of a residual block whose every step is an op of its own.
+    fn residual_block(b: &mut Builder, x: Value) -> OpResult<[Value; 2]> {
+        let input = b.pad(x, &[[0, 0], [1, 1], [1, 1], [0, 0]], None)?;
+        let [filter, bias] = [&[4, 3, 3, 4][..], &[4]].map(|shape| b.constant(Tensor::zeros(DType::F32, shape)));
+        let (padding, activation) = (Padding::Valid, Activation::None);
+        let conv =
+            b.emit(Conv2D { input, filter, bias: None, stride: [1, 1], dilation: [1, 1], padding, activation })?;
+        let biased = b.add(conv, bias)?;
+        let sum = b.add(x, biased)?;
+        Ok([conv, b.unary(UnaryKind::Relu, sum)?])
+    }
+
+    #[test]
+    fn a_residual_block_is_one_node() {
+        assert_eq!(cost(|b, x| Ok(vec![residual_block(b, x)?[1]])), [1, 0, 1]);
+    }
+
+    #[test]
+    fn a_result_that_is_read_twice_is_not_fused_away() {
+        assert_eq!(cost(|b, x| Ok(residual_block(b, x)?.into())), [3, 0, 1]);
+    }
+
+    #[test]
+    fn reshapes_and_elementwise_ops_take_no_more_room() {
+        let chain = |b: &mut Builder, x| {
+            let x = b.mul(x, 2.0)?;
+            let x = b.reshape(x, &[64.into()])?;
+            let gate = b.unary(UnaryKind::Logistic, x)?;
+            let x = b.mul(x, gate)?;
+            Ok(vec![b.unary(UnaryKind::Floor, x)?])
+        };
+        assert_eq!(cost(chain), [3, 1, 1]);
+    }
 }

@@ -5,7 +5,7 @@ use tensmith_ir::{Diagnostic, Function, Module, OpError, Tensor, refine_types};
 use tensmith_kernels::{Context, Isa, IsaError, ThreadPool};
 use tensmith_ops::{Executor, State};
 
-use crate::execute::{Observer, Progress, Registers, Run, check_type};
+use crate::execute::{Observer, Prepared, Registers, Run, check_type};
 
 /// How many plans a session keeps. Each has its own arena and packed weights.
 const MAX_PLANS: usize = 8;
@@ -75,7 +75,7 @@ struct Plan {
     is_observed: bool,
     /// The session's module, with the function's types refined and its shape computations folded.
     module: Module,
-    progress: Progress,
+    prepared: Prepared,
 }
 
 impl Session {
@@ -131,9 +131,9 @@ impl Session {
             self.plans.remove(0);
         }
         self.plans.push(plan);
-        let Plan { module, progress, .. } = self.plans.last_mut().expect("one was just added");
+        let Plan { module, prepared, .. } = self.plans.last_mut().expect("one was just added");
         let (cx, repeats) = (Context { isa: self.isa, workers: &self.pool }, self.reuse == Reuse::Repeated);
-        Ok(Run { cx, state: &mut self.state, progress, repeats, observer }.run_region(module, function.body, inputs)?)
+        Ok(Run { cx, state: &mut self.state, prepared, repeats, observer }.run_region(module, function.body, inputs)?)
     }
 
     fn check_inputs(&self, function: Function, inputs: &[Tensor]) -> Result<(), RunError> {
@@ -158,8 +158,8 @@ impl Plan {
             }
         }
         refine_types(&mut module, function.body)?;
-        let progress = Progress { registers: Registers::new(&module), schedules: FxHashMap::default() };
+        let prepared = Prepared { registers: Registers::new(&module), schedules: FxHashMap::default() };
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        Ok(Plan { function, shapes, is_observed, module, progress })
+        Ok(Plan { function, shapes, is_observed, module, prepared })
     }
 }

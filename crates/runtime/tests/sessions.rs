@@ -72,7 +72,8 @@ fn branches_may_give_different_shapes() {
 fn variables_last_across_runs_and_functions() {
     let resource = "tensor<!tf_type.resource<tensor<2xf32>>>";
     let read = format!(
-        r#"%v = "tfl.var_handle"() {{shared_name = "total", initial_value = dense<1.0> : tensor<2xf32>}} : () -> {resource}
+        r#"%v = "tfl.var_handle"() {{shared_name = "total", initial_value = dense<1.0> : tensor<2xf32>}}
+             : () -> {resource}
            %total = "tfl.read_variable"(%v) : ({resource}) -> tensor<2xf32>"#
     );
     let mut session = session(&format!(

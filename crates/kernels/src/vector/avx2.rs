@@ -12,7 +12,10 @@ pub(crate) fn run(kernel: impl Kernel) {
 #[derive(Clone, Copy)]
 struct Avx2(__m256);
 
-operators!(Avx2: Add::add = _mm256_add_ps, Sub::sub = _mm256_sub_ps, Mul::mul = _mm256_mul_ps, Div::div = _mm256_div_ps);
+operators! {
+    Avx2: Add::add = _mm256_add_ps, Sub::sub = _mm256_sub_ps,
+    Mul::mul = _mm256_mul_ps, Div::div = _mm256_div_ps
+}
 
 #[inline]
 #[target_feature(enable = "avx2")]

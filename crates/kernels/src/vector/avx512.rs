@@ -12,7 +12,10 @@ pub(crate) fn run(kernel: impl Kernel) {
 #[derive(Clone, Copy)]
 struct Avx512(__m512);
 
-operators!(Avx512: Add::add = _mm512_add_ps, Sub::sub = _mm512_sub_ps, Mul::mul = _mm512_mul_ps, Div::div = _mm512_div_ps);
+operators! {
+    Avx512: Add::add = _mm512_add_ps, Sub::sub = _mm512_sub_ps,
+    Mul::mul = _mm512_mul_ps, Div::div = _mm512_div_ps
+}
 
 #[inline(always)]
 fn first_lanes(count: usize) -> __mmask16 {

@@ -49,7 +49,9 @@ pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {
 /// The node for an op whose shapes were not known until its `operands` were.
 pub(crate) fn lower_late(module: &Module, op: OpId, operands: &[Tensor]) -> Option<Node> {
     let is_open = |&value: &Value| module.tensor_type(value).is_none_or(|ty| !ty.shape.is_fixed());
-    module[op].operands().iter().chain(module[op].results()).any(is_open).then_some(())?;
+    if !module[op].operands().iter().chain(module[op].results()).any(is_open) {
+        return None;
+    }
     let lowering = Lowering::new(module, op, operands)?;
     COMPUTING.iter().find_map(|rule| rule(&lowering))?.pop()
 }
@@ -79,7 +81,9 @@ impl<'a> Lowering<'a> {
             cx.element(*operand).ok()?.plain()?;
             cx.shape(*operand).ok()?.fixed().filter(fits)?;
             // Axes, sizes and the like steer a kernel, so they must be known before it is made.
-            (is_float(operand) || cx.constant(*operand).is_some() || module.is::<Cast>(op)).then_some(())?;
+            if !is_float(operand) && cx.constant(*operand).is_none() && !module.is::<Cast>(op) {
+                return None;
+            }
         }
         let shapes = module.infer(op, actual).ok()?.into_iter().map(|ty| ty.shape.fixed().filter(fits));
         let results =

@@ -27,7 +27,9 @@ fn read_out(input: Value, len: usize, view: &Layout) -> Option<Kernel> {
 
 pub(super) fn reshape(lowering: &Lowering) -> Option<Vec<Node>> {
     let (module, op) = (lowering.cx.module(), lowering.op);
-    (module.is::<Reshape>(op) || module.is::<Squeeze>(op) || module.is::<ExpandDims>(op)).then_some(())?;
+    if !(module.is::<Reshape>(op) || module.is::<Squeeze>(op) || module.is::<ExpandDims>(op)) {
+        return None;
+    }
     lowering.node(Kernel::Identity(module[op].operands()[0]), Activation::None)
 }
 
@@ -37,8 +39,9 @@ pub(super) fn view(lowering: &Lowering) -> Option<Vec<Node>> {
     let (module, op) = (lowering.cx.module(), lowering.op);
     let slices = module.is::<Slice>(op) || module.is::<StridedSlice>(op);
     let splits = module.is::<Split>(op) || module.is::<SplitV>(op) || module.is::<Unpack>(op);
-    (slices || splits || module.is::<Transpose>(op) || module.is::<Reverse>(op) || module.is::<BroadcastTo>(op))
-        .then_some(())?;
+    if !(slices || splits || module.is::<Transpose>(op) || module.is::<Reverse>(op) || module.is::<BroadcastTo>(op)) {
+        return None;
+    }
 
     let (input, shape) =
         module[op].operands().iter().find_map(|&operand| Some((operand, lowering.floats(operand)?)))?;
