@@ -1,0 +1,48 @@
+//! Rewrites a module until a target takes every op.
+
+use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, attempt};
+use tensmith_ir::{Diagnostic, Module, op_error};
+
+use crate::{Misfit, Target, decompose, repair};
+
+/// How many repairs of repairs one op may take.
+const MAX_DEPTH: usize = 16;
+
+/// Rewrites each op that `target` does not take into ops that it does.
+///
+/// # Errors
+///
+/// Lists every op for which there is no such form.
+pub fn legalize(module: &mut Module, target: &Target) -> Result<(), Vec<Diagnostic>> {
+    let mut pending: Vec<_> = module.walk(module.body()).into_iter().rev().map(|op| (op, 0)).collect();
+    let mut faults = Vec::new();
+    while let Some((op, depth)) = pending.pop() {
+        if module[op].parent().is_none() || module.is_dead(op) {
+            continue;
+        }
+        let Some(misfit) = target.misfit(module, op) else { continue };
+        let repair = |rw: &mut Rewriter| rw.matches(depth < MAX_DEPTH).and_then(|()| fit(rw, target, misfit));
+        match attempt(module, op, repair) {
+            Ok(new) => pending.extend(new.into_iter().rev().map(|op| (op, depth + 1))),
+            Err(decline) => {
+                let why = match decline {
+                    Decline::NoMatch => String::new(),
+                    Decline::Because(reason) => format!(" ({reason})"),
+                    Decline::Invalid(error) => format!(" ({error})"),
+                };
+                faults.push(module.diagnose(op, op_error!("{} {misfit}{why}", target.name)));
+            }
+        }
+    }
+    if faults.is_empty() { Ok(()) } else { Err(faults) }
+}
+
+fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
+    let support = target.support(rw[rw.root()].name());
+    match (misfit, support) {
+        (Misfit::Unmet(need), _) => need.meet(rw),
+        (Misfit::Type(dtype), Some(support)) => repair::widen(rw, support, dtype).or_else(|_| decompose::apply(rw)),
+        (Misfit::Rank(_), _) => repair::flatten(rw).or_else(|_| decompose::apply(rw)),
+        _ => decompose::apply(rw),
+    }
+}

@@ -1,0 +1,18 @@
+//! What each target can run, and the rewrites that get a model there.
+//!
+//! A [`Target`] is a table. [`legalize`] looks each op up in it, and repairs what does not fit with other core ops, so
+//! that one decomposition serves every front end and every target that needs it.
+
+mod decompose;
+mod finish;
+mod legalize;
+mod litert;
+mod need;
+mod repair;
+mod table;
+
+pub use finish::finish;
+pub use legalize::legalize;
+pub use litert::litert;
+pub use need::Need;
+pub use table::{Misfit, Support, Target};

@@ -1,0 +1,80 @@
+//! A target as data.
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{DType, Module, OpId, Role};
+
+use crate::Need;
+
+/// The ops that a runtime or device takes.
+pub struct Target {
+    /// Its name, for messages.
+    pub name: &'static str,
+    ops: FxHashMap<&'static str, Support>,
+}
+
+/// The forms in which a target takes one op.
+#[derive(Clone, Copy, Debug)]
+pub struct Support {
+    /// Which operand holds the data. The others are indices, sizes and the like, or have its type.
+    pub data: usize,
+    /// The types that the data may have.
+    pub types: &'static [DType],
+    /// The most axes that an operand or a result may have.
+    pub max_rank: usize,
+    /// What else must hold.
+    pub needs: &'static [Need],
+}
+
+/// Why a target does not take an op as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    /// It has no such op.
+    Absent,
+    /// It does not take data of this type there.
+    Type(DType),
+    /// It takes no more axes than this there.
+    Rank(usize),
+    /// This does not hold.
+    Unmet(Need),
+}
+
+impl Target {
+    /// A target from rows of op names and how it takes them.
+    pub fn new(name: &'static str, rows: &[(&'static str, Support)]) -> Self {
+        let ops = rows.iter().flat_map(|&(names, support)| names.split_whitespace().map(move |name| (name, support)));
+        Self { name, ops: ops.collect() }
+    }
+
+    /// How it takes the op of that name, if it does.
+    pub fn support(&self, name: &str) -> Option<&Support> {
+        self.ops.get(name.strip_prefix("tfl.")?)
+    }
+
+    /// The first thing that keeps it from taking an op.
+    pub fn misfit(&self, module: &Module, op: OpId) -> Option<Misfit> {
+        if matches!(module[op].def().role, Role::Constant | Role::Terminator | Role::Function) {
+            return None;
+        }
+        let Some(support) = self.support(module[op].name()) else { return Some(Misfit::Absent) };
+        let data = module[op].operands().get(support.data).and_then(|&data| module.ty(data).element()?.plain());
+        let values = module[op].operands().iter().chain(module[op].results());
+        let mut ranks = values.filter_map(|&value| Some(module.tensor_type(value)?.shape.rank()));
+        (data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))
+            .or_else(|| support.needs.iter().find(|need| !need.is_met(module, op)).copied().map(Misfit::Unmet))
+            .or_else(|| ranks.any(|rank| rank > support.max_rank).then_some(Misfit::Rank(support.max_rank)))
+    }
+}
+
+/// Reads on from the target's name.
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => write!(f, "has no such op"),
+            Self::Type(dtype) => write!(f, "does not run this op in {dtype}; cast to another type first"),
+            Self::Rank(limit) => write!(f, "runs this op on at most {limit} axes; reshape to fewer first"),
+            Self::Unmet(need) => write!(f, "runs this op only with {}", need.describe()),
+        }
+    }
+}
