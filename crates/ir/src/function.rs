@@ -48,8 +48,8 @@ impl Module {
         self.functions().find(|function| function.name(self) == name)
     }
 
-    /// The functions that have a signature, in order.
-    pub fn signatures(&self) -> impl Iterator<Item = (Function, Signature)> {
+    /// The functions that have a signature, in order, each with its first.
+    pub fn entry_points(&self) -> impl Iterator<Item = (Function, Signature)> {
         self.functions().filter_map(|function| Some((function, function.signature(self)?)))
     }
 }
@@ -75,7 +75,7 @@ impl Function {
         module.insert(Position::End(self.body), NewOp::new(&builtin::RETURN).operands(results));
     }
 
-    /// Its signature, if it is an entry point.
+    /// Its first signature, if it is an entry point.
     pub fn signature(self, module: &Module) -> Option<Signature> {
         let attributes = module[self.op].attributes();
         let first = |list: &Attribute| Some(SmolStr::from(list.as_list()?.first()?.as_str()?));
@@ -87,12 +87,25 @@ impl Function {
         Some(Signature { key, inputs: names("arg_attrs")?, outputs: names("res_attrs")? })
     }
 
-    /// Makes it an entry point.
-    pub fn set_signature(self, module: &mut Module, signature: &Signature) {
+    /// Its signatures, which differ only in their keys.
+    pub fn signatures(self, module: &Module) -> Vec<Signature> {
+        let Some(first) = self.signature(module) else { return Vec::new() };
+        let keys = self.keys(module).iter().filter_map(Attribute::as_str);
+        keys.map(|key| Signature { key: key.into(), ..first.clone() }).collect()
+    }
+
+    fn keys(self, module: &Module) -> &[Attribute] {
+        module[self.op].attributes().get(EXPORTED_NAMES).and_then(Attribute::as_list).unwrap_or_default()
+    }
+
+    /// Makes it an entry point, with `signatures` that differ only in their keys.
+    pub fn set_signatures(self, module: &mut Module, signatures: &[Signature]) {
+        let (signature, keys) =
+            (&signatures[0], signatures.iter().map(|signature| Attribute::String(signature.key.clone())));
         let list = |name: &SmolStr| Attribute::List([Attribute::String(name.clone())].into());
         let entry = |name| Attribute::Dict(Attributes::from_iter([(INDEX_PATH, list(name))]));
         let attributes = module.attributes_mut(self.op);
-        attributes.set(EXPORTED_NAMES, list(&signature.key));
+        attributes.set(EXPORTED_NAMES, Attribute::List(keys.collect()));
         attributes.set("arg_attrs", Attribute::List(signature.inputs.iter().map(entry).collect()));
         attributes.set("res_attrs", Attribute::List(signature.outputs.iter().map(entry).collect()));
     }

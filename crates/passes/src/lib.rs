@@ -11,6 +11,7 @@ mod fuse;
 mod inline;
 mod layout;
 mod matching;
+mod merge_functions;
 mod simplify;
 
 use tensmith_ir::rewrite::{Remark, Rule, apply_rules};
@@ -57,6 +58,8 @@ macro_rules! passes {
 passes! {
     /// Puts each called function's body in place of the call.
     INLINE = "inline": Work::Whole(inline::run);
+    /// Lets one function serve all signatures that compute the same thing.
+    MERGE_FUNCTIONS = "merge-functions": Work::Whole(merge_functions::run);
     /// Turns the variables that nothing assigns into constants.
     FREEZE = "freeze": Work::Whole(freeze::run);
     /// Infers shapes, and folds the ops whose results are known.

@@ -63,7 +63,7 @@ fn initialize_variables(module: &mut Module) -> OpResult<()> {
     while module.function(&name).is_some() {
         name.push('_');
     }
-    for (function, _) in module.signatures().collect::<Vec<_>>() {
+    for (function, _) in module.entry_points().collect::<Vec<_>>() {
         let first = module.ops(function.body).next().filter(|&first| !module.is::<CallOnce>(first));
         if let Some(first) = first {
             Builder::new(module, Position::Before(first)).emit_all(CallOnce { function: SmolStr::new(&name) })?;

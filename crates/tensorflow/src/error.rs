@@ -1,23 +1,18 @@
 //! Why a model could not be read. Each message names the cause and, where there is one, the remedy.
 
-use std::io;
 use std::path::PathBuf;
+
+use tensmith_ir::FileError;
 
 /// A failure to read a TensorFlow model.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum ReadError {
-    #[error("cannot read {}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    File(#[from] FileError),
 
     #[error("{} has no saved_model.pb; give the folder that the model was saved or exported to", dir.display())]
     NotASavedModel { dir: PathBuf },
-
-    #[error("{} is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`", path.display())]
-    LfsPointer { path: PathBuf },
-
-    #[error("{} is empty; copy or export the model again", path.display())]
-    Empty { path: PathBuf },
 
     #[error("{} is truncated or damaged ({cause}); copy or export the model again", path.display())]
     Damaged { path: PathBuf, cause: String },

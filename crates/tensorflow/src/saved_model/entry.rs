@@ -72,7 +72,7 @@ impl<'a> EntryPoint<'a> {
             inputs: self.inputs.iter().map(|(input, _)| input.name.as_str().into()).collect(),
             outputs: self.outputs.iter().map(|output| output.name.as_str().into()).collect(),
         };
-        function.set_signature(module, &signature);
+        function.set_signatures(module, &[signature]);
 
         let mut arguments: Vec<_> = module.arguments(function.body).iter().zip(&self.inputs).collect();
         arguments.sort_by_key(|(_, (_, operand))| operand);

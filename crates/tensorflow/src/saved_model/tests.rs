@@ -177,7 +177,7 @@ fn signatures_keep_their_declared_order_and_reach_only_what_they_need() {
     let names: Vec<_> = module.functions().map(|function| function.name(&module)).collect();
     assert_eq!(names, ["serving_default", "other", "wrapper", "body"]);
 
-    let (function, signature) = module.signatures().next().unwrap();
+    let (function, signature) = module.entry_points().next().unwrap();
     assert_eq!(signature.inputs, ["z", "a"]);
     let &[z, a] = module.arguments(function.body) else { panic!() };
     assert_eq!(module.tensor_type(z).unwrap().to_string(), "float32[?, 2]");
@@ -284,7 +284,7 @@ fn a_wrong_choice_lists_the_real_ones() {
     };
     assert!(read(&["gpu"], &[]).unwrap_err().to_string().ends_with("choose from `serve`"));
     assert!(read(&[], &["x"]).unwrap_err().to_string().ends_with("choose from `serving_default`, `other`"));
-    assert_eq!(read(&["serve"], &["other"]).unwrap().signatures().count(), 1);
+    assert_eq!(read(&["serve"], &["other"]).unwrap().entry_points().count(), 1);
 }
 
 #[test]

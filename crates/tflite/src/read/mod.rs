@@ -25,7 +25,7 @@ pub fn is_tflite(bytes: &[u8]) -> bool {
 
 /// Reads a model whose weights stay in `bytes`.
 ///
-/// Each signature becomes a public function. A file without any gets `serving_default` for its first subgraph, with
+/// Each subgraph that has signatures becomes a public function. A file without any gets `serving_default` for its first subgraph, with
 /// the tensors' names. An operator that has no core op becomes a foreign op, without its options. The types are the
 /// file's own: the module is neither verified nor refined.
 pub fn read(bytes: Bytes) -> Result<Module> {
@@ -58,8 +58,11 @@ pub fn read(bytes: Bytes) -> Result<Module> {
         signatures.push((0, implied_signature(*item(&reader.subgraphs, 0, "subgraph")?)?));
     }
     signatures.sort_by_key(|&(index, _)| index);
-    for (index, signature) in signatures {
-        reader.function(index, &signature.key)?.set_signature(&mut reader.module, &signature);
+    for twins in
+        signatures.chunk_by(|(a, own), (b, other)| (a, &own.inputs, &own.outputs) == (b, &other.inputs, &other.outputs))
+    {
+        let signatures: Vec<_> = twins.iter().map(|(_, signature)| signature.clone()).collect();
+        reader.function(twins[0].0, &signatures[0].key)?.set_signatures(&mut reader.module, &signatures);
     }
     variables::infer_held_types(&mut reader.module);
     Ok(reader.module)

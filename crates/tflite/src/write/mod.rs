@@ -37,7 +37,7 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
     let subgraphs = public.map(|function| Subgraph {
         region: function.body,
         name: function.name(module).into(),
-        signature: function.signature(module),
+        signatures: function.signatures(module),
     });
     let mut writer = Writer {
         module,
@@ -62,7 +62,7 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
 struct Subgraph {
     region: Region,
     name: SmolStr,
-    signature: Option<Signature>,
+    signatures: Vec<Signature>,
 }
 
 /// The tables so far, and the lists that they refer to by index.
@@ -81,7 +81,7 @@ impl Writer<'_> {
     /// The index of the subgraph for a region of `op`, which is written later.
     fn region_index(&mut self, op: OpId, region: Region, role: &str) -> usize {
         let owner = self.module[op].location().name().unwrap_or(self.module[op].name());
-        self.subgraphs.push(Subgraph { region, name: format!("{owner}/{role}").into(), signature: None });
+        self.subgraphs.push(Subgraph { region, name: format!("{owner}/{role}").into(), signatures: Vec::new() });
         self.subgraphs.len() - 1
     }
 
@@ -89,7 +89,7 @@ impl Writer<'_> {
     fn function_index(&mut self, name: &str) -> Option<usize> {
         let region = self.module.function(name)?.body;
         Some(self.subgraphs.iter().position(|subgraph| subgraph.region == region).unwrap_or_else(|| {
-            self.subgraphs.push(Subgraph { region, name: name.into(), signature: None });
+            self.subgraphs.push(Subgraph { region, name: name.into(), signatures: Vec::new() });
             self.subgraphs.len() - 1
         }))
     }

@@ -11,7 +11,7 @@ use crate::schema::{ABSENT, operator, sub_graph};
 
 impl Writer<'_> {
     pub(super) fn subgraph(&mut self, index: usize) -> Result<Offset, WriteError> {
-        let (module, Subgraph { region, name, signature }) = (self.module, self.subgraphs[index].clone());
+        let (module, Subgraph { region, name, signatures }) = (self.module, self.subgraphs[index].clone());
         let at_interface = |cause| WriteError::Interface { subgraph: name.clone(), cause };
         let mut tensors = Tensors::default();
 
@@ -25,13 +25,13 @@ impl Writer<'_> {
         let outputs = module.yielded(region).iter().map(|&output| self.tensor_of(output, &mut tensors));
         let outputs: Vec<_> = outputs.collect::<OpResult<_>>().map_err(at_interface)?;
 
-        if let Some(signature) = &signature {
+        if let Some(signature) = signatures.first() {
             if (signature.inputs.len(), signature.outputs.len()) != (inputs.len(), outputs.len()) {
                 return Err(at_interface(op_error!("its signature does not name each of them")));
             }
             tensors
                 .name_by_signature(signature.inputs.iter().zip(&inputs).chain(signature.outputs.iter().zip(&outputs)));
-            self.add_signature(signature, index, &inputs, &outputs);
+            signatures.iter().for_each(|signature| self.add_signature(signature, index, &inputs, &outputs));
         }
         let fields = [
             (sub_graph::TENSORS, tensors.finish(&mut self.builder)),

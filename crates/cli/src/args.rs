@@ -1,0 +1,185 @@
+//! The command line, and its help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
+use tensmith::{InputShape, OpenOptions};
+
+/// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
+#[derive(Parser)]
+#[command(name = "tensmith", version, after_help = "Start with:\n  tensmith convert saved_model/ -o model.tflite")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result, or the error, as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Convert a model to a .tflite file, and check that the two agree
+    ///
+    /// The model as imported and the file as written run on the same inputs. If their results differ, or anything
+    /// else fails, nothing is written.
+    #[command(after_help = "Examples:\n  tensmith convert model/ -o model.tflite\n  \
+        tensmith convert model/ -o model.tflite --input-shape image=1,224,224,3 --check-inputs photos.npz")]
+    Convert(Convert),
+    /// Run a model on arrays from .npz files
+    #[command(after_help = "Example:\n  tensmith run model.tflite --inputs in.npz -o out.npz")]
+    Run(Run),
+    /// Time one inference of a model, after warm-up
+    Bench(Bench),
+    /// List a model's signatures, ops, sizes and operation counts
+    Inspect(Inspect),
+    /// Run compiler passes on a model, in the order given, and print it as MLIR text
+    #[command(after_help = "Example:\n  tensmith opt model/ --import --fuse")]
+    Opt(Opt),
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// A SavedModel folder, a .tflite file or MLIR text; the content tells which
+    pub model: PathBuf,
+    /// The tags of the SavedModel's graph to read [default: the only graph, or `serve`]
+    #[arg(long, value_delimiter = ',', value_name = "TAG,...")]
+    tags: Vec<String>,
+    /// Fix an input's open sizes, as in image=1,224,224,3; `?` leaves one open (repeatable)
+    #[arg(long = "input-shape", value_name = "NAME=SIZES")]
+    input_shapes: Vec<InputShape>,
+}
+
+impl Source {
+    pub fn options(&self, signatures: Vec<String>) -> OpenOptions {
+        OpenOptions { signatures, tags: self.tags.clone(), input_shapes: self.input_shapes.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct Convert {
+    /// The .tflite file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Keep only this signature (repeatable) [default: all]
+    #[arg(long = "signature", value_name = "KEY")]
+    pub signatures: Vec<String>,
+    #[command(flatten)]
+    pub source: Source,
+    /// Keep the order of inputs and outputs that this file has, for an app that goes by position
+    #[arg(long, value_name = "OLD.tflite")]
+    pub order_like: Option<PathBuf>,
+    /// Check on these arrays, named for the inputs, in place of drawn ones; an extra first axis counts samples
+    #[arg(long, value_name = "FILE.npz", conflicts_with = "no_verify")]
+    pub check_inputs: Option<PathBuf>,
+    /// Write the file without checking it
+    #[arg(long)]
+    pub no_verify: bool,
+    /// Show how long each stage took
+    #[arg(long)]
+    pub timings: bool,
+}
+
+#[derive(Args)]
+pub struct Runnable {
+    /// The signature to run [default: serving_default, or else the first]
+    #[arg(long, value_name = "KEY")]
+    pub signature: Option<String>,
+    #[command(flatten)]
+    pub source: Source,
+    /// How many threads to run on [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Runnable {
+    pub fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get), usize::from)
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Arrays named for the inputs, or arr_0, arr_1 by position; repeat it for more runs, which share state
+    #[arg(long, required = true, value_name = "FILE.npz")]
+    pub inputs: Vec<PathBuf>,
+    /// Where each run's outputs go
+    #[arg(short, long = "output", required = true, value_name = "FILE.npz")]
+    pub outputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub model: Runnable,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// Arrays named for the inputs [default: drawn]
+    #[arg(long, value_name = "FILE.npz")]
+    pub inputs: Option<PathBuf>,
+    /// How long to keep timing
+    #[arg(long, default_value = "1", value_parser = seconds)]
+    pub seconds: Duration,
+    #[command(flatten)]
+    pub model: Runnable,
+}
+
+fn seconds(text: &str) -> Result<Duration, Box<dyn std::error::Error + Send + Sync>> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Show only this signature (repeatable) [default: all]
+    #[arg(long = "signature", value_name = "KEY")]
+    pub signatures: Vec<String>,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Args)]
+pub struct Opt {
+    /// MLIR text, a SavedModel folder or a .tflite file
+    pub model: PathBuf,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Print where each op came from
+    #[arg(long)]
+    pub locations: bool,
+    /// Show how long each pass took, on standard error
+    #[arg(long)]
+    pub timings: bool,
+    #[command(flatten)]
+    pub passes: Passes,
+}
+
+/// A flag for each pass, in the order in which they were given.
+pub struct Passes(pub Vec<String>);
+
+impl Args for Passes {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        // Only a flag that takes a value keeps the position of each repeat.
+        let flag = |(name, summary): (&'static str, &'static str)| {
+            let flag = Arg::new(name).long(name).help(summary.trim_end_matches('.')).help_heading("Passes");
+            flag.action(ArgAction::Append).num_args(0).default_missing_value(name)
+        };
+        command.args(tensmith::passes().map(flag))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Passes {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let places =
+            |(name, _)| matches.indices_of(name).into_iter().flatten().map(move |place| (place, String::from(name)));
+        let given: std::collections::BTreeMap<usize, String> = tensmith::passes().flat_map(places).collect();
+        Ok(Self(given.into_values().collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|passes| *self = passes)
+    }
+}

@@ -1,0 +1,124 @@
+//! The `tensmith` command: a thin front on the `tensmith` crate.
+
+mod args;
+mod show;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use indicatif::ProgressBar;
+use serde_json::json;
+use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, Reuse, Summary};
+
+use crate::args::{Bench, Cli, Command, Convert, Inspect, Opt, Run};
+
+fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse();
+    let outcome = match command {
+        Command::Convert(args) => convert(args),
+        Command::Run(args) => run(args),
+        Command::Bench(args) => bench(args),
+        Command::Inspect(args) => inspect(args),
+        Command::Opt(args) => opt(args),
+    };
+    let (printed, code) = match outcome {
+        Ok(Output { text, data }) => (if json { format!("{data:#}\n") } else { text }, ExitCode::SUCCESS),
+        Err(error) => {
+            eprintln!("error: {error}");
+            (if json { format!("{:#}\n", show::error_data(&error)) } else { String::new() }, ExitCode::FAILURE)
+        }
+    };
+    match std::io::stdout().write_all(printed.as_bytes()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            eprintln!("error: cannot write the output: {cause}");
+            ExitCode::FAILURE
+        }
+        _ => code,
+    }
+}
+
+/// What a command has to say, to people and to scripts.
+struct Output {
+    text: String,
+    data: serde_json::Value,
+}
+
+fn convert(args: Convert) -> Result<Output> {
+    let check = match &args.check_inputs {
+        Some(path) => Check::Given(Arrays::read(path)?),
+        None if args.no_verify => Check::Skip,
+        None => Check::Drawn,
+    };
+    let options = ConvertOptions { open: args.source.options(args.signatures), order_like: args.order_like, check };
+    let start = Instant::now();
+    let report = with_spinner(|progress| tensmith::convert(&args.source.model, &args.output, &options, progress))?;
+    let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
+    Ok(Output { text: timings + &show::conversion(&args.output, &report, start.elapsed()), data: json!(report) })
+}
+
+fn run(args: Run) -> Result<Output> {
+    if args.inputs.len() != args.outputs.len() {
+        return Err(Error::Usage("give one `-o` for each `--inputs`".into()));
+    }
+    let reuse = if args.inputs.len() > 2 { Reuse::Repeated } else { Reuse::Once };
+    let mut runner = args.model.runner(reuse)?;
+    let results: Vec<Arrays> =
+        args.inputs.iter().map(|path| runner.run(&Arrays::read(path)?)).collect::<Result<_>>()?;
+    let (mut text, mut data) = (String::new(), Vec::new());
+    for (results, path) in results.iter().zip(&args.outputs) {
+        results.write(path)?;
+        text += &show::results(path, results);
+        let array = |(name, array): &(String, tensmith::Tensor)| json!({"name": name, "dtype": array.dtype().to_string(), "shape": array.shape()});
+        data.push(json!({"path": path.to_string_lossy(), "outputs": results.0.iter().map(array).collect::<Vec<_>>()}));
+    }
+    Ok(Output { text, data: data.into() })
+}
+
+fn bench(args: Bench) -> Result<Output> {
+    let inputs = args.inputs.as_deref().map(Arrays::read).transpose()?;
+    let mut runner = args.model.runner(Reuse::Repeated)?;
+    let latency = with_spinner(|progress| {
+        progress("timing");
+        runner.bench(inputs.as_ref(), args.seconds)
+    })?;
+    Ok(Output { text: show::latency(&latency, args.model.threads()), data: json!(latency) })
+}
+
+fn inspect(args: Inspect) -> Result<Output> {
+    let (format, summary) = Summary::read(&args.source.model, &args.source.options(args.signatures))?;
+    let mut data = json!(summary);
+    data["format"] = json!(format);
+    Ok(Output { text: show::summary(format, &summary), data })
+}
+
+fn opt(args: Opt) -> Result<Output> {
+    let (text, timings) = tensmith::opt(&args.model, &OptOptions { passes: args.passes.0, locations: args.locations })?;
+    if args.timings {
+        eprint!("{}", show::timings(&timings));
+    }
+    let Some(path) = &args.output else { return Ok(Output { data: json!({"mlir": text, "timings": timings}), text }) };
+    tensmith::write_atomically(path, |file, _| {
+        file.write_all(text.as_bytes()).map_err(|cause| Error::Write { path: path.clone(), cause })
+    })?;
+    Ok(Output { text: String::new(), data: json!({"timings": timings}) })
+}
+
+impl args::Runnable {
+    fn runner(&self, reuse: Reuse) -> Result<tensmith::Runner> {
+        let options = self.source.options(self.signature.iter().cloned().collect());
+        Model::open(&self.source.model, &options)?.into_runner(self.signature.as_deref(), self.threads(), reuse)
+    }
+}
+
+/// Shows the stage that work is at, if standard error is a terminal.
+fn with_spinner<T>(work: impl FnOnce(&mut tensmith::Progress) -> T) -> T {
+    let spinner = ProgressBar::new_spinner();
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(100));
+    }
+    let outcome = work(&mut |stage| spinner.set_message(stage.to_owned()));
+    spinner.finish_and_clear();
+    outcome
+}

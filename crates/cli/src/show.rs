@@ -1,0 +1,70 @@
+//! Results as text for people.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::{DecimalBytes, HumanCount};
+use serde_json::json;
+use tensmith::{Arrays, Edge, Error, Format, Latency, Report, Summary, Timing};
+
+pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
+    let (size, ops, seconds) =
+        (DecimalBytes(report.bytes), counted(report.model.op_count(), "op"), elapsed.as_secs_f64());
+    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{}\n", path.display(), report.verification)
+}
+
+pub fn timings(timings: &[Timing]) -> String {
+    timings.iter().map(|Timing { stage, ms }| format!("{stage:<20}{ms:>9.2} ms\n")).collect()
+}
+
+pub fn results(path: &Path, arrays: &Arrays) -> String {
+    let arrays: Vec<String> = arrays.0.iter().map(|(name, array)| format!("{name} {}", array.ty())).collect();
+    format!("Wrote {}: {}.\n", path.display(), arrays.join(", "))
+}
+
+pub fn latency(&Latency { median_ms, min_ms, max_ms, runs, isa }: &Latency, threads: usize) -> String {
+    format!(
+        "{median_ms:.3} ms: the median of {runs} runs ({min_ms:.3} to {max_ms:.3}) on {} with {isa}.\n",
+        counted(threads, "thread")
+    )
+}
+
+pub fn summary(format: Format, summary: &Summary) -> String {
+    let (ops, parameters, size) =
+        (counted(summary.op_count(), "op"), HumanCount(summary.parameters), DecimalBytes(summary.weight_bytes));
+    let mut text = format!("{format}: {ops}, {parameters} parameters in {size}\n");
+    for signature in &summary.signatures {
+        text += &format!("\nSignature {}: {} multiply-adds\n", signature.key, HumanCount(signature.multiply_adds));
+        let width = signature.inputs.iter().chain(&signature.outputs).map(|edge| edge.name.len()).max().unwrap_or(0);
+        for (direction, edges) in [("input", &signature.inputs), ("output", &signature.outputs)] {
+            for (index, Edge { name, dtype, shape }) in edges.iter().enumerate() {
+                let sizes: Vec<String> =
+                    shape.iter().map(|size| size.map_or("?".into(), |size| size.to_string())).collect();
+                text += &format!("  {direction:<6} {index:<2} {name:<width$}  {dtype}[{}]\n", sizes.join(", "));
+            }
+        }
+    }
+    text += &format!("\n{:<32}{:>7}{:>18}\n", "Op", "Count", "Multiply-adds");
+    for ops in &summary.ops {
+        let work = if ops.multiply_adds == 0 {
+            String::new()
+        } else {
+            format!("{:>18}", HumanCount(ops.multiply_adds).to_string())
+        };
+        text += &format!("{:<32}{:>7}{work}\n", ops.name, ops.count);
+    }
+    text
+}
+
+/// An error for scripts. Unlike the message, it names every layer at fault.
+pub fn error_data(error: &Error) -> serde_json::Value {
+    let faults = if let Error::Ops(faults) = error { &faults[..] } else { &[] };
+    let faults = faults
+        .iter()
+        .map(|fault| json!({"op": fault.op.as_str(), "layer": fault.location.to_string(), "cause": fault.cause.0}));
+    json!({"error": error.to_string(), "ops": faults.collect::<Vec<_>>()})
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,64 @@
+//! Conversion to a .tflite file.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::pipeline::Pipeline;
+use crate::{Arrays, Error, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically};
+
+/// How to convert.
+#[derive(Clone, Debug, Default)]
+pub struct ConvertOptions {
+    /// Which parts of the source to convert.
+    pub open: OpenOptions,
+    /// A .tflite file whose order of inputs and outputs to keep, in place of the declared one.
+    pub order_like: Option<PathBuf>,
+    /// How the result is checked.
+    pub check: Check,
+}
+
+/// The inputs on which a converted model must agree with its source.
+#[derive(Clone, Debug, Default)]
+pub enum Check {
+    /// Inputs that are drawn to fit the model.
+    #[default]
+    Drawn,
+    /// These, each with or without a leading axis of samples. A signature that they do not feed gets drawn ones.
+    Given(Arrays),
+    /// None: it is not checked.
+    Skip,
+}
+
+/// What a conversion wrote, and how that was checked.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// The size of the file.
+    pub bytes: u64,
+    /// What is in it.
+    pub model: Summary,
+    /// How closely it matches the source.
+    pub verification: Verification,
+    /// Each stage, in order.
+    pub timings: Vec<Timing>,
+}
+
+/// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
+pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
+    let mut pipeline = Pipeline::new(progress);
+    let mut imported = Model::open_in(&mut pipeline, source, &options.open)?.module;
+    if let Some(old) = &options.order_like {
+        crate::order::order_like(&mut imported, old)?;
+    }
+    let mut module = imported.clone();
+    pipeline.optimize(&mut module)?;
+    pipeline.legalize(&mut module, &tensmith_target::litert())?;
+    let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module))?;
+    let verification = write_atomically(output, |file, draft| {
+        pipeline
+            .stage("write", || layout.write_to(file))
+            .map_err(|cause| Error::Write { path: output.into(), cause })?;
+        pipeline.stage("verify", || crate::verify::verify(imported, draft, &options.check))
+    })?;
+    Ok(Report { bytes: layout.size(), model: Summary::of(&module), verification, timings: pipeline.timings })
+}

@@ -1,0 +1,34 @@
+//! Turns TensorFlow models into optimized, verified LiteRT (`.tflite`) files, and runs them, with no TensorFlow.
+//!
+//! ```no_run
+//! let report = tensmith::convert("model".as_ref(), "model.tflite".as_ref(), &Default::default(), &mut |_| {})?;
+//! println!("{}", report.verification);
+//! # Ok::<(), tensmith::Error>(())
+//! ```
+
+mod arrays;
+mod convert;
+mod error;
+mod model;
+mod opt;
+mod order;
+mod output;
+mod pipeline;
+mod run;
+mod source;
+mod summary;
+mod verify;
+
+pub use arrays::Arrays;
+pub use convert::{Check, ConvertOptions, Report, convert};
+pub use error::{Error, Result};
+pub use model::{InputShape, Model, OpenOptions};
+pub use opt::{OptOptions, opt, passes};
+pub use output::write_atomically;
+pub use pipeline::{Progress, Timing};
+pub use run::{Latency, Runner};
+pub use source::Format;
+pub use summary::{Edge, OpCount, SignatureSummary, Summary};
+pub use tensmith_ir::{DType, Tensor};
+pub use tensmith_runtime::Reuse;
+pub use verify::{Outcome, Verification};

@@ -1,0 +1,158 @@
+//! A model of any format, opened as core ops.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use tensmith_ir::{Dim, Function, Module, Shape, Signature, SmolStr, TensorType, Type};
+use tensmith_tensorflow::ReadOptions;
+
+use crate::error::quoted;
+use crate::pipeline::Pipeline;
+use crate::{Error, Format, Result, source};
+
+/// The signature that a runtime takes when none is named.
+pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
+
+/// Which parts of a model to open, and for which inputs.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The signatures to keep. With none, all are kept.
+    pub signatures: Vec<String>,
+    /// The tags of a SavedModel's graph. With none, it is the only graph, or the one tagged `serve`.
+    pub tags: Vec<String>,
+    /// Sizes for inputs that the model leaves open.
+    pub input_shapes: Vec<InputShape>,
+}
+
+/// The shape of the inputs that have a name. It parses from `NAME=1,224,224,3`, where `?` or `-1` stays open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct InputShape {
+    pub name: String,
+    pub sizes: Vec<Option<u32>>,
+}
+
+impl FromStr for InputShape {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = || Error::Usage("write a name and sizes, as in image=1,224,224,3".into());
+        let (name, sizes) = text.rsplit_once('=').ok_or_else(invalid)?;
+        let size = |size: &str| match size.trim() {
+            "?" | "-1" | "None" => Ok(None),
+            number => number.parse().ok().filter(|&size| size <= i32::MAX as u32).map(Some).ok_or_else(invalid),
+        };
+        Ok(Self { name: name.into(), sizes: sizes.split_terminator(',').map(size).collect::<Result<_>>()? })
+    }
+}
+
+/// A model as imported: lowered to core ops with its variables frozen, but not optimized.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) format: Format,
+    pub(crate) module: Module,
+}
+
+impl Model {
+    /// Opens a SavedModel, a .tflite file or MLIR text, whichever the content is.
+    pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
+        Self::open_in(&mut Pipeline::new(&mut |_| {}), path, options)
+    }
+
+    pub(crate) fn open_in(pipeline: &mut Pipeline, path: &Path, options: &OpenOptions) -> Result<Self> {
+        let (format, module) = pipeline.stage("read", || read(path, options))?;
+        require_ranks(&module)?;
+        Ok(Self { format, module: pipeline.import(module)? })
+    }
+}
+
+/// The chosen signatures of a model in its own dialect, with their inputs' shapes set.
+pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
+    let chosen = ReadOptions { tags: options.tags.clone(), signatures: options.signatures.clone() };
+    let (format, mut module) = source::read(path, &chosen)?;
+    if format != Format::SavedModel {
+        if !options.tags.is_empty() {
+            return Err(Error::Usage(format!("only a SavedModel has tags, and {} is none", path.display())));
+        }
+        tensmith_ir::verify(&module)?;
+        imply_signature(&mut module, path)?;
+        keep_signatures(&mut module, &options.signatures)?;
+    }
+    options.input_shapes.iter().try_for_each(|shape| set_input_shape(&mut module, shape))?;
+    Ok((format, module))
+}
+
+/// Makes `main`, or else the first public function, the entry point of a module that names none.
+fn imply_signature(module: &mut Module, path: &Path) -> Result<()> {
+    if module.entry_points().next().is_some() {
+        return Ok(());
+    }
+    let function = module.function("main").or_else(|| module.functions().find(|function| !function.is_private(module)));
+    let function =
+        function.ok_or_else(|| Error::Format { path: path.into(), cause: "it has no public function".into() })?;
+    let names =
+        |prefix: &str, count: usize| (0..count).map(|index| SmolStr::new(format!("{prefix}_{index}"))).collect();
+    let inputs = names("input", module.arguments(function.body).len());
+    let outputs = names("output", module.yielded(function.body).len());
+    function.set_signatures(module, &[Signature { key: DEFAULT_SIGNATURE.into(), inputs, outputs }]);
+    Ok(())
+}
+
+/// Leaves public only the functions that have one of `keys`, or any signature if there are no keys.
+fn keep_signatures(module: &mut Module, keys: &[String]) -> Result<()> {
+    keys.iter().try_for_each(|key| find_signature(module, Some(key)).map(drop))?;
+    for function in module.functions().collect::<Vec<_>>() {
+        let mut kept = function.signatures(module);
+        kept.retain(|signature| keys.is_empty() || keys.iter().any(|key| signature.key == key));
+        if kept.is_empty() { function.make_private(module) } else { function.set_signatures(module, &kept) }
+    }
+    Ok(())
+}
+
+/// The signature with that key, or else `serving_default`, or else the first.
+pub(crate) fn find_signature(module: &Module, key: Option<&str>) -> Result<(Function, Signature)> {
+    let all: Vec<_> = module.functions().flat_map(|f| f.signatures(module).into_iter().map(move |s| (f, s))).collect();
+    let found = all.iter().find(|(_, signature)| signature.key == key.unwrap_or(DEFAULT_SIGNATURE));
+    found.or(all.first().filter(|_| key.is_none())).cloned().ok_or_else(|| {
+        let (key, keys) = (key.unwrap_or(DEFAULT_SIGNATURE), quoted(all.iter().map(|(_, signature)| &signature.key)));
+        Error::Usage(format!("the model has no signature `{key}`; it has {keys}"))
+    })
+}
+
+fn set_input_shape(module: &mut Module, InputShape { name, sizes }: &InputShape) -> Result<()> {
+    let named = |(function, signature): (Function, Signature)| {
+        signature.inputs.into_iter().zip(module.arguments(function.body).to_vec())
+    };
+    let (matching, others): (Vec<_>, Vec<_>) = module.entry_points().flat_map(named).partition(|(own, _)| own == name);
+    if matching.is_empty() {
+        let names = quoted(others.iter().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>());
+        return Err(Error::Usage(format!("the model has no input `{name}`; it has {names}")));
+    }
+    let asked: Shape = sizes.iter().map(|size| size.map_or(Dim::Unknown, |size| Dim::Fixed(size.into()))).collect();
+    for (_, argument) in matching {
+        let shaped = match module.ty(argument) {
+            Type::Tensor(declared) => declared.with_shape(declared.shape.unify(&asked).ok_or_else(|| {
+                Error::Usage(format!("input `{name}` has the shape {}, which {asked} does not fit", declared.shape))
+            })?),
+            Type::Unranked(element) => TensorType::new(element.clone(), asked.clone()),
+            _ => return Err(Error::Usage(format!("input `{name}` is not a tensor"))),
+        };
+        module.set_type(argument, shaped);
+    }
+    Ok(())
+}
+
+/// Refuses a model with an input of unknown rank, which nothing could be inferred from.
+fn require_ranks(module: &Module) -> Result<()> {
+    for (function, signature) in module.entry_points() {
+        let mut inputs = signature.inputs.iter().zip(module.arguments(function.body));
+        if let Some((name, _)) = inputs.find(|(_, argument)| module.tensor_type(**argument).is_none()) {
+            let advice = format!("give it one, as in `--input-shape {name}=1,?,3`");
+            return Err(Error::Usage(format!(
+                "input `{name}` of signature `{}` has no shape; {advice}",
+                signature.key
+            )));
+        }
+    }
+    Ok(())
+}

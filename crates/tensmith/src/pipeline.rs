@@ -1,0 +1,77 @@
+//! The one way through the compiler: the stages, in order, and their timing.
+
+use std::time::Instant;
+
+use serde::Serialize;
+use tensmith_ir::Module;
+use tensmith_passes::{
+    CSE, DCE, FREEZE, FUSE, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
+};
+use tensmith_target::Target;
+
+use crate::Result;
+
+/// On the source's own dialect.
+const FLATTEN: &[Pass] = &[INLINE, MERGE_FUNCTIONS];
+/// On core. What comes of these is the model as imported, which a conversion is checked against.
+const SETTLE: &[Pass] = &[PRUNE_CONTROL_FLOW, FREEZE, INFER, DCE];
+const OPTIMIZE: &[Pass] = &[PRUNE_CONTROL_FLOW, CSE, SIMPLIFY, LAYOUT, CSE, SIMPLIFY, FUSE, INFER];
+/// After legalization. None of these makes an op that was not there.
+const TIDY: &[Pass] = &[CSE, DCE];
+
+/// Is told the name of each stage as it begins.
+pub type Progress<'a> = dyn FnMut(&str) + 'a;
+
+/// How long one stage took.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timing {
+    /// The stage's or the pass's name.
+    pub stage: &'static str,
+    /// Wall time.
+    pub ms: f64,
+}
+
+/// Runs stages, announcing and timing each.
+pub(crate) struct Pipeline<'a, 'p> {
+    progress: &'a mut Progress<'p>,
+    pub timings: Vec<Timing>,
+}
+
+impl<'a, 'p> Pipeline<'a, 'p> {
+    pub fn new(progress: &'a mut Progress<'p>) -> Self {
+        Self { progress, timings: Vec::new() }
+    }
+
+    /// From any dialect to core, with variables frozen and shapes inferred.
+    pub fn import(&mut self, mut module: Module) -> Result<Module> {
+        self.passes(&mut module, FLATTEN)?;
+        if module.walk(module.body()).into_iter().any(|op| module[op].name().starts_with("tf.")) {
+            module = self.stage("lower", || tensmith_tensorflow::lower(&module))?;
+        }
+        self.passes(&mut module, SETTLE)?;
+        Ok(module)
+    }
+
+    pub fn optimize(&mut self, module: &mut Module) -> Result<()> {
+        self.passes(module, OPTIMIZE)
+    }
+
+    /// From core to a module that `target` takes as it is.
+    pub fn legalize(&mut self, module: &mut Module, target: &Target) -> Result<()> {
+        self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.passes(module, TIDY)?;
+        Ok(self.stage("finish", || tensmith_target::finish(module))?)
+    }
+
+    pub fn passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<()> {
+        passes.iter().try_for_each(|pass| Ok(self.stage(pass.name, || pass.run(module, &mut Vec::new()))?))
+    }
+
+    pub fn stage<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {
+        (self.progress)(stage);
+        let start = Instant::now();
+        let outcome = work();
+        self.timings.push(Timing { stage, ms: start.elapsed().as_secs_f64() * 1e3 });
+        outcome
+    }
+}

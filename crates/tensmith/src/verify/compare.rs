@@ -1,0 +1,66 @@
+//! When two tensors count as the same.
+
+use tensmith_ir::{DType, Tensor};
+
+/// The greatest error that passes, as a share of the expected tensor's greatest magnitude.
+pub const TOLERANCE: f64 = 1e-4;
+
+/// The error of `found`, or how it differs if that is too much. The expected magnitude counts as at least `floor`.
+///
+/// Integers, booleans and strings must be equal. Where the expected value is NaN, any will do: runtimes differ in what
+/// they make of one.
+pub fn error(expected: &Tensor, found: &Tensor, floor: f64) -> Result<f64, String> {
+    let dtype = expected.dtype();
+    if (dtype, expected.shape()) != (found.dtype(), found.shape()) {
+        return Err(format!("it gives {}, where the source gives {}", found.ty(), expected.ty()));
+    }
+    if !dtype.is_float() && !dtype.is_complex() {
+        return if expected == found { Ok(0.0) } else { Err(format!("its {dtype} values differ")) };
+    }
+    let (expected, found) = (parts(expected), parts(found));
+    let distance = |(a, b): (&f64, &f64)| match (a - b).abs() {
+        _ if a == b || a.is_nan() => 0.0,
+        distance if distance.is_nan() => f64::INFINITY,
+        distance => distance,
+    };
+    let error =
+        expected.iter().zip(&found).map(distance).fold(0.0, f64::max) / peak_of(&expected).max(floor).max(SMALLEST);
+    let limit = match dtype {
+        DType::F16 => 4.0 * 2f64.powi(-10),
+        DType::BF16 => 4.0 * 2f64.powi(-7),
+        _ => TOLERANCE,
+    };
+    if error <= limit {
+        Ok(error)
+    } else {
+        Err(format!("its error is {error:.1e} of the peak value, and the limit {limit:.0e}"))
+    }
+}
+
+/// Below this, `float32` has lost too many digits to compare.
+const SMALLEST: f64 = 1e-32;
+
+/// The greatest finite magnitude in a float tensor, and 0 for any other.
+pub fn peak(tensor: &Tensor) -> f64 {
+    if tensor.dtype().is_float() { peak_of(&tensor.to_reals()) } else { 0.0 }
+}
+
+/// The share of the elements that are not NaN or infinite, and 0 if there are none.
+pub fn finite_share(tensors: &[Tensor]) -> f64 {
+    let floats = tensors.iter().filter(|tensor| tensor.dtype().is_float());
+    let others = floats.flat_map(Tensor::to_reals).filter(|x| !x.is_finite()).count();
+    let all: usize = tensors.iter().map(Tensor::count).sum();
+    (all - others) as f64 / all.max(1) as f64
+}
+
+fn peak_of(values: &[f64]) -> f64 {
+    values.iter().filter(|x| x.is_finite()).fold(0.0, |peak, x| x.abs().max(peak))
+}
+
+fn parts(tensor: &Tensor) -> Vec<f64> {
+    if tensor.dtype().is_complex() {
+        tensor.to_complexes().iter().flat_map(|z| [z.re, z.im]).collect()
+    } else {
+        tensor.to_reals()
+    }
+}

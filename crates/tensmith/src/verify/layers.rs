@@ -1,0 +1,182 @@
+//! Compares two models layer by layer.
+//!
+//! Wherever the written model comes within the tolerance of the source's tensor of the same name, it goes on with the
+//! source's. So rounding can neither build up nor flip an argmax, and what is left over is a real difference.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Function, Location, Module, OpId, Tensor, Value};
+use tensmith_ops::{ArgReduce, TopK};
+use tensmith_runtime::{RunError, Session};
+
+use super::{Checkable, Trial, compare, in_turn, session};
+use crate::{Error, Result};
+
+/// A layer's result may be far smaller than its operands, by cancellation, and yet carry their rounding. So its
+/// magnitude counts as at least this share of theirs.
+const CANCELLATION: f64 = 1e-2;
+/// How far inputs are moved to see whether a model amplifies rounding.
+const NUDGE: f32 = 1e-6;
+
+/// Whether a function makes choices whose results say little about the numbers ahead of them.
+pub fn chooses(module: &Module, function: Function) -> bool {
+    module.ops(function.body).any(|op| is_choice(module, op))
+}
+
+fn is_choice(module: &Module, op: OpId) -> bool {
+    module.is::<ArgReduce>(op) || module.is::<TopK>(op)
+}
+
+/// Each trial's greatest error in any layer, or why it has none.
+pub fn compare(source: &Module, written: &Module, trials: &[&Trial]) -> Result<Vec<Checkable<f64>>> {
+    let (calls, mut outcomes) = (in_turn(trials), vec![Ok(0.0); trials.len()]);
+    let (mut reference, mut candidate) = (session(source, calls.len())?, session(written, calls.len())?);
+    for (index, inputs) in calls {
+        let trial = trials[index];
+        let expected = Trace::of(&mut reference, source, trial.source, inputs)?;
+        let mismatch = |layer: &Location, cause| Error::Mismatch {
+            signature: trial.signature.key.to_string(),
+            layer: layer.to_string(),
+            cause,
+        };
+        match follow(&expected, &mut candidate, written, trial.written, inputs) {
+            Ok(error) => outcomes[index] = outcomes[index].clone().map(|worst: f64| worst.max(error)),
+            Err(difference) if difference.is_nested && amplifies_rounding(source, trial.source, inputs)? => {
+                outcomes[index] = Err(format!("the results of {} change with rounding alone", difference.layer));
+            }
+            Err(Difference { layer, cause, .. }) => return Err(mismatch(&layer, cause)),
+        }
+    }
+    Ok(outcomes)
+}
+
+/// A result of the last op that has some location.
+type Name<'m> = (&'m Location, usize);
+
+fn names(module: &Module, function: Function) -> FxHashMap<Name<'_>, Value> {
+    let results = |op: OpId| {
+        module[op].results().iter().enumerate().map(move |(index, &value)| ((module[op].location(), index), value))
+    };
+    module.ops(function.body).flat_map(results).collect()
+}
+
+/// Every tensor of one run of the source.
+struct Trace<'m> {
+    module: &'m Module,
+    function: Function,
+    tensors: FxHashMap<Value, Tensor>,
+    outputs: Vec<Tensor>,
+}
+
+impl<'m> Trace<'m> {
+    fn of(session: &mut Session, module: &'m Module, function: Function, inputs: &[Tensor]) -> Result<Self> {
+        let mut tensors: FxHashMap<_, _> =
+            module.arguments(function.body).iter().copied().zip(inputs.iter().cloned()).collect();
+        let outputs = session
+            .run_observed(function, inputs, &mut |value, tensor| tensors.insert(value, tensor.clone()).and(None))?;
+        Ok(Self { module, function, tensors, outputs })
+    }
+
+    fn error(&self, value: Value, expected: &Tensor, found: &Tensor) -> std::result::Result<f64, String> {
+        compare::error(expected, found, 0.0).or_else(|_| {
+            let operands = self.module.producer(value).map_or(&[][..], |op| self.module[op].operands());
+            let peaks = operands.iter().filter_map(|operand| self.tensors.get(operand)).map(compare::peak);
+            compare::error(expected, found, CANCELLATION * peaks.fold(0.0, f64::max))
+        })
+    }
+}
+
+struct Difference {
+    layer: Location,
+    cause: String,
+    /// Whether the layer is a branch or a loop, whose inside is not followed.
+    is_nested: bool,
+}
+
+/// Runs the written model along a trace, and gives the greatest error on the way.
+fn follow(
+    trace: &Trace,
+    session: &mut Session,
+    module: &Module,
+    function: Function,
+    inputs: &[Tensor],
+) -> std::result::Result<f64, Difference> {
+    let (twins, required) = pair_values(trace, module, function);
+    let (mut worst, mut differing) = (0.0f64, FxHashMap::default());
+    let outputs = session.run_observed(function, inputs, &mut |value, found| {
+        let (twin, expected) = twins.get(&value).and_then(|twin| trace.tensors.get_key_value(twin))?;
+        let error =
+            trace.error(*twin, expected, found).map_err(|cause| differing.insert(value, (*twin, cause))).ok()?;
+        worst = worst.max(error);
+        Some(expected.clone())
+    });
+    let outputs = outputs.map_err(|error| match error {
+        RunError::Op(fault) => {
+            Difference { layer: fault.location, cause: format!("it does not run: {}", fault.cause), is_nested: false }
+        }
+        other => Difference { layer: Location::Unknown, cause: other.to_string(), is_nested: false },
+    })?;
+    let ends = module.yielded(function.body).iter().zip(trace.module.yielded(trace.function.body));
+    for ((&value, &twin), (expected, found)) in ends.zip(trace.outputs.iter().zip(&outputs)) {
+        match trace.error(twin, expected, found) {
+            Ok(error) => worst = worst.max(error),
+            Err(cause) => drop(differing.insert(value, (twin, cause))),
+        }
+    }
+    let Some(&last) = required.iter().find(|value| differing.contains_key(value)) else { return Ok(worst) };
+    let first = first_on_the_way(module, last, |value| match differing.contains_key(&value) {
+        true => Some(false),
+        false => twins.get(&value).filter(|twin| trace.tensors.contains_key(twin)).map(|_| true),
+    });
+    let (twin, cause) = differing.remove(&first).expect("it differs");
+    let op = trace.module.producer(twin).map(|op| &trace.module[op]);
+    let is_nested = op.is_some_and(|op| !op.regions().is_empty());
+    Err(Difference { layer: op.map(|op| op.location().clone()).unwrap_or_default(), cause, is_nested })
+}
+
+/// The source's value for each of the written model's that has one, and those that must agree: the outputs, and what
+/// choices are made among. Other names may agree by chance, as when a rewrite leaves only a part of a layer.
+fn pair_values(trace: &Trace, module: &Module, function: Function) -> (FxHashMap<Value, Value>, Vec<Value>) {
+    let (source, known) = (trace.module, names(trace.module, trace.function));
+    let named = names(module, function).into_iter().filter(|((location, _), _)| location.name().is_some());
+    let mut twins: FxHashMap<Value, Value> =
+        named.filter_map(|(name, value)| Some((value, *known.get(&name)?))).collect();
+    twins.extend(module.yielded(function.body).iter().zip(source.yielded(trace.function.body)));
+    let mut required = Vec::new();
+    for op in module.ops(function.body).filter(|&op| is_choice(module, op)) {
+        let twin = module[op].results().iter().find_map(|result| source.producer(*twins.get(result)?));
+        let (among, twin) = (module[op].operands()[0], twin.filter(|&twin| source[twin].name() == module[op].name()));
+        let is_alike = |twin: &Value| source.ty(*twin).element() == module.ty(among).element();
+        if let Some(twin) = twin.map(|twin| source[twin].operands()[0]).filter(is_alike) {
+            twins.insert(among, twin);
+            required.push(among);
+        }
+    }
+    required.extend(module.yielded(function.body));
+    (twins, required)
+}
+
+/// The earliest differing value that `last` is computed from without passing one that agrees.
+fn first_on_the_way(module: &Module, last: Value, agrees: impl Fn(Value) -> Option<bool>) -> Value {
+    let (mut pending, mut seen, mut first) = (vec![last], rustc_hash::FxHashSet::default(), last);
+    while let Some(value) = pending.pop() {
+        match agrees(value) {
+            Some(true) => continue,
+            Some(false) => first = first.min(value),
+            None => {}
+        }
+        let operands = module.producer(value).map_or(&[][..], |op| module[op].operands());
+        pending.extend(operands.iter().filter(|&&operand| seen.insert(operand)));
+    }
+    first
+}
+
+/// Whether the source's own results leave the tolerance when its inputs move by a rounding error.
+fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) -> Result<bool> {
+    let nudge = |input: &Tensor| match input.dtype() {
+        tensmith_ir::DType::F32 => input.scaled(&Tensor::scalar(1.0 + NUDGE)),
+        _ => input.clone(),
+    };
+    let nudged: Vec<Tensor> = inputs.iter().map(nudge).collect();
+    let [before, after] = [inputs, &nudged].map(|inputs| session(module, 1)?.run(function, inputs));
+    Ok(before?.iter().zip(&after?).any(|(before, after)| compare::error(before, after, 0.0).is_err()))
+}
