@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::output::reserve;
 use crate::pipeline::Pipeline;
+use crate::verify::Reference;
 use crate::{Arrays, Error, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically};
 
 /// How to convert.
@@ -51,14 +53,24 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
         crate::order::order_like(&mut imported, old)?;
     }
     let mut module = imported.clone();
-    pipeline.optimize(&mut module)?;
-    pipeline.legalize(&mut module, &tensmith_target::litert())?;
-    let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module))?;
-    let verification = write_atomically(output, |file, draft| {
-        pipeline
-            .stage("write", || layout.write_to(file))
-            .map_err(|cause| Error::Write { path: output.into(), cause })?;
-        pipeline.stage("verify", || crate::verify::verify(imported, draft, &options.check))
-    })?;
-    Ok(Report { bytes: layout.size(), model: Summary::of(&module), verification, timings: pipeline.timings })
+    std::thread::scope(|scope| {
+        let reference = match &options.check {
+            Check::Drawn => Some(scope.spawn(|| Reference::prepare(imported, None))),
+            Check::Given(arrays) => Some(scope.spawn(|| Reference::prepare(imported, Some(arrays)))),
+            Check::Skip => None,
+        };
+        pipeline.optimize(&mut module)?;
+        pipeline.legalize(&mut module, &tensmith_target::litert())?;
+        let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module))?;
+        let verification = write_atomically(output, |file, draft| {
+            let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
+            written.map_err(|cause| Error::Write { path: output.into(), cause })?;
+            let Some(reference) = reference else { return Ok(Verification::new(Vec::new())) };
+            pipeline.stage("verify", || {
+                let (_, written) = crate::model::read(draft, &Default::default())?;
+                reference.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.check(&written)
+            })
+        })?;
+        Ok(Report { bytes: layout.size(), model: Summary::of(&module), verification, timings: pipeline.timings })
+    })
 }

@@ -31,4 +31,4 @@ pub use source::Format;
 pub use summary::{Edge, OpCount, SignatureSummary, Summary};
 pub use tensmith_ir::{DType, Tensor};
 pub use tensmith_runtime::Reuse;
-pub use verify::{Outcome, Verification};
+pub use verify::{Checked, Outcome, Verification};

@@ -83,7 +83,7 @@ pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module
 }
 
 /// Makes `main`, or else the first public function, the entry point of a module that names none.
-fn imply_signature(module: &mut Module, path: &Path) -> Result<()> {
+pub(crate) fn imply_signature(module: &mut Module, path: &Path) -> Result<()> {
     if module.entry_points().next().is_some() {
         return Ok(());
     }

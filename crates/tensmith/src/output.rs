@@ -27,3 +27,12 @@ pub fn write_atomically<T>(path: &Path, fill: impl FnOnce(&mut File, &Path) -> R
     draft.persist(&place).map_err(|refusal| failed(refusal.error))?;
     Ok(outcome)
 }
+
+/// Gives an empty file its blocks at once, where the file system can. A full disk then shows before any writing, and
+/// ext4 need not flush the file when it replaces another, which would take as long as writing it.
+pub(crate) fn reserve(file: &File, size: u64) -> io::Result<()> {
+    match fs4::FileExt::allocate(file, size) {
+        Err(cause) if cause.kind() == io::ErrorKind::StorageFull => Err(cause),
+        _ => Ok(()),
+    }
+}

@@ -8,7 +8,7 @@ use tensmith_ir::{Function, Location, Module, OpId, Tensor, Value};
 use tensmith_ops::{ArgReduce, TopK};
 use tensmith_runtime::{RunError, Session};
 
-use super::{Checkable, Trial, compare, in_turn, session};
+use super::{Call, Checkable, Reference, compare, cores, session};
 use crate::{Error, Result};
 
 /// A layer's result may be far smaller than its operands, by cancellation, and yet carry their rounding. So its
@@ -26,27 +26,25 @@ fn is_choice(module: &Module, op: OpId) -> bool {
     module.is::<ArgReduce>(op) || module.is::<TopK>(op)
 }
 
-/// Each trial's greatest error in any layer, or why it has none.
-pub fn compare(source: &Module, written: &Module, trials: &[&Trial]) -> Result<Vec<Checkable<f64>>> {
-    let (calls, mut outcomes) = (in_turn(trials), vec![Ok(0.0); trials.len()]);
-    let (mut reference, mut candidate) = (session(source, calls.len())?, session(written, calls.len())?);
-    for (index, inputs) in calls {
-        let trial = trials[index];
-        let expected = Trace::of(&mut reference, source, trial.source, inputs)?;
-        let mismatch = |layer: &Location, cause| Error::Mismatch {
-            signature: trial.signature.key.to_string(),
-            layer: layer.to_string(),
-            cause,
-        };
-        match follow(&expected, &mut candidate, written, trial.written, inputs) {
-            Ok(error) => outcomes[index] = outcomes[index].clone().map(|worst: f64| worst.max(error)),
-            Err(difference) if difference.is_nested && amplifies_rounding(source, trial.source, inputs)? => {
-                outcomes[index] = Err(format!("the results of {} change with rounding alone", difference.layer));
+/// Each call's greatest error in any layer, or why it has none. `twins` are the written model's entry points.
+pub fn compare(reference: &Reference, written: &Module, twins: &[Function]) -> Result<Vec<Checkable<f64>>> {
+    let Reference { source, calls, .. } = reference;
+    let (mut original, mut candidate) =
+        (session(source, cores(), calls.len())?, session(written, cores(), calls.len())?);
+    let compare = |&Call { entry, function, ref inputs, .. }: &Call| {
+        let expected = Trace::of(&mut original, source, function, inputs)?;
+        match follow(&expected, &mut candidate, written, twins[entry], inputs) {
+            Ok(error) => Ok(Ok(error)),
+            Err(Difference { layer, is_nested: true, .. }) if amplifies_rounding(source, function, inputs)? => {
+                Ok(Err(format!("the results of {layer} change with rounding alone")))
             }
-            Err(Difference { layer, cause, .. }) => return Err(mismatch(&layer, cause)),
+            Err(Difference { layer, cause, .. }) => {
+                let signature = function.signature(source).map(|signature| signature.key.into()).unwrap_or_default();
+                Err(Error::Mismatch { signature, layer: layer.to_string(), cause })
+            }
         }
-    }
-    Ok(outcomes)
+    };
+    calls.iter().map(compare).collect()
 }
 
 /// A result of the last op that has some location.
@@ -177,6 +175,6 @@ fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) ->
         _ => input.clone(),
     };
     let nudged: Vec<Tensor> = inputs.iter().map(nudge).collect();
-    let [before, after] = [inputs, &nudged].map(|inputs| session(module, 1)?.run(function, inputs));
+    let [before, after] = [inputs, &nudged].map(|inputs| session(module, cores(), 1)?.run(function, inputs));
     Ok(before?.iter().zip(&after?).any(|(before, after)| compare::error(before, after, 0.0).is_err()))
 }
