@@ -1,7 +1,7 @@
 //! Freezing: a variable that no function of the module can change is its initial value.
 
-use rustc_hash::FxHashSet;
-use tensmith_ir::{Builder, Diagnostic, Module, OpId, SmolStr};
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Builder, Diagnostic, Module, OpId};
 use tensmith_ops::{ReadVariable, VarHandle};
 
 pub fn run(module: &mut Module) -> Result<(), Diagnostic> {
@@ -9,11 +9,14 @@ pub fn run(module: &mut Module) -> Result<(), Diagnostic> {
     let handles: Vec<(OpId, VarHandle)> = ops.filter_map(|op| Some((op, module.view(op)?))).collect();
     // A handle that goes anywhere but to a read, as into a loop, may be assigned there.
     let may_change = |op| readers(module, op).into_iter().any(|reader| !module.is::<ReadVariable>(reader));
-    let changing: FxHashSet<SmolStr> =
-        handles.iter().filter(|(op, _)| may_change(*op)).map(|(_, handle)| handle.name.clone()).collect();
-    for (op, handle) in handles {
-        let Some(value) = handle.initial_value.filter(|_| !changing.contains(&handle.name)) else { continue };
-        let constant = Builder::before(module, op).constant(value);
+    let mut frozen: FxHashMap<_, _> =
+        handles.iter().filter_map(|(_, handle)| Some((&handle.name, handle.initial_value.as_ref()?))).collect();
+    for (_, handle) in handles.iter().filter(|(op, _)| may_change(*op)) {
+        frozen.remove(&handle.name);
+    }
+    for &(op, ref handle) in &handles {
+        let Some(&value) = frozen.get(&handle.name) else { continue };
+        let constant = Builder::before(module, op).constant(value.clone());
         for read in readers(module, op) {
             module.replace(read, &[constant]);
         }
