@@ -1,0 +1,112 @@
+// passes: prune-control-flow
+func.func @decided(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %no = arith.constant dense<false> : tensor<i1>
+  %y = "tfl.if"(%no, %x) ({
+  ^bb0(%v: tensor<2xf32>):
+    "tfl.yield"(%v) : (tensor<2xf32>) -> ()
+  }, {
+  ^bb0(%v: tensor<2xf32>):
+    %negated = "tfl.neg"(%v) : (tensor<2xf32>) -> tensor<2xf32>
+    "tfl.yield"(%negated) : (tensor<2xf32>) -> ()
+  }) : (tensor<i1>, tensor<2xf32>) -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+// expect:
+//   func.func @decided(%arg0: tensor<2xf32>) -> tensor<2xf32> {
+//     %0 = arith.constant dense<false> : tensor<i1>
+//     %1 = "tfl.neg"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
+//     func.return %1 : tensor<2xf32>
+//   }
+
+// -----
+// passes: prune-control-flow
+// numerics: unchecked
+func.func @index_out_of_range_takes_the_last(%a: tensor<1xf32>, %b: tensor<1xf32>, %c: tensor<1xf32>) -> tensor<1xf32> {
+  %index = arith.constant dense<-1> : tensor<i32>
+  %y = "other.case"(%index) ({
+    "other.yield"(%a) : (tensor<1xf32>) -> ()
+  }, {
+    "other.yield"(%b) : (tensor<1xf32>) -> ()
+  }, {
+    "other.yield"(%c) : (tensor<1xf32>) -> ()
+  }) : (tensor<i32>) -> tensor<1xf32>
+  return %y : tensor<1xf32>
+}
+// expect:
+//   func.func @index_out_of_range_takes_the_last(%arg0: tensor<1xf32>, %arg1: tensor<1xf32>, %arg2: tensor<1xf32>) -> tensor<1xf32> {
+//     %0 = arith.constant dense<-1> : tensor<i32>
+//     func.return %arg2 : tensor<1xf32>
+//   }
+
+// -----
+// passes: prune-control-flow
+func.func @same_unused_and_chosen(%p: tensor<i1>, %a: tensor<f32>, %b: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  %y:3 = "other.case"(%p, %a) ({
+  ^bb0(%v: tensor<f32>):
+    "other.yield"(%v, %v, %v) : (tensor<f32>, tensor<f32>, tensor<f32>) -> ()
+  }, {
+  ^bb0(%v: tensor<f32>):
+    "other.yield"(%a, %b, %b) : (tensor<f32>, tensor<f32>, tensor<f32>) -> ()
+  }) : (tensor<i1>, tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>)
+  return %y#0, %y#2 : tensor<f32>, tensor<f32>
+}
+// expect:
+//   func.func @same_unused_and_chosen(%arg0: tensor<i1>, %arg1: tensor<f32>, %arg2: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+//     %0 = "other.case"(%arg0) ({
+//       "other.yield"(%arg1) : (tensor<f32>) -> ()
+//     }, {
+//       "other.yield"(%arg2) : (tensor<f32>) -> ()
+//     }) : (tensor<i1>) -> tensor<f32>
+//     func.return %arg1, %0 : tensor<f32>, tensor<f32>
+//   }
+
+// -----
+// The limit is invariant and the last value idle. The counter and the swapped pair must stay, though one result is used.
+// passes: prune-control-flow
+func.func @carried(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
+  %one = arith.constant dense<1.0> : tensor<f32>
+  %four = arith.constant dense<4.0> : tensor<f32>
+  %r:5 = "other.loop"(%one, %four, %x, %y, %x) ({
+  ^bb0(%i: tensor<f32>, %limit: tensor<f32>, %a: tensor<f32>, %b: tensor<f32>, %idle: tensor<f32>):
+    %more = "tfl.less"(%i, %limit) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    "other.yield"(%more) : (tensor<i1>) -> ()
+  }, {
+  ^bb0(%i: tensor<f32>, %limit: tensor<f32>, %a: tensor<f32>, %b: tensor<f32>, %idle: tensor<f32>):
+    %next = "tfl.add"(%i, %one) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+    %sum = "tfl.add"(%idle, %a) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+    "other.yield"(%next, %limit, %b, %a, %sum) : (tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>) -> ()
+  }) : (tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>, tensor<f32>)
+  return %r#2 : tensor<f32>
+}
+// expect:
+//   func.func @carried(%arg0: tensor<f32>, %arg1: tensor<f32>) -> tensor<f32> {
+//     %0 = arith.constant dense<1.0> : tensor<f32>
+//     %1 = arith.constant dense<4.0> : tensor<f32>
+//     %2:3 = "other.loop"(%0, %arg0, %arg1) ({
+//     ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>, %arg4: tensor<f32>):
+//       %3 = "tfl.less"(%arg2, %1) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+//       "other.yield"(%3) : (tensor<i1>) -> ()
+//     }, {
+//     ^bb0(%arg5: tensor<f32>, %arg6: tensor<f32>, %arg7: tensor<f32>):
+//       %4 = "tfl.add"(%arg5, %0) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+//       "other.yield"(%4, %arg7, %arg6) : (tensor<f32>, tensor<f32>, tensor<f32>) -> ()
+//     }) : (tensor<f32>, tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>)
+//     func.return %2#1 : tensor<f32>
+//   }
+
+// -----
+// passes: prune-control-flow dce
+// numerics: unchecked
+func.func @carried_only_for_an_effect(%p: tensor<i1>, %x: tensor<f32>) {
+  %unused = "other.loop"(%x) ({
+  ^bb0(%v: tensor<f32>):
+    "other.yield"(%p) : (tensor<i1>) -> ()
+  }, {
+  ^bb0(%v: tensor<f32>):
+    "other.write"(%v) : (tensor<f32>) -> ()
+    %next = "tfl.neg"(%v) : (tensor<f32>) -> tensor<f32>
+    "other.yield"(%next) : (tensor<f32>) -> ()
+  }) : (tensor<f32>) -> tensor<f32>
+  return
+}
+// expect: unchanged
