@@ -2,7 +2,7 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
 use tensmith_ir::{DType, Dim, Infer, Module, OpId, Tensor, Value};
-use tensmith_ops::{BroadcastTo, Cast, Conv2D, Cut, DepthwiseConv2D, Emit, Reverse, StridedSlice};
+use tensmith_ops::{BroadcastTo, Cast, Conv2D, Cut, DepthwiseConv2D, Emit, Gather, Reverse, StridedSlice};
 
 /// A condition on an op.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum Need {
     PlainCuts,
     /// A cast does not give `uint64` or `complex128`.
     CastResult,
+    /// Strings are gathered from a vector.
+    FlatStrings,
 }
 
 impl Need {
@@ -31,6 +33,7 @@ impl Need {
             Self::AdjacentAxes => "constant axes",
             Self::PlainCuts => "one entry for each axis",
             Self::CastResult => "another result type",
+            Self::FlatStrings => "strings in a vector",
         }
     }
 
@@ -49,6 +52,7 @@ impl Need {
                 (slice.ellipsis_mask, slice.new_axis_mask) == (0, 0)
                     && facts.dims(slice.begin) == rank.map(|rank| [rank])
             }),
+            Self::FlatStrings => facts.dtype(operands[0]) != Ok(DType::String) || facts.dims::<1>(operands[0]).is_ok(),
             Self::CastResult => {
                 module.view::<Cast>(op).is_some_and(|cast| !matches!(cast.to.plain(), Some(DType::U64 | DType::C128)))
             }
@@ -66,6 +70,7 @@ impl Need {
             Self::EqualShapes => broadcast_first(rw),
             Self::AdjacentAxes => reverse_one_by_one(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::PlainCuts => spell_out_cuts(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::FlatStrings => gather_by_position(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::CastResult => Err(Decline::NoMatch),
         }
     }
@@ -102,6 +107,15 @@ fn add_zero_bias(rw: &mut Rewriter) -> Rewrite {
         (_, Some(depthwise)) => rw.replace_root_with(DepthwiseConv2D { bias, ..depthwise }),
         _ => Err(Decline::NoMatch),
     }
+}
+
+/// Gathers the elements' positions, and then the elements from a flat input.
+fn gather_by_position(rw: &mut Rewriter, op: Gather) -> Rewrite {
+    let shape = rw.facts().shape(op.input)?.fixed().ok_or(Decline::Because("the strings have an open size"))?;
+    let positions = Tensor::from_ints(DType::I32, &shape, 0..shape.iter().product::<usize>() as i128);
+    let positions = rw.builder().constant(positions);
+    let (indices, input) = (rw.emit(Gather { input: positions, ..op })?, rw.reshape(op.input, &[Dim::Unknown])?);
+    rw.replace_root_with(Gather { input, indices, axis: 0, batch_dims: 0 })
 }
 
 fn reverse_one_by_one(rw: &mut Rewriter, op: Reverse) -> Rewrite {
@@ -145,7 +159,7 @@ fn spell_out_cuts(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
         for (operand, default) in [(&mut plain.begin, 0), (&mut plain.end, 0), (&mut plain.strides, 1)] {
             let default = rw.ints([default]);
             let input = rw.concat(vec![*operand, default], 0)?;
-            *operand = rw.emit(tensmith_ops::Gather { input, indices, axis: 0, batch_dims: 0 })?;
+            *operand = rw.emit(Gather { input, indices, axis: 0, batch_dims: 0 })?;
         }
         result = rw.emit(plain)?;
     }
