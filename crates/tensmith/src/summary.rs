@@ -56,7 +56,9 @@ impl Summary {
     /// Describes a .tflite file as it is, and any other model as imported.
     pub fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Self)> {
         let (format, module) = crate::model::read(path, options)?;
-        let module = if format == Format::Tflite { module } else { Pipeline::new(&mut |_| {}).import(module)? };
+        // A .tflite file is shown as it is stored, unless new input shapes have to reach its ops.
+        let is_final = format == Format::Tflite && options.input_shapes.is_empty();
+        let module = if is_final { module } else { Pipeline::new(&mut |_| {}).import(module)? };
         Ok((format, Self::of(&module)))
     }
 
