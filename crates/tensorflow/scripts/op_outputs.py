@@ -1,10 +1,11 @@
 """Prints src/import/outputs.txt from the op registry of the installed TensorFlow."""
 
 import tensorflow as tf
+from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import op_def_registry
 
 
-def spell(output):
+def spell(output: op_def_pb2.OpDef.ArgDef) -> str:
     length = output.number_attr or output.type_list_attr
     return f"{output.name}*{length}" if length else output.name
 

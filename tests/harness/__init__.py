@@ -1,0 +1,1 @@
+"""What the tests share: saving models, driving tensmith and LiteRT, and comparing results."""

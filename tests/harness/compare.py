@@ -1,0 +1,24 @@
+"""Compares results with TensorFlow's."""
+
+import numpy as np
+
+
+def assert_agree(found, expected, tolerance=1e-4):
+    """Each step's outputs agree in name, type and shape, and in value within a share of their largest magnitude.
+
+    Integers, strings, NaN and infinities must be exact.
+    """
+    for step, (results, wanted) in enumerate(zip(found, expected, strict=True)):
+        assert results.keys() == wanted.keys()
+        for name, want in wanted.items():
+            have, want, place = np.asarray(results[name]), np.asarray(want), f"{name} at step {step}"
+            if want.dtype.kind == "S":
+                have = have.astype("S")
+            else:
+                assert have.dtype == want.dtype, place
+            assert have.shape == want.shape, place
+            if want.dtype.kind in "fc":
+                peak = max(float(np.abs(want[np.isfinite(want)]).max(initial=0)), 1e-12)
+                np.testing.assert_allclose(have, want, rtol=0, atol=tolerance * peak, err_msg=place)
+            else:
+                np.testing.assert_array_equal(have, want, err_msg=place)
