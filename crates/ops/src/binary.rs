@@ -12,6 +12,8 @@ op! {
     Binary, BinaryKind {
         Add = "tfl.add",
         Atan2 = "tfl.atan2",
+        BitwiseAnd = "core.bitwise_and",
+        BitwiseOr = "core.bitwise_or",
         BitwiseXor = "tfl.bitwise_xor",
         /// Integers round toward zero.
         Div = "tfl.div",
@@ -20,6 +22,7 @@ op! {
         FloorMod = "tfl.floor_mod",
         Greater = "tfl.greater",
         GreaterEqual = "tfl.greater_equal",
+        LeftShift = "core.left_shift",
         Less = "tfl.less",
         LessEqual = "tfl.less_equal",
         LogicalAnd = "tfl.logical_and",
@@ -34,6 +37,8 @@ op! {
         RightShift = "tfl.right_shift",
         SquaredDifference = "tfl.squared_difference",
         Sub = "tfl.sub",
+        /// The remainder that has the sign of `lhs`.
+        TruncateMod = "core.truncate_mod",
     } { lhs: Value, rhs: Value, activation: Activation }
     infer: infer_binary,
     sizes: binary_sizes,
@@ -89,6 +94,7 @@ impl BinaryKind {
             Self::Prelu => |a, b| if a >= 0.0 { a } else { a * b },
             Self::SquaredDifference => |a, b| (a - b) * (a - b),
             Self::Sub => |a, b| a - b,
+            Self::TruncateMod => |a, b| a % b,
             _ => return None,
         })
     }
@@ -97,10 +103,13 @@ impl BinaryKind {
     pub(crate) fn on_ints(self) -> Option<fn(i128, i128) -> Option<i128>> {
         Some(match self {
             Self::Add => |a, b| Some(a + b),
+            Self::BitwiseAnd => |a, b| Some(a & b),
+            Self::BitwiseOr => |a, b| Some(a | b),
             Self::BitwiseXor => |a, b| Some(a ^ b),
             Self::Div => i128::checked_div,
             Self::FloorDiv => floor_div,
             Self::FloorMod => |a, b| Some(a - floor_div(a, b)? * b),
+            Self::LeftShift => |a, b| Some(a << b.clamp(0, 127)),
             Self::LogicalAnd => |a, b| Some((a != 0 && b != 0).into()),
             Self::LogicalOr => |a, b| Some((a != 0 || b != 0).into()),
             Self::Maximum => |a, b| Some(a.max(b)),
@@ -110,6 +119,7 @@ impl BinaryKind {
             Self::RightShift => |a, b| Some(a >> b.clamp(0, 127)),
             Self::SquaredDifference => |a, b| Some((a - b).wrapping_mul(a - b)),
             Self::Sub => |a, b| Some(a - b),
+            Self::TruncateMod => i128::checked_rem,
             _ => return None,
         })
     }
@@ -204,4 +214,23 @@ fn eval_binary(cx: &Eval, op: &Binary) -> OpResult<Tensor> {
     } else {
         op.kind.apply(&lhs.broadcast(&shape), &rhs.broadcast(&shape))?
     })
+}
+
+op! {
+    /// The sum of tensors of one shape.
+    AddN = "tfl.add_n" { inputs: Vec<Value> }
+    infer: infer_add_n,
+    eval: eval_add_n,
+}
+
+fn infer_add_n(cx: &Infer, op: &AddN) -> OpResult<TensorType> {
+    let element = check::common_element(cx, &op.inputs)?;
+    let first = check::numbers(cx, op.inputs[0])?.shape;
+    let shape = op.inputs.iter().try_fold(first, |shape, &input| check::same_shape(&shape, &cx.shape(input)?))?;
+    Ok(TensorType::new(element, shape))
+}
+
+fn eval_add_n(cx: &Eval, op: &AddN) -> OpResult<Tensor> {
+    let first = cx.tensor(op.inputs[0]).clone();
+    op.inputs[1..].iter().try_fold(first, |sum, &input| BinaryKind::Add.apply(&sum, cx.tensor(input)))
 }

@@ -32,6 +32,11 @@ pub(crate) fn unify(what: &str, a: Dim, b: Dim) -> OpResult<Dim> {
     a.unify(b).ok_or_else(|| op_error!("its operands disagree on {what}: {a} and {b}"))
 }
 
+/// One shape that two operands both have.
+pub(crate) fn same_shape(a: &Shape, b: &Shape) -> OpResult<Shape> {
+    a.unify(b).ok_or_else(|| op_error!("the shapes {a} and {b} should be the same"))
+}
+
 /// The shape that two broadcast to.
 pub(crate) fn broadcast(a: &Shape, b: &Shape) -> OpResult<Shape> {
     a.broadcast(b).ok_or_else(|| op_error!("the shapes {a} and {b} do not broadcast"))

@@ -1,6 +1,6 @@
 //! Convolutions of NHWC images.
 
-use tensmith_ir::{Dim, Eval, Infer, OpResult, Tensor, TensorType, Value, ensure, op};
+use tensmith_ir::{Dim, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op};
 
 use crate::matmul::{check_bias, dot, finish_linear};
 use crate::window::patches;
@@ -31,25 +31,37 @@ impl Conv2D {
 
 fn infer_conv(cx: &Infer, op: &Conv2D) -> OpResult<TensorType> {
     let ([.., channels], [outputs, _, _, depth]) = (cx.dims::<4>(op.input)?, cx.dims(op.filter)?);
+    check_groups(channels, depth, outputs)?;
+    slide(cx, op.input, &op.windows(cx)?, check_bias(cx, op.bias, outputs)?)
+}
+
+/// Checks that a filter that takes `depth` channels splits an input of `channels`, and its own `outputs`, evenly.
+pub(crate) fn check_groups(channels: Dim, depth: Dim, outputs: Dim) -> OpResult<()> {
     if let (Dim::Fixed(channels), Dim::Fixed(depth), Dim::Fixed(outputs)) = (channels, depth, outputs) {
         let splits = depth > 0 && channels > 0 && channels % depth == 0 && outputs % (channels / depth) == 0;
         ensure!(splits, "its input has {channels} channels, but its filter takes {depth} and gives {outputs}");
     }
-    slide(cx, op.input, op.windows(cx)?, check_bias(cx, op.bias, outputs)?)
+    Ok(())
 }
 
 fn eval_conv(cx: &Eval, op: &Conv2D) -> OpResult<Tensor> {
-    let (input, filter) = (cx.tensor(op.input), cx.tensor(op.filter));
-    let (channels, outputs, depth) = (input.shape()[3], filter.shape()[0], filter.shape()[3]);
+    let sums = convolve(cx.tensor(op.input), cx.tensor(op.filter), &op.windows(cx)?);
+    finish_linear(cx, sums, op.bias, op.activation)
+}
+
+/// The sums of a convolution with a filter of `[outputs, ..., depth]`.
+pub(crate) fn convolve(input: &Tensor, filter: &Tensor, windows: &[Window]) -> Vec<f64> {
+    let last = windows.len() + 1;
+    let (channels, outputs, depth) = (input.shape()[last], filter.shape()[0], filter.shape()[last]);
     let (pixels, weights, mut sums) = (input.to_reals(), filter.to_reals(), Vec::new());
-    for patch in patches(op.windows(cx)?, input.shape()) {
+    for patch in patches(windows, input.shape()) {
         sums.extend((0..outputs).map(|output| {
             let pixels = &pixels[output / (outputs * depth / channels) * depth..];
             let weights = &weights[output * weights.len() / outputs..];
             patch.iter().map(|(tap, at)| dot(&pixels[at * channels..][..depth], &weights[tap * depth..])).sum::<f64>()
         }));
     }
-    finish_linear(cx, sums, op.bias, op.activation)
+    sums
 }
 
 op! {
@@ -82,14 +94,14 @@ fn infer_depthwise(cx: &Infer, op: &DepthwiseConv2D) -> OpResult<TensorType> {
     if let (Dim::Fixed(channels), Dim::Fixed(outputs)) = (channels, outputs) {
         ensure!(channels > 0 && outputs % channels == 0, "its input has {channels} channels, but its filter {outputs}");
     }
-    slide(cx, op.input, op.windows(cx)?, check_bias(cx, op.bias, outputs)?)
+    slide(cx, op.input, &op.windows(cx)?, check_bias(cx, op.bias, outputs)?)
 }
 
 fn eval_depthwise(cx: &Eval, op: &DepthwiseConv2D) -> OpResult<Tensor> {
     let (input, filter) = (cx.tensor(op.input), cx.tensor(op.filter));
     let (channels, outputs) = (input.shape()[3], filter.shape()[3]);
     let (pixels, weights, mut sums) = (input.to_reals(), filter.to_reals(), Vec::new());
-    for patch in patches(op.windows(cx)?, input.shape()) {
+    for patch in patches(&op.windows(cx)?, input.shape()) {
         sums.extend((0..outputs).map(|output| {
             let channel = output / (outputs / channels);
             patch.iter().map(|(tap, at)| pixels[at * channels + channel] * weights[tap * outputs + output]).sum::<f64>()
@@ -122,27 +134,42 @@ impl TransposeConv {
 }
 
 fn infer_transpose_conv(cx: &Infer, op: &TransposeConv) -> OpResult<TensorType> {
-    let ([images, rows, columns, channels], [outputs, _, _, depth]) = (cx.dims(op.input)?, cx.dims(op.filter)?);
-    let ([batch, height, width, asked], windows) = (check::sizes(cx, op.output_shape)?, op.windows(cx)?);
-    check::unify("the input's channels", channels, depth)?;
-    check::unify("the input's height", rows, windows[0].outputs(height))?;
-    check::unify("the input's width", columns, windows[1].outputs(width))?;
-    let outputs = check_bias(cx, op.bias, check::unify("the result's channels", outputs, asked)?)?;
-    Ok(check::reals(cx, op.input)?.with_shape([check::unify("the batch", images, batch)?, height, width, outputs]))
+    let [outputs, _, _, depth] = cx.dims(op.filter)?;
+    infer_transposed(cx, op.input, op.output_shape, &op.windows(cx)?, [depth, check_bias(cx, op.bias, outputs)?])
+}
+
+/// The type of a transposed convolution whose filter takes `depth` channels, and gives `outputs`.
+pub(crate) fn infer_transposed(
+    cx: &Infer,
+    input: Value,
+    output_shape: Value,
+    windows: &[Window],
+    [depth, outputs]: [Dim; 2],
+) -> OpResult<TensorType> {
+    let (input, last) = (check::reals(cx, input)?, windows.len() + 1);
+    let asked = check::sizes_of_len(cx, output_shape, last + 1)?;
+    let batch = check::same_shape(&input.shape, &slid(&asked, windows, depth))?[0];
+    let outputs = check::unify("the result's channels", outputs, asked[last])?;
+    Ok(input.with_shape(asked.with(0, batch).with(last, outputs)))
 }
 
 fn eval_transpose_conv(cx: &Eval, op: &TransposeConv) -> OpResult<Tensor> {
-    let (shape, filter) = (cx.result_shape(), cx.tensor(op.filter));
-    let (outputs, depth) = (shape[3], filter.shape()[3]);
-    let (pixels, weights) = (cx.tensor(op.input).to_reals(), filter.to_reals());
+    let sums = spread(cx.tensor(op.input), cx.tensor(op.filter), &op.windows(cx)?, &cx.result_shape());
+    finish_linear(cx, sums, op.bias, op.activation)
+}
+
+/// The sums of a transposed convolution to `shape`, with a filter of `[outputs, ..., depth]`.
+pub(crate) fn spread(input: &Tensor, filter: &Tensor, windows: &[Window], shape: &[usize]) -> Vec<f64> {
+    let (outputs, depth) = (filter.shape()[0], filter.shape()[windows.len() + 1]);
+    let (pixels, weights) = (input.to_reals(), filter.to_reals());
     let mut sums = vec![0.0; shape.iter().product()];
-    for (index, patch) in patches(op.windows(cx)?, &shape).enumerate() {
+    for (index, patch) in patches(windows, shape).enumerate() {
         for ((tap, at), output) in patch.into_iter().flat_map(|tap| (0..outputs).map(move |output| (tap, output))) {
             let weights = &weights[output * weights.len() / outputs + tap * depth..];
             sums[at * outputs + output] += dot(&pixels[index * depth..][..depth], weights);
         }
     }
-    finish_linear(cx, sums, op.bias, op.activation)
+    sums
 }
 
 fn filter_windows(
@@ -157,8 +184,13 @@ fn filter_windows(
     Window::each([height, width], stride, dilation, padding)
 }
 
-/// The type that sliding `windows` over a batch of images gives.
-pub(crate) fn slide(cx: &Infer, input: Value, windows: [Window; 2], channels: Dim) -> OpResult<TensorType> {
-    let [batch, height, width, _] = cx.dims(input)?;
-    Ok(check::reals(cx, input)?.with_shape([batch, windows[0].outputs(height), windows[1].outputs(width), channels]))
+/// The type that sliding `windows` over a batch of images or volumes gives.
+pub(crate) fn slide(cx: &Infer, input: Value, windows: &[Window], channels: Dim) -> OpResult<TensorType> {
+    let input = check::reals(cx, input)?;
+    Ok(input.with_shape(slid(&input.shape, windows, channels)))
+}
+
+fn slid(shape: &Shape, windows: &[Window], channels: Dim) -> Shape {
+    let places = windows.iter().zip(&shape[1..]).map(|(window, &size)| window.outputs(size));
+    shape.spliced(1..shape.rank(), places.chain([channels]))
 }

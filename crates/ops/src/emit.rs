@@ -28,6 +28,15 @@ pub trait Emit<'m> {
         Ok(self.builder().constant(Tensor::from_reals(dtype, &[], [value])))
     }
 
+    /// Emits an expression of `inputs`, as in `b.compute([x, y], |[x, y]| Ok(x * y + 1.0))`.
+    fn compute<const N: usize>(
+        &mut self,
+        inputs: [Value; N],
+        write: impl FnOnce([Term; N]) -> OpResult<Term>,
+    ) -> OpResult<Value> {
+        Ok(formula(self.builder(), |graph| Ok(vec![write(inputs.map(|input| graph.term(input)))?]))?[0])
+    }
+
     fn unary(&mut self, kind: UnaryKind, input: Value) -> OpResult<Value> {
         self.builder().emit(Unary { kind, input })
     }

@@ -53,15 +53,16 @@ fn eval_gather(cx: &Eval, op: &Gather) -> OpResult<Tensor> {
 op! {
     /// Picks the slices whose outer indices stand along the last axis of `indices`.
     GatherNd = "tfl.gather_nd" { input: Value, indices: Value }
-    infer: infer_gather_nd,
+    infer: |cx, op| Ok(cx.ty(op.input)?.with_shape(indexed_slices(cx, &cx.shape(op.input)?, op.indices)?)),
     eval: eval_gather_nd,
 }
 
-fn infer_gather_nd(cx: &Infer, op: &GatherNd) -> OpResult<TensorType> {
-    let (input, indices) = (cx.ty(op.input)?, check::indices(cx, op.indices)?);
-    let depth = indices.last().and_then(|depth| depth.fixed()).filter(|&depth| depth as usize <= input.shape.rank());
-    let depth = depth.ok_or_else(|| op_error!("indices of shape {indices} do not fit the shape {}", input.shape))?;
-    Ok(input.with_shape(input.shape.spliced(0..depth as usize, indices[..indices.rank() - 1].iter().copied())))
+/// The shape of the slices that the last axis of `indices` names in a tensor of `shape`, all together.
+pub(crate) fn indexed_slices(cx: &Infer, shape: &Shape, indices: Value) -> OpResult<Shape> {
+    let indices = check::indices(cx, indices)?;
+    let depth = indices.last().and_then(|depth| depth.fixed()).filter(|&depth| depth as usize <= shape.rank());
+    let depth = depth.ok_or_else(|| op_error!("indices of shape {indices} do not fit the shape {shape}"))?;
+    Ok(shape.spliced(0..depth as usize, indices[..indices.rank() - 1].iter().copied()))
 }
 
 fn eval_gather_nd(cx: &Eval, op: &GatherNd) -> OpResult<Tensor> {
@@ -81,7 +82,8 @@ pub(crate) fn slice_starts(shape: &[usize], indices: &Tensor) -> OpResult<(Vec<u
     Ok(((0..outer.iter().product()).map(start).collect::<OpResult<_>>()?, run))
 }
 
-fn inside(index: i64, size: usize) -> OpResult<usize> {
+/// An index that must be on an axis of `size`.
+pub(crate) fn inside(index: i64, size: usize) -> OpResult<usize> {
     ensure!((0..size as i64).contains(&index), "index {index} is outside an axis of size {size}");
     Ok(index as usize)
 }
@@ -107,4 +109,50 @@ fn eval_one_hot(cx: &Eval, op: &OneHot) -> OpResult<Tensor> {
     let is_on = |at: usize| indices[at / inner / depth * inner + at % inner] == (at / inner % depth) as i64;
     let both = Tensor::concat(&[op.off, op.on].map(|value| cx.tensor(value).reshaped(&[1])), 0);
     Ok(both.take((0..indices.len() * depth).map(|at| is_on(at).into()), 1, &shape))
+}
+
+op! {
+    /// Picks rows of a table.
+    EmbeddingLookup = "tfl.embedding_lookup" { indices: Value, table: Value }
+    infer: |cx, op| infer_gather(cx, &op.as_gather()),
+    eval: |cx, op| eval_gather(cx, &op.as_gather()),
+}
+
+impl EmbeddingLookup {
+    fn as_gather(&self) -> Gather {
+        Gather { input: self.table, indices: self.indices, axis: 0, batch_dims: 0 }
+    }
+}
+
+op! {
+    /// Reverses the first `lengths[i]` indices of `axis`, in the slice at each index `i` of `batch_axis`.
+    ReverseSequence = "tfl.reverse_sequence" {
+        input: Value,
+        lengths: Value,
+        axis as "seq_dim": i32,
+        batch_axis as "batch_dim": i32 = 0,
+    }
+    infer: infer_reverse_sequence,
+    eval: eval_reverse_sequence,
+}
+
+fn infer_reverse_sequence(cx: &Infer, op: &ReverseSequence) -> OpResult<TensorType> {
+    let input = cx.ty(op.input)?;
+    let batch_axis = check::axis(op.batch_axis, input.shape.rank())?;
+    ensure!(check::axis(op.axis, input.shape.rank())? != batch_axis, "it reverses its batch axis");
+    check::same_shape(&check::indices(cx, op.lengths)?, &[input.shape[batch_axis]].into())?;
+    Ok(input)
+}
+
+fn eval_reverse_sequence(cx: &Eval, op: &ReverseSequence) -> OpResult<Tensor> {
+    let (input, shape) = (cx.tensor(op.input), cx.result_shape());
+    let (axis, batch_axis) = (check::axis(op.axis, shape.len())?, check::axis(op.batch_axis, shape.len())?);
+    let lengths = cx.tensor(op.lengths).to_i64s().into_iter().map(|len| inside(len, shape[axis] + 1));
+    let lengths: Vec<usize> = lengths.collect::<OpResult<_>>()?;
+    let [step, batch_step] = [axis, batch_axis].map(|axis| shape[axis + 1..].iter().product::<usize>());
+    let source = |at: usize| {
+        let (index, len) = (at / step % shape[axis], lengths[at / batch_step % shape[batch_axis]]);
+        if index < len { at - index * step + (len - 1 - index) * step } else { at }
+    };
+    Ok(input.take((0..input.count()).map(source), 1, &shape))
 }

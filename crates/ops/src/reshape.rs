@@ -1,6 +1,8 @@
 //! Ops that give the same elements in another shape or order.
 
-use tensmith_ir::{Dim, ElementType, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
+use tensmith_ir::{
+    DType, Dim, ElementType, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error,
+};
 
 use crate::check;
 
@@ -15,6 +17,34 @@ op! {
 fn eval_shape(cx: &Eval, op: &ShapeOf) -> OpResult<Tensor> {
     let sizes = cx.tensor(op.input).shape();
     Ok(Tensor::from_ints(cx.result_dtype(), &[sizes.len()], sizes.iter().map(|&size| size as i128)))
+}
+
+op! {
+    /// The number of the input's axes.
+    Rank = "tfl.rank" { input: Value }
+    infer: |_, _| Ok(TensorType::new(DType::I32, Shape::scalar())),
+    sizes: |cx, op| Some([cx.shape(op.input).ok()?.rank().into()].into()),
+    eval: |cx, op| Ok(Tensor::scalar(cx.tensor(op.input).shape().len() as i32)),
+}
+
+op! {
+    /// The shape that two shapes broadcast to.
+    BroadcastShapes = "tfl.broadcast_args" { lhs: Value, rhs: Value }
+    infer: |cx, op| Ok(cx.ty(op.lhs)?.with_shape([op.broadcast(cx)?.rank().into()])),
+    sizes: |cx, op| op.broadcast(cx).ok(),
+    eval: eval_broadcast_shapes,
+}
+
+impl BroadcastShapes {
+    fn broadcast(&self, cx: &Infer) -> OpResult<Shape> {
+        check::broadcast(&cx.sizes(self.lhs)?, &cx.sizes(self.rhs)?)
+    }
+}
+
+fn eval_broadcast_shapes(cx: &Eval, op: &BroadcastShapes) -> OpResult<Tensor> {
+    let shape = op.broadcast(cx)?;
+    let sizes = shape.iter().filter_map(|size| size.fixed().map(i128::from));
+    Ok(Tensor::from_ints(cx.result_dtype(), &[shape.rank()], sizes))
 }
 
 op! {

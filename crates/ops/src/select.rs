@@ -8,7 +8,7 @@ op! {
     /// `on_true` where `condition` holds, and `on_false` elsewhere. All three broadcast.
     Select = "tfl.select_v2" { condition: Value, on_true: Value, on_false: Value }
     infer: infer_select,
-    eval: eval_select,
+    eval: |cx, op| Ok(choose(cx, cx.tensor(op.condition), [op.on_true, op.on_false])),
 }
 
 fn infer_select(cx: &Infer, op: &Select) -> OpResult<TensorType> {
@@ -18,14 +18,30 @@ fn infer_select(cx: &Infer, op: &Select) -> OpResult<TensorType> {
     Ok(TensorType::new(check::common_element(cx, &[op.on_true, op.on_false])?, shape))
 }
 
-fn eval_select(cx: &Eval, op: &Select) -> OpResult<Tensor> {
+op! {
+    /// Like [`Select`], but the choices have one shape, and the condition has that shape's first axes.
+    SelectRows = "tfl.select" { condition: Value, on_true: Value, on_false: Value }
+    infer: infer_select_rows,
+    eval: eval_select_rows,
+}
+
+fn infer_select_rows(cx: &Infer, op: &SelectRows) -> OpResult<TensorType> {
+    ensure!(cx.dtype(op.condition)? == DType::Bool, "its condition is not boolean");
+    let shape = check::same_shape(&cx.shape(op.on_true)?, &cx.shape(op.on_false)?)?;
+    let condition = cx.shape(op.condition)?;
+    check::same_shape(&condition, &shape.iter().copied().take(condition.rank()).collect())?;
+    Ok(TensorType::new(check::common_element(cx, &[op.on_true, op.on_false])?, shape))
+}
+
+fn eval_select_rows(cx: &Eval, op: &SelectRows) -> OpResult<Tensor> {
+    let mut shape = cx.tensor(op.condition).shape().to_vec();
+    shape.resize(cx.result_shape().len(), 1);
+    Ok(choose(cx, &cx.tensor(op.condition).reshaped(&shape), [op.on_true, op.on_false]))
+}
+
+fn choose(cx: &Eval, condition: &Tensor, choices: [Value; 2]) -> Tensor {
     let shape = cx.result_shape();
-    let holds = cx.tensor(op.condition).broadcast(&shape).to_bools();
-    let flat = |choice| cx.tensor(choice).broadcast(&shape).reshaped(&[holds.len()]);
-    let both = Tensor::concat(&[flat(op.on_true), flat(op.on_false)], 0);
-    Ok(both.take(
-        holds.iter().enumerate().map(|(at, &holds_here)| if holds_here { at } else { holds.len() + at }),
-        1,
-        &shape,
-    ))
+    let holds = condition.broadcast(&shape).to_bools();
+    let both = Tensor::concat(&choices.map(|choice| cx.tensor(choice).broadcast(&shape).reshaped(&[holds.len()])), 0);
+    both.take((0..holds.len()).map(|at| if holds[at] { at } else { holds.len() + at }), 1, &shape)
 }

@@ -1,7 +1,7 @@
 //! Elementwise ops of one operand.
 
 use num_complex::Complex64;
-use tensmith_ir::{DType, ElementType, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
+use tensmith_ir::{OpResult, Tensor, Value, op, op_error};
 
 use crate::check;
 
@@ -9,15 +9,25 @@ op! {
     /// A function of each element.
     Unary, UnaryKind {
         Abs = "tfl.abs",
+        Acos = "core.acos",
+        Acosh = "core.acosh",
+        Asin = "core.asin",
+        Asinh = "core.asinh",
+        Atan = "core.atan",
+        Atanh = "core.atanh",
         Ceil = "tfl.ceil",
         Cos = "tfl.cos",
+        Cosh = "core.cosh",
         Elu = "tfl.elu",
         Erf = "core.erf",
         Erfc = "core.erfc",
         Exp = "tfl.exp",
+        Expm1 = "core.expm1",
         Floor = "tfl.floor",
         HardSwish = "tfl.hard_swish",
+        Lgamma = "core.lgamma",
         Log = "tfl.log",
+        Log1p = "core.log1p",
         LogicalNot = "tfl.logical_not",
         Logistic = "tfl.logistic",
         Neg = "tfl.neg",
@@ -30,9 +40,11 @@ op! {
         Rsqrt = "tfl.rsqrt",
         Sign = "tfl.sign",
         Sin = "tfl.sin",
+        Sinh = "core.sinh",
         Softplus = "core.softplus",
         Sqrt = "tfl.sqrt",
         Square = "tfl.square",
+        Tan = "core.tan",
         Tanh = "tfl.tanh",
         ZerosLike = "tfl.zeros_like",
     } { input: Value }
@@ -68,15 +80,25 @@ impl UnaryKind {
     fn on_reals(self) -> Option<fn(f64) -> f64> {
         Some(match self {
             Self::Abs => f64::abs,
+            Self::Acos => libm::acos,
+            Self::Acosh => libm::acosh,
+            Self::Asin => libm::asin,
+            Self::Asinh => libm::asinh,
+            Self::Atan => libm::atan,
+            Self::Atanh => libm::atanh,
             Self::Ceil => f64::ceil,
             Self::Cos => libm::cos,
+            Self::Cosh => libm::cosh,
             Self::Elu => |x| if x < 0.0 { libm::expm1(x) } else { x },
             Self::Erf => libm::erf,
             Self::Erfc => libm::erfc,
             Self::Exp => libm::exp,
+            Self::Expm1 => libm::expm1,
             Self::Floor => f64::floor,
             Self::HardSwish => |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+            Self::Lgamma => libm::lgamma,
             Self::Log => libm::log,
+            Self::Log1p => libm::log1p,
             Self::LogicalNot => return None,
             Self::Logistic => |x| 1.0 / (1.0 + libm::exp(-x)),
             Self::Neg => |x| -x,
@@ -88,9 +110,11 @@ impl UnaryKind {
             Self::Rsqrt => |x| 1.0 / x.sqrt(),
             Self::Sign => |x| if x == 0.0 { x } else { x.signum() },
             Self::Sin => libm::sin,
+            Self::Sinh => libm::sinh,
             Self::Softplus => |x| x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
             Self::Sqrt => f64::sqrt,
             Self::Square => |x| x * x,
+            Self::Tan => libm::tan,
             Self::Tanh => libm::tanh,
             Self::ZerosLike => |_| 0.0,
         })
@@ -121,21 +145,4 @@ impl UnaryKind {
             _ => return None,
         })
     }
-}
-
-op! {
-    /// Converts each element. A float loses its fraction, and an integer wraps.
-    Cast = "tfl.cast" { input: Value, to: ElementType }
-    infer: infer_cast,
-    sizes: cast_sizes,
-    eval: |cx, op| Ok(cx.tensor(op.input).cast(cx.result_dtype())),
-}
-
-fn infer_cast(cx: &Infer, op: &Cast) -> OpResult<TensorType> {
-    ensure!(op.to.storage().is_some_and(|dtype| dtype != DType::String), "it gives only numbers and booleans");
-    Ok(TensorType::new(op.to.clone(), check::numbers(cx, op.input)?.shape))
-}
-
-fn cast_sizes(cx: &Infer, op: &Cast) -> Option<Shape> {
-    cx.sizes(op.input).ok()
 }

@@ -89,14 +89,25 @@ impl Window {
     }
 }
 
-/// For each output pixel of a batch of images, the taps that fall on its image: each tap's row-major index in the
-/// window, and the index in the batch of the pixel that it reads.
-pub(crate) fn patches(windows: [Window; 2], images: &[usize]) -> impl Iterator<Item = Vec<(usize, usize)>> {
-    let (height, width, window_width) = (images[1], images[2], windows[1].size as usize);
-    let (rows, columns) = (windows[0].taps(height), windows[1].taps(width));
-    (0..images[0] * rows.len() * columns.len()).map(move |pixel| {
-        let (image, row) = (pixel / columns.len() / rows.len(), &rows[pixel / columns.len() % rows.len()]);
-        let taps = row.iter().flat_map(|&y| columns[pixel % columns.len()].iter().map(move |&x| (y, x)));
-        taps.map(|((i, y), (j, x))| (i * window_width + j, (image * height + y) * width + x)).collect()
+/// For each output pixel of a batch of images or volumes, the taps that fall on its image: each tap's row-major index
+/// in the window, and the index in the batch of the pixel that it reads.
+pub(crate) fn patches(windows: &[Window], images: &[usize]) -> impl Iterator<Item = Vec<(usize, usize)>> {
+    let axes: Vec<_> = windows
+        .iter()
+        .zip(&images[1..])
+        .map(|(window, &size)| (window.size as usize, size, window.taps(size)))
+        .collect();
+    let places: usize = axes.iter().map(|(_, _, taps)| taps.len()).product();
+    (0..images[0] * places).map(move |pixel| {
+        let (mut patch, mut inner_places) = (vec![(0, pixel / places)], places);
+        for (window_size, size, taps) in &axes {
+            inner_places /= taps.len();
+            let taps = &taps[pixel / inner_places % taps.len()];
+            let refine = |(outer_tap, outer_at)| {
+                taps.iter().map(move |(tap, at)| (outer_tap * window_size + tap, outer_at * size + at))
+            };
+            patch = patch.into_iter().flat_map(refine).collect();
+        }
+        patch
     })
 }

@@ -63,7 +63,11 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// A vector of `i32`, and a list of `i64`.
     Ints,
+    /// A vector of `f32`.
+    Reals,
     Text,
+    /// The type of indices, which is `int32` by default.
+    IndexType,
     /// The element type of the result.
     ResultType,
     /// What `int16` products are summed in: the type of the bias, which is the last operand, or `int64` without one.

@@ -71,6 +71,10 @@ pub fn is_not_4d(usage: &Usage) -> bool {
     usage.shape(0).is_some_and(|shape| shape.rank() != 4)
 }
 
+pub fn takes_numbers(usage: &Usage) -> bool {
+    !Need::Plain(DType::Bool).holds(usage)
+}
+
 /// Whether a convolution's filter sees only some of the input's channels.
 pub fn is_grouped(usage: &Usage) -> bool {
     let channels = |operand| usage.shape(operand)?.last()?.fixed();

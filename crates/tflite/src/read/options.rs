@@ -1,13 +1,14 @@
 //! Turns a builtin operator's options into attributes and regions, field by field as its row says.
 
 use tensmith_ir::view::AttributeValue;
-use tensmith_ir::{Attribute, NewOp, OpName, OpView, Position, Region, SmolStr};
+use tensmith_ir::{Attribute, DType, NewOp, OpName, OpView, Position, Region, SmolStr};
 use tensmith_ops::Yield;
 
 use super::flatbuffer::Table;
 use super::{Reader, Result};
 use crate::ReadError;
 use crate::builtins::{Builtin, Field, Kind};
+use crate::elements;
 use crate::schema::operator;
 
 impl<'a> Reader<'a> {
@@ -56,6 +57,11 @@ fn attribute(builtin: &Builtin, field: &Field, options: Table) -> Result<Option<
             SmolStr::new_static(choices.get(usize::from(choice)).ok_or_else(unknown)?).to_attribute()
         }
         Kind::Ints => options.vector::<i32>(slot)?.into_iter().map(i64::from).collect::<Vec<_>>().to_attribute(),
+        Kind::Reals => options.vector::<f32>(slot)?.to_attribute(),
+        Kind::IndexType => {
+            let is_wide = Some(options.scalar(slot, 0u8)?) == elements::code_of(&DType::I64.into());
+            if is_wide { DType::I64 } else { DType::I32 }.to_attribute()
+        }
         Kind::Text => Attribute::String(options.string(slot)?.into()),
         Kind::ResultType | Kind::BiasType | Kind::PowerOfTwo | Kind::Region | Kind::Function => return Ok(None),
     }))

@@ -34,6 +34,10 @@ impl Writer<'_> {
                     (position != 0).then_some(Datum::Byte(position as u8))
                 }
                 Kind::Ints => get::<Vec<i32>>(op, name)?.map(|ints| self.builder.vector(&ints)),
+                Kind::Reals => get::<Vec<f32>>(op, name)?.map(|reals| self.builder.vector(&reals)),
+                Kind::IndexType => {
+                    get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
+                }
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
                 Kind::ResultType => elements::code_of(self.element(op.results().first())).map(Datum::Byte),
                 Kind::BiasType => match self.element(op.operands().last()).storage() {
