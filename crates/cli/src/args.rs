@@ -33,7 +33,7 @@ pub enum Command {
     /// Time one inference of a model, after warm-up
     Bench(Bench),
     /// List a model's signatures, ops, sizes and operation counts
-    Inspect(Inspect),
+    Inspect(Parts),
     /// Run compiler passes on a model, in the order given, and print it as MLIR text
     #[command(after_help = "Example:\n  tensmith opt model/ --import --fuse")]
     Opt(Opt),
@@ -41,7 +41,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Source {
-    /// A SavedModel folder, a .tflite file or MLIR text; the content tells which
+    /// A SavedModel folder, a GraphDef, a .tflite file or MLIR text; the content tells which
     pub model: PathBuf,
     /// The tags of the SavedModel's graph to read [default: the only graph, or `serve`]
     #[arg(long, value_delimiter = ',', value_name = "TAG,...")]
@@ -53,7 +53,38 @@ pub struct Source {
 
 impl Source {
     pub fn options(&self, signatures: Vec<String>) -> OpenOptions {
-        OpenOptions { signatures, tags: self.tags.clone(), input_shapes: self.input_shapes.clone() }
+        OpenOptions {
+            signatures,
+            tags: self.tags.clone(),
+            input_shapes: self.input_shapes.clone(),
+            ..Default::default()
+        }
+    }
+}
+
+/// A source, and which parts of it to keep.
+#[derive(Args)]
+pub struct Parts {
+    /// Keep only this signature (repeatable) [default: all]
+    #[arg(long = "signature", value_name = "KEY")]
+    signatures: Vec<String>,
+    #[command(flatten)]
+    pub source: Source,
+    /// The tensors of a GraphDef to feed [default: its placeholders]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
+    inputs: Vec<String>,
+    /// The tensors of a GraphDef to compute [default: the nodes that nothing reads]
+    #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
+    outputs: Vec<String>,
+}
+
+impl Parts {
+    pub fn options(&self) -> OpenOptions {
+        OpenOptions {
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            ..self.source.options(self.signatures.clone())
+        }
     }
 }
 
@@ -62,11 +93,8 @@ pub struct Convert {
     /// The .tflite file to write
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
-    /// Keep only this signature (repeatable) [default: all]
-    #[arg(long = "signature", value_name = "KEY")]
-    pub signatures: Vec<String>,
     #[command(flatten)]
-    pub source: Source,
+    pub parts: Parts,
     /// Keep the order of inputs and outputs that this file has, for an app that goes by position
     #[arg(long, value_name = "OLD.tflite")]
     pub order_like: Option<PathBuf>,
@@ -125,15 +153,6 @@ pub struct Bench {
 
 fn seconds(text: &str) -> Result<Duration, Box<dyn std::error::Error + Send + Sync>> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
-}
-
-#[derive(Args)]
-pub struct Inspect {
-    /// Show only this signature (repeatable) [default: all]
-    #[arg(long = "signature", value_name = "KEY")]
-    pub signatures: Vec<String>,
-    #[command(flatten)]
-    pub source: Source,
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, Reuse, Summary};
 
-use crate::args::{Bench, Cli, Command, Convert, Inspect, Opt, Run};
+use crate::args::{Bench, Cli, Command, Convert, Opt, Parts, Run};
 
 fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
@@ -51,9 +51,10 @@ fn convert(args: Convert) -> Result<Output> {
         None if args.no_verify => Check::Skip,
         None => Check::Drawn,
     };
-    let options = ConvertOptions { open: args.source.options(args.signatures), order_like: args.order_like, check };
+    let options = ConvertOptions { open: args.parts.options(), order_like: args.order_like, check };
     let start = Instant::now();
-    let report = with_spinner(|progress| tensmith::convert(&args.source.model, &args.output, &options, progress))?;
+    let report =
+        with_spinner(|progress| tensmith::convert(&args.parts.source.model, &args.output, &options, progress))?;
     let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
     Ok(Output { text: timings + &show::conversion(&args.output, &report, start.elapsed()), data: json!(report) })
 }
@@ -86,8 +87,8 @@ fn bench(args: Bench) -> Result<Output> {
     Ok(Output { text: show::latency(&latency, args.model.threads()), data: json!(latency) })
 }
 
-fn inspect(args: Inspect) -> Result<Output> {
-    let (format, summary) = Summary::read(&args.source.model, &args.source.options(args.signatures))?;
+fn inspect(args: Parts) -> Result<Output> {
+    let (format, summary) = Summary::read(&args.source.model, &args.options())?;
     let mut data = json!(summary);
     data["format"] = json!(format);
     Ok(Output { text: show::summary(format, &summary), data })

@@ -32,9 +32,10 @@ impl Location {
     }
 
     /// This location once its function is inlined at `call`: `MatMul` called from `dense/call` is `dense/MatMul`.
+    /// A loop's body often has the scope already.
     pub fn inlined_at(&self, call: &Self) -> Self {
         match (self, call.name().and_then(|call| call.rsplit_once('/'))) {
-            (Self::Name(name), Some((scope, _))) => Self::Name(format_smolstr!("{scope}/{name}")),
+            (Self::Name(name), Some((scope, _))) if !name.starts_with(scope) => Self::Name(format_smolstr!("{scope}/{name}")),
             (Self::Unknown, _) => call.clone(),
             _ => self.clone(),
         }

@@ -37,7 +37,7 @@ pub trait OpView: Sized + 'static {
 
 /// Declares an op: its typed view, and its [`OpDef`].
 ///
-/// ```ignore
+/// ```text
 /// op! {
 ///     /// Multiplies `input` by the transpose of `weights`, and adds `bias`.
 ///     FullyConnected = "tfl.fully_connected" {

@@ -156,8 +156,13 @@ pub trait Emit<'m> {
 
     /// The input in the shape that `sizes`, each an `int32` scalar, give when the model runs.
     fn reshape_to(&mut self, input: Value, sizes: Vec<Value>) -> OpResult<Value> {
-        let shape = if sizes.is_empty() { self.ints([]) } else { self.pack(sizes, 0)? };
+        let shape = self.sizes(sizes)?;
         self.builder().emit(Reshape { input, shape })
+    }
+
+    /// `int32` scalars as a vector.
+    fn sizes(&mut self, sizes: Vec<Value>) -> OpResult<Value> {
+        if sizes.is_empty() { Ok(self.ints([])) } else { self.pack(sizes, 0) }
     }
 }
 

@@ -7,7 +7,11 @@ use tensmith_ir::{
     DType, Diagnostic, Function, Module, OpId, OpResult, Region, Role, SmolStr, Tensor, Value, ensure, op_error,
 };
 
-use crate::{AssignVariable, CallOnce, Random, RandomKind, ReadVariable, VarHandle};
+use crate::lookup::Entries;
+use crate::{
+    AssignVariable, CallOnce, Hashtable, HashtableFind, HashtableImport, HashtableSize, Random, RandomKind,
+    ReadVariable, VarHandle,
+};
 
 /// The most turns that one run of a loop may take.
 const MAX_TURNS: u64 = 1 << 24;
@@ -16,6 +20,7 @@ const MAX_TURNS: u64 = 1 << 24;
 #[derive(Clone, Debug, Default)]
 pub struct State {
     variables: FxHashMap<SmolStr, Tensor>,
+    tables: FxHashMap<SmolStr, Entries>,
     called: FxHashSet<SmolStr>,
     draws: u64,
 }
@@ -29,7 +34,7 @@ pub trait Executor {
     /// Runs a region of `module`, and gives its results.
     fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic>;
 
-    /// Runs any op but a terminator. A variable's handle is its name, as a scalar string.
+    /// Runs any op but a terminator. The handle of a variable or a table is its name, as one string.
     fn run_op(&mut self, module: &Module, op: OpId, operands: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
         let blame = |cause| module.diagnose(op, cause);
         match (module[op].def().role, module[op].regions()) {
@@ -67,8 +72,8 @@ fn holds(values: &[Tensor]) -> OpResult<bool> {
 
 impl State {
     fn run_plain(&mut self, module: &Module, op: OpId, operands: &[Tensor]) -> OpResult<Vec<Tensor>> {
-        let variable = |handle: &Tensor| {
-            ensure!(handle.dtype() == DType::String && handle.count() == 1, "its operand is not a variable");
+        let name_of = |handle: &Tensor| {
+            ensure!(handle.dtype() == DType::String && handle.count() == 1, "its operand is not a handle");
             OpResult::Ok(SmolStr::new(String::from_utf8_lossy(&handle.strings()[0])))
         };
         if module[op].def().role == Role::Constant {
@@ -80,11 +85,27 @@ impl State {
             }
             Ok(vec![Tensor::from_strings(&[], vec![name.to_string().into()])])
         } else if module.view::<ReadVariable>(op).is_some() {
-            let name = variable(&operands[0])?;
+            let name = name_of(&operands[0])?;
             Ok(vec![self.variables.get(&name).ok_or_else(|| op_error!("`{name}` has no value yet"))?.clone()])
         } else if module.view::<AssignVariable>(op).is_some() {
-            self.variables.insert(variable(&operands[0])?, operands[1].clone());
+            self.variables.insert(name_of(&operands[0])?, operands[1].clone());
             Ok(Vec::new())
+        } else if let Some(Hashtable { id, initial_keys, .. }) = module.view(op) {
+            if let Some(keys) = initial_keys {
+                let indices = || Entries::new(&keys, &Tensor::vector(0..keys.count() as i64));
+                self.tables.entry(id.to_string().into()).or_insert_with(indices);
+            }
+            Ok(vec![Tensor::from_strings(&[1], vec![id.to_string().into()])])
+        } else if module.view::<HashtableImport>(op).is_some() {
+            module.infer(op, operands)?;
+            self.tables.entry(name_of(&operands[0])?).or_insert_with(|| Entries::new(&operands[1], &operands[2]));
+            Ok(Vec::new())
+        } else if module.view::<HashtableFind>(op).is_some() {
+            module.infer(op, operands)?;
+            let table = self.tables.get(&name_of(&operands[0])?).ok_or_else(|| op_error!("its table is not filled"))?;
+            Ok(vec![table.find(&operands[1], &operands[2])?])
+        } else if module.view::<HashtableSize>(op).is_some() {
+            Ok(vec![Tensor::vector([self.tables.get(&name_of(&operands[0])?).map_or(0, Entries::len) as i64])])
         } else if let Some(Random { kind, .. }) = module.view(op) {
             let shape = module.infer(op, operands)?[0].shape.fixed().expect("the shape is actual");
             let values: Vec<f64> = (0..shape.iter().product()).map(|_: usize| self.draw(kind)).collect();

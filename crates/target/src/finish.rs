@@ -1,10 +1,12 @@
 //! The last step before a .tflite file: what core keeps implicit, LiteRT needs spelt out.
 
-use rustc_hash::FxHashSet;
-use tensmith_ir::{Builder, Diagnostic, Module, OpId, OpResult, Position, Role, SmolStr, Value, ValueMap};
-use tensmith_ops::{AssignVariable, CallOnce, VarHandle};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::{
+    Builder, Diagnostic, Location, Module, OpId, OpResult, OpView, Position, Role, SmolStr, Tensor, Value, ValueMap,
+};
+use tensmith_ops::{AssignVariable, CallOnce, Hashtable, HashtableImport, VarHandle};
 
-/// Passes regions what they capture, and moves the initial values of variables into a function that runs once.
+/// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs once.
 pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
     // Inner regions go first, so that what they capture becomes a capture of those around them.
     for op in module.walk(module.body()).into_iter().rev() {
@@ -12,16 +14,18 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             isolate(module, op);
         }
     }
-    initialize_variables(module).map_err(|cause| module.diagnose(module.root(), cause))
+    add_initializer(module).map_err(|cause| module.diagnose(module.root(), cause))
 }
 
-/// Leaves an op's regions no capture but constants. A variable's handle is made again inside.
+/// Leaves an op's regions no capture but constants. A handle is made again inside.
 fn isolate(module: &mut Module, op: OpId) {
     let (regions, mut seen) = (module[op].regions().to_vec(), FxHashSet::default());
     let captured = regions.iter().flat_map(|&region| module.captures(region));
     let captured: Vec<Value> =
         captured.filter(|&value| module.constant(value).is_none() && seen.insert(value)).collect();
-    let handle = |module: &Module, value| module.producer(value).filter(|&op| module.is::<VarHandle>(op));
+    let handle = |module: &Module, value| {
+        module.producer(value).filter(|&op| module.is::<VarHandle>(op) || module.is::<Hashtable>(op))
+    };
     let passed: Vec<Value> = captured.iter().copied().filter(|&value| handle(module, value).is_none()).collect();
     for &region in &regions {
         let (mut map, inner) = (ValueMap::default(), module.walk(region));
@@ -48,35 +52,65 @@ fn isolate(module: &mut Module, op: OpId) {
     }
 }
 
-fn initialize_variables(module: &mut Module) -> OpResult<()> {
-    let (mut variables, mut seen) = (Vec::new(), FxHashSet::default());
+/// What an initializer has to do.
+enum Initial {
+    Variable(VarHandle, Tensor),
+    Table(Hashtable, Tensor),
+}
+
+/// Takes the initial contents off all handles. Tables with the same keys become one.
+fn take_initials(module: &mut Module) -> Vec<(Initial, Location)> {
+    let (mut initials, mut names, mut tables) = (Vec::new(), FxHashSet::default(), FxHashMap::default());
     for op in module.walk(module.body()) {
-        if let Some(handle) = module.view::<VarHandle>(op).filter(|handle| handle.initial_value.is_some()) {
+        let initial = if let Some(mut variable) = module.view::<VarHandle>(op)
+            && let Some(value) = variable.initial_value.take()
+        {
             module.attributes_mut(op).remove("initial_value");
-            variables.extend(seen.insert(handle.name.clone()).then(|| (handle, module[op].location().clone())));
-        }
+            names.insert(variable.name.clone()).then_some(Initial::Variable(variable, value))
+        } else if let Some(mut table) = module.view::<Hashtable>(op)
+            && let Some(keys) = table.initial_keys.take()
+        {
+            let count = tables.len() as i32;
+            table.id = *tables.entry(keys.clone()).or_insert(count);
+            *module.attributes_mut(op) = table.write().attributes;
+            (table.id == count).then_some(Initial::Table(table, keys))
+        } else {
+            None
+        };
+        initials.extend(initial.map(|initial| (initial, module[op].location().clone())));
     }
-    if variables.is_empty() {
+    initials
+}
+
+fn add_initializer(module: &mut Module) -> OpResult<()> {
+    let initials = take_initials(module);
+    if initials.is_empty() {
         return Ok(());
     }
-    let mut name = String::from("initialize_variables");
+    let mut name = String::from("initialize");
     while module.function(&name).is_some() {
         name.push('_');
     }
     for (function, _) in module.entry_points().collect::<Vec<_>>() {
-        let first = module.ops(function.body).next().filter(|&first| !module.is::<CallOnce>(first));
-        if let Some(first) = first {
-            Builder::new(module, Position::Before(first)).emit_all(CallOnce { function: SmolStr::new(&name) })?;
-        }
+        let first = module.ops(function.body).next().expect("a function has a terminator");
+        Builder::new(module, Position::Before(first)).emit_all(CallOnce { function: SmolStr::new(&name) })?;
     }
     let initializer = module.add_function(name, []);
     initializer.make_private(module);
-    let mut builder = Builder::new(module, Position::End(initializer.body));
-    for (mut variable, location) in variables {
-        builder.location = location;
-        let value = builder.constant(variable.initial_value.take().expect("only those with one were kept"));
-        let handle = builder.emit(variable)?;
-        builder.emit_all(AssignVariable { handle, value })?;
+    let mut b = Builder::new(module, Position::End(initializer.body));
+    for (initial, location) in initials {
+        b.location = location;
+        match initial {
+            Initial::Variable(variable, value) => {
+                let (handle, value) = (b.emit(variable)?, b.constant(value));
+                b.emit_all(AssignVariable { handle, value })?
+            }
+            Initial::Table(table, keys) => {
+                let (table, values) = (b.emit(table)?, b.constant(Tensor::vector(0..keys.count() as i64)));
+                let keys = b.constant(keys);
+                b.emit_all(HashtableImport { table, keys, values })?
+            }
+        };
     }
     initializer.finish(module, []);
     Ok(())

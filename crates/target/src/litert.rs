@@ -79,6 +79,8 @@ const ROWS: &[(&str, Support)] = &[
     ("one_hot", takes_at(2, &[F32, I32, I64, I8, U8, Bool], ANY_RANK, &[Int32(0)])),
     ("depth_to_space space_to_depth", takes(&[F32, I32, I64, I8, U8], 4, &[])),
     ("batch_to_space_nd space_to_batch_nd", takes(NUMBERS, 4, &[Int32(1), Int32(2)])),
+    ("hashtable hashtable_find hashtable_import hashtable_size", takes(ALL, ANY_RANK, &[])),
+    ("dynamic_update_slice", takes(&[F32, I32, I64, I8, Bool], ANY_RANK, &[])),
     ("if while", takes(ALL, ANY_RANK, &[])),
     ("call_once read_variable var_handle", takes(ALL, ANY_RANK, &[])),
     ("assign_variable", takes_at(1, ALL, ANY_RANK, &[])),

@@ -23,7 +23,7 @@ pub enum Error {
     #[error("{}: {cause}", path.display())]
     Format { path: PathBuf, cause: String },
     #[error(transparent)]
-    SavedModel(#[from] tensmith_tensorflow::ReadError),
+    TensorFlow(#[from] tensmith_tensorflow::ReadError),
     #[error("{}: {cause}", path.display())]
     Tflite { path: PathBuf, cause: tensmith_tflite::ReadError },
     #[error("{}:{cause}", path.display())]

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::str::FromStr;
 
 use tensmith_ir::{Dim, Function, Module, Shape, Signature, SmolStr, TensorType, Type};
-use tensmith_tensorflow::ReadOptions;
 
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
@@ -20,6 +19,10 @@ pub struct OpenOptions {
     pub signatures: Vec<String>,
     /// The tags of a SavedModel's graph. With none, it is the only graph, or the one tagged `serve`.
     pub tags: Vec<String>,
+    /// The tensors of a GraphDef to feed, as `node` or `node:index`. With none, they are its placeholders.
+    pub inputs: Vec<String>,
+    /// The tensors of a GraphDef to compute. With none, they are the nodes that nothing reads.
+    pub outputs: Vec<String>,
     /// Sizes for inputs that the model leaves open.
     pub input_shapes: Vec<InputShape>,
 }
@@ -54,7 +57,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Opens a SavedModel, a .tflite file or MLIR text, whichever the content is.
+    /// Opens a SavedModel, a GraphDef, a .tflite file or MLIR text, whichever the content is.
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
         Self::open_in(&mut Pipeline::new(&mut |_| {}), path, options)
     }
@@ -68,12 +71,8 @@ impl Model {
 
 /// The chosen signatures of a model in its own dialect, with their inputs' shapes set.
 pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
-    let chosen = ReadOptions { tags: options.tags.clone(), signatures: options.signatures.clone() };
-    let (format, mut module) = source::read(path, &chosen)?;
+    let (format, mut module) = source::read(path, options)?;
     if format != Format::SavedModel {
-        if !options.tags.is_empty() {
-            return Err(Error::Usage(format!("only a SavedModel has tags, and {} is none", path.display())));
-        }
         tensmith_ir::verify(&module)?;
         imply_signature(&mut module, path)?;
         keep_signatures(&mut module, &options.signatures)?;

@@ -42,10 +42,14 @@ pub enum ReadError {
     NoSignature,
 
     #[error(
-        "this is a TensorFlow 1 SavedModel, which is not supported yet; load it with `tf.saved_model.load` and \
-         save it again with its signatures in TensorFlow 2"
+        "the graph has no node `{wanted}`; its placeholders are {}, and it ends in {}",
+        quoted(inputs),
+        quoted(outputs)
     )]
-    TensorFlow1,
+    UnknownNode { wanted: String, inputs: Vec<String>, outputs: Vec<String> },
+
+    #[error("the graph has no evident outputs; name them with `--outputs`")]
+    NoOutputs,
 
     #[error("{place}: {what} is not supported")]
     Unsupported { place: String, what: String },

@@ -50,17 +50,26 @@ impl Checkpoint {
         Ok(Self { folder: folder.into(), index, table, shard_count: header.shard_count, shards: FxHashMap::default() })
     }
 
-    /// The values of `variables`, each given by its id in the object graph and its name, with their checksums checked.
-    pub fn read<'a>(mut self, variables: impl Iterator<Item = (u32, &'a str)>) -> Result<Vec<Tensor>, ReadError> {
+    /// The values of `variables`, each given by its id in the object graph and its name.
+    pub fn read_objects<'a>(
+        mut self,
+        variables: impl Iterator<Item = (u32, &'a str)>,
+    ) -> Result<Vec<Tensor>, ReadError> {
         let objects = self.object_graph()?.objects;
-        let mut found = Vec::new();
+        let mut keyed = Vec::new();
         for (id, name) in variables {
             let object = objects.get(id as usize).map(proto::decode::<Trackable>).transpose();
             let tensors = object.map_err(|cause| self.index.damaged(cause))?.unwrap_or_default().tensors;
             let value = tensors.iter().find(|tensor| tensor.role == "VARIABLE_VALUE");
             let value = value.ok_or_else(|| ReadError::MissingVariable { variable: name.into() })?;
-            found.push(self.find(&value.checkpoint_key, name)?);
+            keyed.push((value.checkpoint_key.clone(), name));
         }
+        self.read(keyed.into_iter())
+    }
+
+    /// The values of `variables`, each given by its key and its name, with their checksums checked.
+    pub fn read<'a>(mut self, variables: impl Iterator<Item = (Bytes, &'a str)>) -> Result<Vec<Tensor>, ReadError> {
+        let found: Vec<_> = variables.map(|(key, name)| self.find(&key, name)).collect::<Result<_, _>>()?;
         // Gathered before they are unwrapped, so that the error does not depend on which thread finishes first.
         let tensors: Vec<_> = found.par_iter().map(|stored| self.tensor(stored)).collect();
         tensors.into_iter().collect()

@@ -5,9 +5,12 @@ mod outputs;
 mod schedule;
 
 use bytes::Bytes;
+use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::format_smolstr;
-use tensmith_ir::{Attribute, Location, Module, NewOp, OpId, OpName, Position, Region, Type, Value, Values, builtin};
+use tensmith_ir::{
+    Attribute, Location, Module, NewOp, OpId, OpName, Position, Region, Signature, Type, Value, Values, builtin,
+};
 
 use self::outputs::Registry;
 use self::schedule::{Schedule, Source};
@@ -27,7 +30,16 @@ impl Library {
         library.functions.into_iter().map(named).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn contains(&self, name: &[u8]) -> bool {
+    /// Adds a function under its name, or one like it if that is taken, and gives the name.
+    pub fn define(&mut self, mut function: Function) -> Bytes {
+        while self.contains(&function.signature.name) {
+            function.signature.name = format!("{}_{}", text(&function.signature.name), self.0.len()).into();
+        }
+        self.0.insert(function.signature.name.clone(), function.encode_to_vec().into());
+        function.signature.name
+    }
+
+    fn contains(&self, name: &[u8]) -> bool {
         self.0.contains_key(name)
     }
 
@@ -49,6 +61,26 @@ impl<'a> Importer<'a> {
     /// `ops` are the definitions that the model carries.
     pub fn new(library: &'a Library, ops: &'a [OpDef]) -> Self {
         Self { module: Module::default(), library, registry: Registry::new(ops), callees: Vec::new() }
+    }
+
+    /// Adds a public function with an empty body. Its name is the signature's key, unless the library has that.
+    pub fn entry_point(&mut self, signature: &Signature, inputs: Vec<Type>) -> tensmith_ir::Function {
+        let mut name = signature.key.to_string();
+        while self.library.contains(name.as_bytes()) {
+            name.push('_');
+        }
+        let function = self.module.add_function(name, inputs);
+        function.set_signatures(&mut self.module, std::slice::from_ref(signature));
+        function
+    }
+
+    /// Appends a call of a library function that has so many results.
+    pub fn call(&mut self, region: Region, callee: Bytes, operands: Values, results: usize) -> Values {
+        let call = NewOp::new(&builtin::CALL).attribute("callee", Attribute::Symbol(text(&callee).into()));
+        let call =
+            self.module.insert(Position::End(region), call.operands(operands).results(vec![Type::UNKNOWN; results]));
+        self.callees.push(callee);
+        self.module[call].results().into()
     }
 
     /// Appends a node whose op declares its results.

@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 use crate::error::{Fault, malformed};
 use crate::proto::{Attr, Node, OpDef};
 
+/// The most results that an op is believed to have, if nothing describes it.
+const MAX_OBSERVED: usize = 256;
+
 /// An output as its op declares it.
 struct Declared<'a> {
     name: &'a [u8],
@@ -89,6 +92,16 @@ impl<'a> Results<'a> {
             Self::Declared(outputs) => outputs.iter().map(|&(_, length)| length).sum(),
             Self::Observed(seen) => seen.len().max(1),
         }
+    }
+
+    /// Whether there is a result at `position`. An op that nothing describes is taken at its edges' word.
+    pub fn has(&mut self, position: usize) -> bool {
+        if let Self::Observed(seen) = self
+            && (seen.len()..MAX_OBSERVED).contains(&position)
+        {
+            seen.resize(position + 1, (&[], 0));
+        }
+        position < self.count()
     }
 
     /// The position of element `index` of the output called `name`.

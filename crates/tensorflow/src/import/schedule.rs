@@ -92,7 +92,7 @@ impl<'a> Resolver<'a> {
         Ok((node, needed))
     }
 
-    /// Resolves `argument` or `node:output:index`.
+    /// Resolves `argument` or `node:output:index`, or as a flat graph has it, `node` or `node:position`.
     fn data_edge(&mut self, edge: &'a [u8]) -> Result<Source, Fault> {
         let mut parts = edge.splitn(3, |&byte| byte == b':');
         let source = match (parts.next(), parts.next(), parts.next()) {
@@ -100,6 +100,13 @@ impl<'a> Resolver<'a> {
                 let (node, needed) = self.need(name)?;
                 let position = text(index).parse().ok().and_then(|index| needed.results.position(output, index));
                 position.map(|position| Source::Result { node, position })
+            }
+            (Some(name), position, _) if !self.argument_named.contains_key(edge) => {
+                let (node, needed) = self.need(name)?;
+                let position = position.map_or(Some(0), |position| text(position).parse().ok());
+                position
+                    .filter(|&position| needed.results.has(position))
+                    .map(|position| Source::Result { node, position })
             }
             _ => self.argument_named.get(edge).copied().map(Source::Argument),
         };
@@ -140,8 +147,7 @@ fn in_order(mut waiting: Vec<Option<Needed>>, nodes: &[Node]) -> Result<Vec<Step
             match needed.predecessors.pop() {
                 None => steps.push(Step { node, operands: needed.operands, result_count: needed.results.count() }),
                 Some(predecessor) if on_path[predecessor] => {
-                    let name = text(&nodes[predecessor].name);
-                    return Err(Fault::Unsupported(format!("the cycle through `{name}` (a TensorFlow 1 loop)")));
+                    return Err(malformed!("there is a cycle through `{}`", text(&nodes[predecessor].name)));
                 }
                 Some(predecessor) => {
                     path.push((node, needed));

@@ -1,72 +1,76 @@
-//! Branches and loops, whose functions become regions, and the ops that only pass values on.
+//! Branches, whose functions become regions, and the ops that only pass values on.
 //!
 //! A region reads all that does not change from outside, so that constants and variables are known for what they are.
 
 use tensmith_ir::{
-    Attribute, Builder, DType, Function, OpId, OpResult, Position, Region, TensorType, Value, ensure, op_error,
+    Attribute, Builder, DType, Function, OpId, OpResult, Position, Region, Shape, TensorType, Value, ensure, op_error,
 };
-use tensmith_ops::{BinaryKind, Emit, If, While, Yield};
+use tensmith_ops::{BinaryKind, Emit, If, Yield};
 
 use super::table::Lowering::Structural;
 use super::table::Row;
-use super::{Lowered, Lowerer};
+use super::{Lowered, Lowerer, gaps_among};
 
 /// How deep branches and loops may nest.
 const MAX_NESTING: usize = 24;
 
 pub const ROWS: &[Row] = &[
-    (
-        &["CheckNumerics", "CheckNumericsV2", "DeepCopy", "EnsureShape", "GuaranteeConst", "Identity", "IdentityN"],
-        Structural(|_, _, operands, _| Ok(operands.to_vec())),
-    ),
-    (
-        &["PlaceholderWithDefault", "PreventGradient", "Print", "Snapshot", "StopGradient"],
-        Structural(|_, _, operands, _| Ok(operands.to_vec())),
-    ),
+    (&["CheckNumerics", "CheckNumericsV2", "DeepCopy", "EnsureShape", "GuaranteeConst"], Structural(pass_on)),
+    (&["Identity", "IdentityN", "PlaceholderWithDefault", "PreventGradient", "Print"], Structural(pass_on)),
+    (&["LoopCond", "RefIdentity", "Snapshot", "StopGradient"], Structural(pass_on)),
     // Checks and logs have no place in a deployed model, and TensorFlow's converter drops them too.
     (&["Assert", "DisableCopyOnRead", "NoOp", "PrintV2"], Structural(|_, _, _, _| Ok(Vec::new()))),
     (&["If", "StatelessIf"], Structural(lower_if)),
     (&["Case", "StatelessCase"], Structural(lower_case)),
-    (&["While", "StatelessWhile"], Structural(lower_while)),
 ];
 
+fn pass_on(_: &mut Lowerer, _: OpId, operands: &[Lowered], _: Region) -> OpResult<Vec<Lowered>> {
+    Ok(operands.to_vec())
+}
+
 impl Lowerer<'_> {
-    fn callee(&self, op: OpId, name: Option<&Attribute>, inputs: usize) -> OpResult<Function> {
+    /// The function that an attribute names, which must take so many inputs.
+    pub(super) fn callee(&self, name: Option<&Attribute>, inputs: usize) -> OpResult<Function> {
         ensure!(self.callers.len() < MAX_NESTING, "branches and loops nest more than {MAX_NESTING} deep");
         let callee = name.and_then(Attribute::as_str).and_then(|name| self.functions.get(name));
         let fits = |callee: &&Function| self.source.arguments(callee.body).len() == inputs;
-        callee.filter(fits).copied().ok_or_else(|| op_error!("a function of {} is missing", self.source[op].name()))
+        callee.filter(fits).copied().ok_or_else(|| op_error!("one of its functions is missing, or does not fit it"))
     }
 
     /// Lowers a function of `op` to the end of `into`.
-    fn call(&mut self, op: OpId, callee: Function, inputs: &[Lowered], into: Region) -> Vec<Lowered> {
+    pub(super) fn call(&mut self, op: OpId, callee: Function, inputs: &[Lowered], into: Region) -> Vec<Lowered> {
         self.callers.push(self.location(op));
         let results = self.region(callee.body, inputs, into);
         self.callers.pop();
         results
     }
 
-    /// A condition as one boolean. One that is missing decides what runs, and so is always needed.
-    fn condition(&mut self, op: OpId, given: Option<&Lowered>, into: Region) -> OpResult<Result<Value, usize>> {
-        let value = match given.ok_or_else(|| op_error!("it has no condition"))? {
-            Lowered::Tensor(value) => *value,
-            Lowered::Missing(gap) => {
-                self.fatal.push(*gap);
-                return Ok(Err(*gap));
-            }
-        };
-        let mut builder = self.builder(op, into);
+    /// A condition as one boolean. One that is missing decides what runs, so its gap is fatal; the regions are lowered
+    /// all the same, so that their faults are listed too.
+    pub(super) fn condition(&mut self, op: OpId, given: Option<&Lowered>, into: Region) -> OpResult<Value> {
+        let given = *given.ok_or_else(|| op_error!("it has no condition"))?;
+        if let Lowered::Missing(gap) = given {
+            self.fatal.push(gap);
+            return Ok(self.placeholder(DType::Bool));
+        }
+        let (value, mut builder) = (given.tensor()?, self.builder(op, into));
         // Any tensor but a scalar counts as true unless it is empty.
         let rank = builder.facts().shape(value)?.rank();
         let value = if rank == 0 { value } else { builder.size_of(value, 0..rank)? };
-        builder.cast(value, DType::Bool).map(Ok)
+        builder.cast(value, DType::Bool)
     }
 
-    fn end_region(&mut self, region: Region, values: Vec<Value>) -> OpResult<()> {
+    /// A scalar of which nothing is known, for a module that will be thrown away.
+    fn placeholder(&mut self, dtype: DType) -> Value {
+        let region = self.core.new_region([TensorType::new(dtype, Shape::scalar()).into()]);
+        self.core.arguments(region)[0]
+    }
+
+    pub(super) fn end_region(&mut self, region: Region, values: Vec<Value>) -> OpResult<()> {
         Builder::new(&mut self.core, Position::End(region)).emit_all(Yield { values }).map(drop)
     }
 
-    /// Emits a branch between what `then` and `otherwise` lower, or just the one that a constant condition picks.
+    /// Emits a branch between what `side` lowers for true and for false, or just what a constant condition picks.
     fn branch(
         &mut self,
         op: OpId,
@@ -81,18 +85,37 @@ impl Lowerer<'_> {
         let pairs = side(self, true, then)?.into_iter().zip(side(self, false, otherwise)?);
         let (mut results, mut differing, mut firsts, mut seconds) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, (first, second)) in pairs.enumerate() {
-            results.push(if matches!(second, Lowered::Missing(_)) { second } else { first });
-            if let (Lowered::Tensor(first), Lowered::Tensor(second), true) = (first, second, first != second) {
+            let gaps = gaps_among(&[first, second]);
+            if !gaps.is_empty() {
+                results.push(Lowered::Missing(self.gap(op, None, gaps)));
+            } else if first == second {
+                results.push(first);
+            } else {
+                let (first, second) =
+                    (self.formed_like(op, first, second, then)?, self.formed_like(op, second, first, otherwise)?);
+                firsts.push(first.carrier()?);
+                seconds.push(second.carrier()?);
                 differing.push(index);
-                firsts.push(first);
-                seconds.push(second);
+                results.push(first);
             }
         }
         self.end_region(then, firsts)?;
         self.end_region(otherwise, seconds)?;
         let chosen = self.builder(op, into).emit_all(If { condition, inputs: Vec::new(), then, otherwise })?;
-        differing.into_iter().zip(chosen).for_each(|(index, value)| results[index] = Lowered::Tensor(value));
+        differing.into_iter().zip(chosen).for_each(|(index, value)| results[index] = results[index].carried_by(value));
         Ok(results)
+    }
+
+    /// A value in the form of another that may take its place: a blank list gets the items of a filled one.
+    pub(super) fn formed_like(&mut self, op: OpId, own: Lowered, other: Lowered, into: Region) -> OpResult<Lowered> {
+        match (own, other) {
+            (Lowered::List(own), Lowered::List(other)) => {
+                let arguments = self.arguments.clone();
+                Ok(Lowered::List(own.formed_like(&mut self.builder(op, into), other, &arguments)?))
+            }
+            (Lowered::Tensor(_), Lowered::Tensor(_)) => Ok(own),
+            _ => Err(op_error!("one of its values is not the same list or table on every path")),
+        }
     }
 
     /// Runs the branch at `index`, or the last if there is none. Core has only `If`, so the range is halved each time.
@@ -119,114 +142,35 @@ impl Lowerer<'_> {
     }
 }
 
+impl Lowered {
+    /// The tensor that stands for it among the results of a branch or a loop.
+    pub(super) fn carrier(self) -> OpResult<Value> {
+        if let Self::List(list) = self { Ok(list.tensor) } else { self.tensor() }
+    }
+
+    /// The same kind of thing, with another [`carrier`](Self::carrier).
+    pub(super) fn carried_by(self, tensor: Value) -> Self {
+        if let Self::List(list) = self { Self::List(list.carried_by(tensor)) } else { Self::Tensor(tensor) }
+    }
+}
+
 fn lower_if(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
-    let source = &lowerer.source[op];
-    let condition = match lowerer.condition(op, operands.first(), into)? {
-        Ok(condition) => condition,
-        Err(gap) => return Ok(vec![Lowered::Missing(gap); source.results().len()]),
-    };
+    let (attributes, condition) = (lowerer.source[op].attributes(), lowerer.condition(op, operands.first(), into)?);
     lowerer.branch(op, condition, into, |lowerer, holds, into| {
-        let name = source.attributes().get(if holds { "then_branch" } else { "else_branch" });
-        Ok(lowerer.call(op, lowerer.callee(op, name, operands.len() - 1)?, &operands[1..], into))
+        let callee =
+            lowerer.callee(attributes.get(if holds { "then_branch" } else { "else_branch" }), operands.len() - 1)?;
+        Ok(lowerer.call(op, callee, &operands[1..], into))
     })
 }
 
 fn lower_case(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
     let names = lowerer.source[op].attributes().get("branches").and_then(Attribute::as_list).unwrap_or_default();
-    let ([Lowered::Tensor(index), inputs @ ..], [_, ..]) = (operands, names) else {
+    let ([index, inputs @ ..], [_, ..]) = (operands, names) else {
         return Err(op_error!("it has no index or no branches"));
     };
+    lowerer.fatal.extend(gaps_among(&[*index]));
+    let index = if let Lowered::Missing(_) = index { lowerer.placeholder(DType::I32) } else { index.tensor()? };
     let branches: Vec<_> =
-        names.iter().map(|name| lowerer.callee(op, Some(name), inputs.len())).collect::<OpResult<_>>()?;
-    lowerer.choose(op, (*index, 0), &branches, inputs, into)
-}
-
-/// What is assumed of a loop's value while its body is lowered.
-#[derive(Clone, PartialEq)]
-enum Slot {
-    /// It is this in every turn.
-    Fixed(Lowered),
-    /// It changes, within this type.
-    Carried(TensorType),
-}
-
-/// Lowers the body on trial until what is assumed of each value holds after a turn too.
-fn lower_while(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
-    let attributes = lowerer.source[op].attributes();
-    let [test, step] = ["cond", "body"].map(|name| lowerer.callee(op, attributes.get(name), operands.len()));
-    let (test, step) = (test?, step?);
-    let mut slots = first_guess(lowerer, operands);
-    let mut is_first = true;
-    let (body, next) = loop {
-        let fatal = lowerer.fatal.len();
-        let (body, inputs) = enter(lowerer, &slots);
-        let next = lowerer.call(op, step, &inputs, body);
-        ensure!(next.len() == slots.len(), "its body gives {} values for {}", next.len(), slots.len());
-        let revise = |index: usize| revised(lowerer, operands[index], inputs[index], next[index]);
-        let mut revised: Vec<Slot> = (0..slots.len()).map(revise).collect::<OpResult<_>>()?;
-        // What the first trial could not lower may only have lacked a value that is now known to be fixed.
-        if std::mem::take(&mut is_first) {
-            let is_missing = |slot: &Slot| matches!(slot, Slot::Fixed(Lowered::Missing(_)));
-            let retried = revised.iter().zip(&slots).map(|(new, old)| if is_missing(new) { old } else { new }.clone());
-            if let Some(retried) = Some(retried.collect()).filter(|retried| *retried != slots) {
-                revised = retried;
-            }
-        }
-        if revised == slots {
-            break (body, next);
-        }
-        slots = revised;
-        lowerer.core.clear(body);
-        lowerer.fatal.truncate(fatal);
-    };
-    let (condition, inputs) = enter(lowerer, &slots);
-    let holds = lowerer.call(op, test, &inputs, condition);
-    let holds = match lowerer.condition(op, holds.first(), condition)? {
-        Ok(holds) => holds,
-        Err(gap) => return Ok(vec![Lowered::Missing(gap); slots.len()]),
-    };
-    let carried = |lowerer: &Lowerer, values: &[Lowered]| {
-        let carried = values.iter().zip(&slots).filter(|(_, slot)| matches!(slot, Slot::Carried(_)));
-        lowerer.tensors(&carried.map(|(&value, _)| value).collect::<Vec<_>>()).expect("a carried value is a tensor")
-    };
-    lowerer.end_region(condition, vec![holds])?;
-    lowerer.end_region(body, carried(lowerer, &next))?;
-    let inputs = carried(lowerer, operands);
-    let results = lowerer.builder(op, into).emit_all(While { inputs, condition, body })?;
-    Ok(fill(&slots, &results))
-}
-
-fn first_guess(lowerer: &Lowerer, operands: &[Lowered]) -> Vec<Slot> {
-    let guess = |&operand: &Lowered| match operand {
-        Lowered::Tensor(value) => lowerer.core.tensor_type(value).cloned().map_or(Slot::Fixed(operand), Slot::Carried),
-        Lowered::Missing(_) => Slot::Fixed(operand),
-    };
-    operands.iter().map(guess).collect()
-}
-
-/// What to assume of a value that starts as `start`, now that a turn has made `next` of `current`.
-fn revised(lowerer: &Lowerer, start: Lowered, current: Lowered, next: Lowered) -> OpResult<Slot> {
-    match (current, next) {
-        (Lowered::Missing(_), _) => Ok(Slot::Fixed(current)),
-        (_, Lowered::Missing(_)) => Ok(Slot::Fixed(next)),
-        _ if next == current => Ok(Slot::Fixed(start)),
-        (Lowered::Tensor(current), Lowered::Tensor(next)) => {
-            let [assumed, found] = [current, next].map(|value| lowerer.core.tensor_type(value).expect("it has a rank"));
-            assumed.join(found).map(Slot::Carried).ok_or_else(|| op_error!("one turn makes {found} of {assumed}"))
-        }
-    }
-}
-
-/// A new region that takes the carried values, and all of the loop's values as it sees them.
-fn enter(lowerer: &mut Lowerer, slots: &[Slot]) -> (Region, Vec<Lowered>) {
-    let types =
-        slots.iter().filter_map(|slot| if let Slot::Carried(ty) = slot { Some(ty.clone().into()) } else { None });
-    let region = lowerer.core.new_region(types);
-    (region, fill(slots, lowerer.core.arguments(region)))
-}
-
-fn fill(slots: &[Slot], carried: &[Value]) -> Vec<Lowered> {
-    let mut carried = carried.iter().copied().map(Lowered::Tensor);
-    let value = |slot: &Slot| if let Slot::Fixed(fixed) = slot { Some(*fixed) } else { carried.next() };
-    slots.iter().filter_map(value).collect()
+        names.iter().map(|name| lowerer.callee(Some(name), inputs.len())).collect::<OpResult<_>>()?;
+    lowerer.choose(op, (index, 0), &branches, inputs, into)
 }

@@ -6,9 +6,15 @@
 mod array;
 mod control;
 mod convolution;
+mod dataset;
+mod list;
+mod list_ops;
+mod lookup;
+mod loops;
 mod math;
 mod nn;
 mod node;
+mod optimizer;
 mod state;
 mod table;
 
@@ -18,6 +24,7 @@ use tensmith_ir::{
     Value, op_error,
 };
 
+use self::list::List;
 use self::node::Node;
 use self::table::Lowering;
 pub use self::table::supported_ops;
@@ -35,7 +42,10 @@ pub fn lower(source: &Module) -> Result<Module, Vec<Diagnostic>> {
         lowered: vec![None; source.value_bound()],
         gaps: Vec::new(),
         fatal: Vec::new(),
+        arguments: Vec::new(),
         callers: Vec::new(),
+        tables: Vec::new(),
+        datasets: Vec::new(),
     };
     for function in source.functions().filter(|function| !function.is_private(source)) {
         lowerer.function(function).map_err(|cause| vec![source.diagnose(function.op, cause)])?;
@@ -47,8 +57,30 @@ pub fn lower(source: &Module) -> Result<Module, Vec<Diagnostic>> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Lowered {
     Tensor(Value),
+    List(List),
+    /// The lookup table at this index.
+    Table(usize),
+    /// The dataset at this index.
+    Dataset(usize),
     /// Nothing, because of the gap at this index.
     Missing(usize),
+}
+
+impl Lowered {
+    fn tensor(self) -> OpResult<Value> {
+        match self {
+            Self::Tensor(value) => Ok(value),
+            _ => Err(op_error!("it needs a tensor, but has a list, a table or a dataset")),
+        }
+    }
+}
+
+fn tensors(lowered: &[Lowered]) -> OpResult<Vec<Value>> {
+    lowered.iter().map(|lowered| lowered.tensor()).collect()
+}
+
+fn gaps_among(lowered: &[Lowered]) -> Vec<usize> {
+    lowered.iter().filter_map(|lowered| if let Lowered::Missing(gap) = lowered { Some(*gap) } else { None }).collect()
 }
 
 /// An op that was not lowered.
@@ -68,8 +100,12 @@ struct Lowerer<'s> {
     gaps: Vec<Gap>,
     /// The gaps that an output or an effect needs.
     fatal: Vec<usize>,
+    /// Those of the core function at hand.
+    arguments: Vec<Value>,
     /// The locations of the branches and loops around the op at hand, outermost first.
     callers: Vec<Location>,
+    tables: Vec<lookup::Table>,
+    datasets: Vec<dataset::Dataset>,
 }
 
 impl Lowerer<'_> {
@@ -82,11 +118,12 @@ impl Lowerer<'_> {
         let types: Vec<_> = source.arguments(function.body).iter().map(typed).collect::<OpResult<_>>()?;
         let lowered = self.core.add_function(function.name(source), types);
         *self.core.attributes_mut(lowered.op) = source[function.op].attributes().clone();
-        let inputs: Vec<_> = self.core.arguments(lowered.body).iter().copied().map(Lowered::Tensor).collect();
+        self.arguments = self.core.arguments(lowered.body).to_vec();
+        let inputs: Vec<_> = self.arguments.iter().copied().map(Lowered::Tensor).collect();
         let results = self.region(function.body, &inputs, lowered.body);
-        match self.tensors(&results) {
-            Ok(results) => lowered.finish(&mut self.core, results),
-            Err(gaps) => self.fatal.extend(gaps),
+        match gaps_among(&results)[..] {
+            [] => lowered.finish(&mut self.core, tensors(&results)?),
+            ref gaps => self.fatal.extend(gaps),
         }
         Ok(())
     }
@@ -107,25 +144,30 @@ impl Lowerer<'_> {
     }
 
     fn op(&mut self, op: OpId, operands: &[Lowered], into: Region) -> Vec<Lowered> {
-        let source = self.source;
+        let (source, causes) = (self.source, gaps_among(operands));
         let lowering = table::find(&source[op]);
-        let outcome = match (lowering, self.tensors(operands)) {
-            (Some(Lowering::Structural(lower)), _) => lower(self, op, operands, into).map_err(Some),
-            (Some(Lowering::Plain(lower)), Ok(inputs)) => {
-                let mut node = Node::new(&source[op], inputs, self.builder(op, into));
-                lower(&mut node).map(|results| results.into_iter().map(Lowered::Tensor).collect()).map_err(Some)
+        let outcome = match lowering {
+            None => Err(Some(op_error!("tensmith does not support this op"))),
+            Some(Lowering::Structural(lower)) => lower(self, op, operands, into).map_err(Some),
+            Some(_) if !causes.is_empty() => Err(None),
+            Some(Lowering::Listed(lower)) => lower(&mut self.node(op, Vec::new(), into), operands).map_err(Some),
+            Some(Lowering::Plain(lower)) => {
+                let results = tensors(operands).and_then(|inputs| lower(&mut self.node(op, inputs, into)));
+                results.map(|results| results.into_iter().map(Lowered::Tensor).collect()).map_err(Some)
             }
-            (Some(Lowering::Plain(_)), Err(_)) => Err(None),
-            (None, _) => Err(Some(op_error!("tensmith does not support this op"))),
         };
         outcome.unwrap_or_else(|fault| {
-            let gap = self.gap(op, fault, self.tensors(operands).err().unwrap_or_default());
+            let gap = self.gap(op, fault, causes);
             // An op whose results nobody reads is there for its effect.
             if source.is_unused(op) && (lowering.is_none() || source[op].results().is_empty()) {
                 self.fatal.push(gap);
             }
             vec![Lowered::Missing(gap); source[op].results().len()]
         })
+    }
+
+    fn node(&mut self, op: OpId, inputs: Vec<Value>, into: Region) -> Node<'_> {
+        Node::new(&self.source[op], inputs, self.builder(op, into))
     }
 
     fn builder(&mut self, op: OpId, into: Region) -> Builder<'_> {
@@ -146,18 +188,6 @@ impl Lowerer<'_> {
 
     fn read(&self, values: &[Value]) -> Vec<Lowered> {
         values.iter().map(|value| self.lowered[value.index()].expect("a value is defined ahead of its uses")).collect()
-    }
-
-    /// The values, or the gaps among them.
-    fn tensors(&self, lowered: &[Lowered]) -> Result<Vec<Value>, Vec<usize>> {
-        let (mut tensors, mut gaps) = (Vec::new(), Vec::new());
-        for lowered in lowered {
-            match *lowered {
-                Lowered::Tensor(value) => tensors.push(value),
-                Lowered::Missing(gap) => gaps.push(gap),
-            }
-        }
-        if gaps.is_empty() { Ok(tensors) } else { Err(gaps) }
     }
 
     fn gap(&mut self, op: OpId, fault: Option<OpError>, causes: Vec<usize>) -> usize {

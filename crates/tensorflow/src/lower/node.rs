@@ -44,6 +44,11 @@ impl<'a> Node<'a> {
         self.source.attributes().get(name).map(parse).transpose()
     }
 
+    /// An attribute as it is stored.
+    pub fn raw_attr(&self, name: &str) -> Option<&'a tensmith_ir::Attribute> {
+        self.source.attributes().get(name)
+    }
+
     /// Whether `data_format` puts the channels ahead of the spatial axes.
     pub fn is_channels_first(&self) -> OpResult<bool> {
         match self.attr_or("data_format", SmolStr::new_static("NHWC"))?.as_str() {

@@ -6,9 +6,23 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::{Op, OpId, OpResult, Region, Role, Values};
 
 use super::node::Node;
-use super::{Lowered, Lowerer, array, control, convolution, math, nn, state};
+use super::{
+    Lowered, Lowerer, array, control, convolution, dataset, list_ops, lookup, loops, math, nn, optimizer, state,
+};
 
-const FAMILIES: &[&[Row]] = &[array::ROWS, control::ROWS, convolution::ROWS, math::ROWS, nn::ROWS, state::ROWS];
+const FAMILIES: &[&[Row]] = &[
+    array::ROWS,
+    control::ROWS,
+    convolution::ROWS,
+    math::ROWS,
+    nn::ROWS,
+    dataset::ROWS,
+    list_ops::ROWS,
+    lookup::ROWS,
+    loops::ROWS,
+    optimizer::ROWS,
+    state::ROWS,
+];
 
 /// The names of some ops without `tf.`, and how they are lowered.
 pub type Row = (&'static [&'static str], Lowering);
@@ -17,6 +31,8 @@ pub type Row = (&'static [&'static str], Lowering);
 pub enum Lowering {
     /// From tensors to tensors.
     Plain(fn(&mut Node) -> OpResult<Values>),
+    /// With tensor lists among the operands or the results.
+    Listed(fn(&mut Node, &[Lowered]) -> OpResult<Vec<Lowered>>),
     /// With the whole lowerer, into a region, and from operands that may be missing.
     Structural(LowerStructure),
 }

@@ -11,6 +11,14 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     #[prost(message, required, tag = 2)]
     pub library: Library,
+    #[prost(message, required, tag = 4)]
+    pub versions: Versions,
+}
+
+#[derive(Clone, Message)]
+pub struct Versions {
+    #[prost(int32, tag = 1)]
+    pub producer: i32,
 }
 
 #[derive(Clone, Message)]

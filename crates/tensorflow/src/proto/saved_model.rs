@@ -21,9 +21,20 @@ pub struct MetaGraph {
     /// From names to [`Signature`]s.
     #[prost(message, repeated, tag = 5)]
     pub signatures: Vec<Entry>,
+    #[prost(message, repeated, tag = 6)]
+    pub assets: Vec<AssetFile>,
     /// TensorFlow 1 writes none.
     #[prost(message, optional, tag = 7)]
     pub object_graph: Option<ObjectGraph>,
+}
+
+#[derive(Clone, Message)]
+pub struct AssetFile {
+    /// The tensor that is fed the file's path.
+    #[prost(message, required, tag = 1)]
+    pub tensor: TensorInfo,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub name: Bytes,
 }
 
 #[derive(Clone, Message)]
@@ -74,14 +85,12 @@ pub struct ObjectGraph {
 
 #[derive(Clone, Message)]
 pub struct Object {
-    #[prost(oneof = "ObjectKind", tags = "5, 7, 9")]
+    #[prost(oneof = "ObjectKind", tags = "7, 9")]
     pub kind: Option<ObjectKind>,
 }
 
 #[derive(Clone, Oneof)]
 pub enum ObjectKind {
-    #[prost(bytes = "bytes", tag = 5)]
-    Asset(Bytes),
     #[prost(message, tag = 7)]
     Variable(Variable),
     /// Holds the name of a `Const` node in the top-level graph.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensmith_ir::{Attribute, ElementType, Location, NewOp, OpName, Shape, Tensor, TensorType, Type, builtin};
+use tensmith_ir::{Attribute, ElementType, Location, NewOp, OpName, Shape, Tensor, TensorType, builtin};
 
 use super::Program;
 use crate::bundle::Checkpoint;
@@ -14,7 +14,7 @@ use crate::error::{Fault, malformed};
 use crate::proto::{self, Attr, Object, ObjectKind};
 use crate::{ReadError, dialect, tensor};
 
-/// For each captured object, the op that gives it.
+/// For each captured variable and constant, the op that gives it.
 pub struct Captures(FxHashMap<u32, NewOp>);
 
 impl Captures {
@@ -34,26 +34,27 @@ impl Captures {
                     continue;
                 }
                 Some(ObjectKind::Constant(node)) => constant(program, &node.name).map_err(located)?,
-                Some(ObjectKind::Asset(_)) => tf_op("tf.CapturedAsset", Type::UNKNOWN),
-                None => tf_op("tf.CapturedResource", Type::UNKNOWN),
+                None => continue,
             };
             ops.insert(id, op);
         }
         if !variables.is_empty() {
-            let values = Checkpoint::open(folder)?.read(variables.iter().map(|(id, name)| (*id, name.as_str())))?;
+            let values =
+                Checkpoint::open(folder)?.read_objects(variables.iter().map(|(id, name)| (*id, name.as_str())))?;
             ops.extend(variables.iter().zip(values).map(|((id, name), value)| (*id, variable(name, value))));
         }
         Ok(Self(ops))
     }
 
-    /// The op that gives the object `id`. Only a variable has a location of its own.
-    pub fn op(&self, id: u32) -> &NewOp {
-        &self.0[&id]
+    /// The op that gives the object `id`, if it is a variable or a constant. Only a variable has a location of its own.
+    pub fn op(&self, id: u32) -> Option<&NewOp> {
+        self.0.get(&id)
     }
 }
 
 fn kind(program: &Program, id: u32) -> Result<Option<ObjectKind>, Fault> {
-    let object = program.objects.get(id as usize).ok_or_else(|| malformed!("it is captured, but does not exist"))?;
+    let object =
+        program.objects.objects.get(id as usize).ok_or_else(|| malformed!("it is captured, but does not exist"))?;
     Ok(proto::decode::<Object>(object)?.kind)
 }
 
@@ -68,12 +69,9 @@ fn constant(program: &Program, node: &[u8]) -> Result<NewOp, Fault> {
 
 fn variable(name: &str, value: Tensor) -> NewOp {
     let handle = TensorType::new(ElementType::Resource(Some(value.ty().into())), Shape::scalar());
-    tf_op("tf.VarHandleOp", handle.into())
+    NewOp::new(OpName::resolve("tf.VarHandleOp", &[dialect]))
+        .results([handle.into()])
         .attribute("shared_name", Attribute::String(name.into()))
         .attribute("initial_value", Attribute::Dense(value))
         .at(Location::named(name))
-}
-
-fn tf_op(name: &'static str, result: Type) -> NewOp {
-    NewOp::new(OpName::resolve(name, &[dialect])).results([result])
 }

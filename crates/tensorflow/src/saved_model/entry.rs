@@ -10,15 +10,14 @@ use tensmith_ir::{Location, Position, Signature, Values};
 use super::capture::Captures;
 use super::{Program, order};
 use crate::error::{Fault, malformed};
-use crate::import::Importer;
+use crate::flat::{self, Edge, Graph};
+use crate::import::{Importer, Library};
 use crate::proto::{self, Attr, Entry, NamedTensor, Node, text};
 use crate::tensor;
 
 /// A signature, traced to the call behind it.
 pub struct EntryPoint<'a> {
     key: String,
-    /// The function's name, which is the key unless the library has that.
-    symbol: String,
     call: &'a Node,
     /// In declared order, each with its position among the call's operands.
     inputs: Vec<(NamedTensor, usize)>,
@@ -26,17 +25,13 @@ pub struct EntryPoint<'a> {
     outputs: Vec<NamedTensor>,
     /// The ids of the objects that follow the inputs.
     pub captures: Vec<u32>,
+    /// The function that gives the captures which are neither variables nor constants, and how many those are.
+    resources: Option<(Bytes, usize)>,
 }
 
 impl<'a> EntryPoint<'a> {
-    pub fn new(program: &Program<'a>, entry: &Entry) -> Result<Self, Fault> {
-        let proto::Signature { mut inputs, mut outputs } = proto::decode(&entry.value)?;
-        if let Some(composite) = inputs.iter().chain(&outputs).find(|tensor| tensor.info.edge.is_empty()) {
-            return Err(Fault::Unsupported(format!("the sparse or ragged tensor `{}`", composite.name)));
-        }
-        inputs.sort_by(|a, b| order::natural(&a.name, &b.name));
-        outputs.sort_by(|a, b| order::natural(&a.name, &b.name));
-
+    pub fn new(program: &Program<'a, '_>, entry: &Entry) -> Result<Self, Fault> {
+        let proto::Signature { inputs, outputs } = order::sorted_signature(entry)?;
         let first = outputs.first().ok_or_else(|| Fault::Unsupported("a signature without outputs".into()))?;
         let call = program.node(split_edge(&first.info.edge).0.as_bytes())?;
         let wrapper = callee(call)?.ok_or_else(|| malformed!("its outputs are not those of a call"))?;
@@ -55,30 +50,50 @@ impl<'a> EntryPoint<'a> {
             inputs.sort_by_key(|&(_, operand)| ranks[operand]);
         }
 
-        let key = text(&entry.key).into_owned();
-        let mut symbol = key.clone();
-        while program.library.contains(symbol.as_bytes()) {
-            symbol.push('_');
+        Ok(Self { key: text(&entry.key).into(), call, inputs, outputs, captures, resources: None })
+    }
+
+    /// The edges of the top-level graph that give its captures.
+    fn capture_edges(&self) -> impl Iterator<Item = (u32, &'a Bytes)> {
+        self.captures.iter().copied().zip(&self.call.inputs[self.inputs.len()..])
+    }
+
+    /// Defines the function that gives those of its captures that only the graph can make, such as tables.
+    pub fn define_resources(
+        &mut self,
+        graph: &Graph,
+        library: &mut Library,
+        captures: &Captures,
+        init: Option<&Edge>,
+    ) -> Result<(), Fault> {
+        let made = self.capture_edges().filter(|&(id, _)| captures.op(id).is_none());
+        let made: Vec<Edge> = made.map(|(_, edge)| Edge::parse(edge)).collect();
+        if !made.is_empty() {
+            self.resources = Some((flat::define_resources(graph, library, &made, init)?, made.len()));
         }
-        Ok(Self { key, symbol, call, inputs, outputs, captures })
+        Ok(())
     }
 
     pub fn import(&self, importer: &mut Importer, captures: &Captures) -> Result<(), Fault> {
-        let module = &mut importer.module;
-        let types = self.inputs.iter().map(|(input, _)| tensor::declared_type(&input.info));
-        let function = module.add_function(&self.symbol, types);
         let signature = Signature {
             key: self.key.as_str().into(),
             inputs: self.inputs.iter().map(|(input, _)| input.name.as_str().into()).collect(),
             outputs: self.outputs.iter().map(|output| output.name.as_str().into()).collect(),
         };
-        function.set_signatures(module, &[signature]);
+        let types = self.inputs.iter().map(|(input, _)| tensor::declared_type(&input.info));
+        let function = importer.entry_point(&signature, types.collect());
+        let made =
+            self.resources.clone().map(|(callee, count)| importer.call(function.body, callee, Values::new(), count));
+        let (module, mut made) = (&mut importer.module, made.into_iter().flatten());
 
         let mut arguments: Vec<_> = module.arguments(function.body).iter().zip(&self.inputs).collect();
         arguments.sort_by_key(|(_, (_, operand))| operand);
         let mut operands: Values = arguments.into_iter().map(|(&argument, _)| argument).collect();
-        for (&id, node) in self.captures.iter().zip(&self.call.inputs[self.inputs.len()..]) {
-            let mut op = captures.op(id).clone();
+        for (id, node) in self.capture_edges() {
+            let Some(mut op) = captures.op(id).cloned() else {
+                operands.extend(made.next());
+                continue;
+            };
             if op.location == Location::Unknown {
                 op.location = Location::named(text(node));
             }

@@ -1,24 +1,24 @@
-//! Reads a TensorFlow 2 SavedModel: chooses the graph and the signatures, and loads only what those reach.
+//! Reads a SavedModel: chooses the graph and the signatures, and loads only what those reach.
 
 mod capture;
 mod entry;
+mod flat;
 mod order;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
-use bytes::Bytes;
-use rustc_hash::FxHashMap;
 use tensmith_ir::Module;
 
 use self::capture::Captures;
 use self::entry::EntryPoint;
-use crate::ReadError;
 use crate::error::{Fault, malformed};
 use crate::file::MappedFile;
+use crate::flat::{Edge, Graph};
 use crate::import::{Importer, Library};
-use crate::proto::{self, ConcreteFunction, Entry, Graph, MetaGraph, Node, ObjectGraph, OpList, SavedModel, text};
+use crate::proto::{self, ConcreteFunction, Entry, MetaGraph, Node, ObjectGraph, OpList, SavedModel, text};
+use crate::{ReadError, asset};
 
 /// The signature that names the op which fills tables, and is no entry point.
 const INITIALIZER: &str = "__saved_model_init_op";
@@ -39,7 +39,7 @@ pub struct ReadOptions {
 /// - a variable as `tf.VarHandleOp`, whose `shared_name` identifies it across signatures and whose `initial_value` is
 ///   mapped from the checkpoint;
 /// - a tensor as a constant;
-/// - anything else as `tf.CapturedAsset` or `tf.CapturedResource`, which stand for what is not loaded.
+/// - a table as the result of a function that makes and fills it.
 pub fn read_saved_model(dir: &Path, options: &ReadOptions) -> Result<Module, ReadError> {
     let file = MappedFile::open(dir.join("saved_model.pb"), |_| ReadError::NotASavedModel { dir: dir.into() })?;
     let model: SavedModel = proto::decode(&file.bytes).map_err(|cause| file.damaged(cause))?;
@@ -47,49 +47,69 @@ pub fn read_saved_model(dir: &Path, options: &ReadOptions) -> Result<Module, Rea
         return Err(file.damaged("it has no graph"));
     }
     let meta_graph = choose_graph(&model.meta_graphs, &options.tags)?;
-    let objects = meta_graph.object_graph.as_ref().ok_or(ReadError::TensorFlow1)?;
     let signatures = choose_signatures(&meta_graph.signatures, &options.signatures)?;
-
-    let graph: Graph = proto::decode(&meta_graph.graph).map_err(|cause| file.damaged(cause))?;
+    let stored: proto::Graph = proto::decode(&meta_graph.graph).map_err(|cause| file.damaged(cause))?;
     let ops: OpList = proto::decode(&meta_graph.info.op_list).map_err(|cause| file.damaged(cause))?;
-    let library = Library::new(graph.library).map_err(|cause| file.damaged(cause))?;
-    let program = Program::new(&graph.nodes, &library, objects);
+    let mut library = Library::new(stored.library).map_err(|cause| file.damaged(cause))?;
+    let mut graph: Graph = stored.nodes.into_iter().collect();
+    asset::mark(&mut graph, &meta_graph.assets);
 
-    let located = |key: &[u8], fault: Fault| fault.at(format!("signature `{}`", text(key)));
-    let entry_point = |entry: &&Entry| EntryPoint::new(&program, entry).map_err(|fault| located(&entry.key, fault));
-    let entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
-    let captured = entry_points.iter().flat_map(|entry_point| entry_point.captures.iter().copied());
-    let captures = Captures::load(&program, captured, &dir.join("variables"))?;
-
-    let mut importer = Importer::new(&library, &ops.ops);
-    for (entry_point, entry) in entry_points.iter().zip(signatures) {
-        entry_point.import(&mut importer, &captures).map_err(|fault| located(&entry.key, fault))?;
+    let (checkpoint, located) =
+        (dir.join("variables"), |entry: &Entry, fault: Fault| fault.at(format!("signature `{}`", text(&entry.key))));
+    let mut module = if let Some(objects) = &meta_graph.object_graph {
+        let program = Program { graph: &graph, library: &library, objects };
+        let entry_point = |&entry: &&Entry| EntryPoint::new(&program, entry).map_err(|fault| located(entry, fault));
+        let mut entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
+        let captured = entry_points.iter().flat_map(|entry_point| entry_point.captures.iter().copied());
+        let (captures, init) = (Captures::load(&program, captured, &checkpoint)?, initializer(meta_graph));
+        for (entry_point, entry) in entry_points.iter_mut().zip(&signatures) {
+            entry_point
+                .define_resources(&graph, &mut library, &captures, init.as_ref())
+                .map_err(|fault| located(entry, fault))?;
+        }
+        let mut importer = Importer::new(&library, &ops.ops);
+        for (entry_point, entry) in entry_points.iter().zip(signatures) {
+            entry_point.import(&mut importer, &captures).map_err(|fault| located(entry, fault))?;
+        }
+        importer.finish()?
+    } else {
+        let entry_point =
+            |&entry: &&Entry| flat::entry_point(&graph, &mut library, entry).map_err(|fault| located(entry, fault));
+        let entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
+        let mut importer = Importer::new(&library, &ops.ops);
+        entry_points.into_iter().for_each(|entry_point| entry_point.import(&mut importer));
+        let mut module = importer.finish()?;
+        flat::load_variables(&mut module, &graph, &checkpoint)?;
+        module
+    };
+    if !meta_graph.assets.is_empty() {
+        asset::load(&mut module, &dir.join("assets"))?;
     }
-    importer.finish()
+    Ok(module)
+}
+
+/// The node that prepares a model's tables.
+fn initializer(graph: &MetaGraph) -> Option<Edge> {
+    let signature: proto::Signature = proto::decode(proto::find(&graph.signatures, INITIALIZER.as_bytes())?).ok()?;
+    Some(Edge::parse(&signature.outputs.into_iter().next()?.info.edge.into()))
 }
 
 /// The parts of a SavedModel that refer to each other by name or by id.
-struct Program<'a> {
-    nodes: FxHashMap<&'a [u8], &'a Node>,
-    library: &'a Library,
-    objects: &'a [Bytes],
-    concrete_functions: &'a [Entry],
+struct Program<'a, 'l> {
+    graph: &'a Graph,
+    library: &'l Library,
+    objects: &'a ObjectGraph,
 }
 
-impl<'a> Program<'a> {
-    fn new(nodes: &'a [Node], library: &'a Library, objects: &'a ObjectGraph) -> Self {
-        let nodes = nodes.iter().map(|node| (&node.name[..], node)).collect();
-        Self { nodes, library, objects: &objects.objects, concrete_functions: &objects.concrete_functions }
-    }
-
+impl<'a> Program<'a, '_> {
     /// A node of the top-level graph.
     fn node(&self, name: &[u8]) -> Result<&'a Node, Fault> {
-        self.nodes.get(name).copied().ok_or_else(|| malformed!("there is no node `{}`", text(name)))
+        self.graph.get(name).ok_or_else(|| malformed!("there is no node `{}`", text(name)))
     }
 
     /// What the object graph says of a library function, if anything.
     fn concrete_function(&self, name: &[u8]) -> Result<Option<ConcreteFunction>, Fault> {
-        Ok(proto::find(self.concrete_functions, name).map(proto::decode).transpose()?)
+        Ok(proto::find(&self.objects.concrete_functions, name).map(proto::decode).transpose()?)
     }
 }
 

@@ -2,7 +2,22 @@
 
 use std::cmp::Ordering;
 
-use crate::proto::{Structure, StructureKind};
+use crate::error::Fault;
+use crate::proto::{Entry, Signature, Structure, StructureKind};
+
+/// A signature with its inputs and outputs sorted by name.
+pub fn sorted_signature(entry: &Entry) -> Result<Signature, Fault> {
+    let mut signature: Signature = crate::proto::decode(&entry.value)?;
+    if let Some(composite) =
+        signature.inputs.iter().chain(&signature.outputs).find(|tensor| tensor.info.edge.is_empty())
+    {
+        return Err(Fault::Unsupported(format!("the sparse or ragged tensor `{}`", composite.name)));
+    }
+    for tensors in [&mut signature.inputs, &mut signature.outputs] {
+        tensors.sort_by(|a, b| natural(&a.name, &b.name));
+    }
+    Ok(signature)
+}
 
 /// Compares names with their numbers by value, so that `output_2` comes before `output_10`.
 pub fn natural(a: &str, b: &str) -> Ordering {

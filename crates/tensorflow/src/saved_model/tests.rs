@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use prost::Message;
 use tempfile::TempDir;
 use tensmith_ir::{Tensor, verify};
@@ -67,7 +68,10 @@ fn saved_model(nodes: Vec<Node>, result: &str, effects: &[&str]) -> SavedModel {
     let variable = Object { kind: Some(ObjectKind::Variable(Variable { name: "weight".into() })) };
     let graph = MetaGraph {
         info: MetaInfo { tags: vec!["serve".into()], ..Default::default() },
-        graph: Graph { nodes, library: proto::Library { functions } }.encode_to_vec().into(),
+        assets: Vec::new(),
+        graph: proto::Graph { nodes, library: proto::Library { functions }, ..Default::default() }
+            .encode_to_vec()
+            .into(),
         signatures: ["other", INITIALIZER, "serving_default"].map(|key| entry(key, signature.clone())).into(),
         object_graph: Some(ObjectGraph {
             objects: vec![variable.encode_to_vec().into(); 2],
@@ -265,9 +269,8 @@ fn each_fault_is_named() {
         (Folder::simple().edit(INDEX, |file| file[9] ^= 1), "a block fails its checksum"),
         (Folder::simple().edit(SHARD, |file| file.truncate(12)), "`weight_1` ends at byte 16"),
         (Folder::simple().edit(SHARD, |file| file[9] ^= 1), "`weight_1` fails its checksum"),
-        (changed(|graph| graph.object_graph = None), "TensorFlow 1 SavedModel"),
         (changed(|graph| graph.signatures.retain(|entry| entry.key == INITIALIZER)), "has no signature;"),
-        (Folder::with(&saved_model(cycle, "loop:y:0", &[])), "the cycle through `loop`"),
+        (Folder::with(&saved_model(cycle, "loop:y:0", &[])), "a cycle through `loop`"),
     ];
     for (folder, expected) in cases {
         let message = folder.read().unwrap_err().to_string();

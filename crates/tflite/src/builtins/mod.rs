@@ -68,6 +68,8 @@ pub enum Kind {
     Text,
     /// The type of indices, which is `int32` by default.
     IndexType,
+    /// An element type.
+    Type,
     /// The element type of the result.
     ResultType,
     /// What `int16` products are summed in: the type of the bias, which is the last operand, or `int64` without one.

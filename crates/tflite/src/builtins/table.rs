@@ -183,6 +183,11 @@ pub static BUILTINS: &[Builtin] = &[
     op(133, "tfl.imag"),
     op(134, "tfl.real"),
     op(135, "tfl.complex_abs"),
+    op(136, "tfl.hashtable")
+        .options(107, &[int(0, "table_id"), field(1, "key_dtype", Kind::Type), field(2, "value_dtype", Kind::Type)]),
+    op(137, "tfl.hashtable_find"),
+    op(138, "tfl.hashtable_import"),
+    op(139, "tfl.hashtable_size"),
     reduction(140, "tfl.reduce_all"),
     op(141, "tfl.conv_3d_transpose").options(106, VOLUME),
     op(142, "tfl.var_handle")

@@ -9,6 +9,7 @@ use super::{Reader, Result};
 use crate::ReadError;
 use crate::builtins::{Builtin, Field, Kind};
 use crate::elements;
+use crate::error::damaged;
 use crate::schema::operator;
 
 impl<'a> Reader<'a> {
@@ -61,6 +62,10 @@ fn attribute(builtin: &Builtin, field: &Field, options: Table) -> Result<Option<
         Kind::IndexType => {
             let is_wide = Some(options.scalar(slot, 0u8)?) == elements::code_of(&DType::I64.into());
             if is_wide { DType::I64 } else { DType::I32 }.to_attribute()
+        }
+        Kind::Type => {
+            let dtype = crate::elements::with_code(options.scalar(slot, 0)?).and_then(|element| element.plain());
+            dtype.ok_or_else(|| damaged!("an operator names an unknown type"))?.to_attribute()
         }
         Kind::Text => Attribute::String(options.string(slot)?.into()),
         Kind::ResultType | Kind::BiasType | Kind::PowerOfTwo | Kind::Region | Kind::Function => return Ok(None),

@@ -39,6 +39,9 @@ impl Writer<'_> {
                     get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
                 }
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
+                Kind::Type => {
+                    get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
+                }
                 Kind::ResultType => elements::code_of(self.element(op.results().first())).map(Datum::Byte),
                 Kind::BiasType => match self.element(op.operands().last()).storage() {
                     _ if !gives_int16 => None,
