@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def assert_agree(found, expected, tolerance=1e-4):
+def assert_agree(found, expected, tolerance=1e-4, least_peak=1e-12):
     """Each step's outputs agree in name, type and shape, and in value within a share of their largest magnitude.
 
     Integers, strings, NaN and infinities must be exact.
@@ -18,7 +18,7 @@ def assert_agree(found, expected, tolerance=1e-4):
                 assert have.dtype == want.dtype, place
             assert have.shape == want.shape, place
             if want.dtype.kind in "fc":
-                peak = max(float(np.abs(want[np.isfinite(want)]).max(initial=0)), 1e-12)
+                peak = max(float(np.abs(want[np.isfinite(want)]).max(initial=0)), least_peak)
                 np.testing.assert_allclose(have, want, rtol=0, atol=tolerance * peak, err_msg=place)
             else:
                 np.testing.assert_array_equal(have, want, err_msg=place)

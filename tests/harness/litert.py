@@ -27,6 +27,15 @@ def run_calls(model, calls):
     return isolated(_run_calls, str(model), calls)
 
 
+def run_each(runs):
+    """The results of one call for each pair of a model and a feed."""
+    return isolated(_run_each, [(str(model), feed) for model, feed in runs])
+
+
+def _run_each(runs):
+    return [_run_calls(model, [("serving_default", feed)])[0] for model, feed in runs]
+
+
 def _run_calls(model, calls):
     interpreter = Interpreter(model_path=model, num_threads=1)
     runners = {key: interpreter.get_signature_runner(key) for key in dict(calls)}
