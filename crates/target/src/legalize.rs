@@ -1,9 +1,10 @@
 //! Rewrites a module until a target takes every op.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, attempt};
-use tensmith_ir::{Diagnostic, Module, op_error};
+use tensmith_ir::{DType, Diagnostic, Module, op_error};
 
-use crate::{Misfit, Target, decompose, repair};
+use crate::repair::{self, rank, types};
+use crate::{Misfit, Target, decompose};
 
 /// How many repairs of repairs one op may take.
 const MAX_DEPTH: usize = 16;
@@ -40,9 +41,12 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<(), Vec<Diagnost
 fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
     let support = target.support(rw[rw.root()].name());
     match (misfit, support) {
-        (Misfit::Unmet(need), _) => need.meet(rw),
-        (Misfit::Type(dtype), Some(support)) => repair::widen(rw, support, dtype).or_else(|_| decompose::apply(rw)),
-        (Misfit::Rank(_), _) => repair::flatten(rw).or_else(|_| decompose::apply(rw)),
+        (Misfit::Unmet(need), Some(support)) => need.meet(rw, support),
+        (Misfit::Type(DType::String), Some(support)) => types::move_indices(rw, support),
+        (Misfit::Type(dtype), Some(support)) => types::reinterpret(rw, support, dtype)
+            .or_else(|_| types::widen(rw, support, dtype))
+            .or_else(|_| decompose::apply(rw)),
+        (Misfit::Rank(_), _) => repair::apply_first(rw, rank::RULES).or_else(|_| decompose::apply(rw)),
         _ => decompose::apply(rw),
     }
 }

@@ -15,4 +15,4 @@ pub use finish::finish;
 pub use legalize::legalize;
 pub use litert::litert;
 pub use need::Need;
-pub use table::{Misfit, Support, Target};
+pub use table::{Misfit, Operands, Support, Target};

@@ -1,14 +1,30 @@
 //! Conditions that a target sets on an op besides its type and rank, each with the rewrite that meets it.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
-use tensmith_ir::{DType, Dim, Infer, Module, OpId, Tensor, Value};
-use tensmith_ops::{BroadcastTo, Cast, Conv2D, Cut, DepthwiseConv2D, Emit, Gather, Reverse, StridedSlice};
+use tensmith_ir::view::Reader;
+use tensmith_ir::{DType, Dim, Infer, Module, NewOp, OpId, Tensor, Value};
+use tensmith_ops::*;
+
+use crate::repair::{broadcast_shape, replace_by, types};
+use crate::{Support, decompose};
 
 /// A condition on an op.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// The operand at this index is `int32`.
     Int32(usize),
+    /// The operand at this index is `int32` or `int64`.
+    Index(usize),
+    /// The op applies no activation.
+    NoActivation,
+    /// Any activation is a clamp, and not of plain integers.
+    FloatClamp,
+    /// A convolution's filter takes all of the input's channels.
+    OneGroup,
+    /// A transform's lengths are constant powers of two.
+    PowersOfTwo,
+    /// Blocks span all axes between the first and the last.
+    SpatialBlocks,
     /// A convolution has a bias.
     Bias,
     /// The two operands do not broadcast.
@@ -28,6 +44,12 @@ impl Need {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Int32(_) => "int32 indices",
+            Self::Index(_) => "int32 or int64 indices",
+            Self::NoActivation => "no activation",
+            Self::FloatClamp => "an activation that clamps floats",
+            Self::OneGroup => "one group of channels",
+            Self::PowersOfTwo => "lengths that are powers of two",
+            Self::SpatialBlocks => "blocks along all inner axes",
             Self::Bias => "a bias",
             Self::EqualShapes => "operands of one shape",
             Self::AdjacentAxes => "constant axes",
@@ -41,8 +63,25 @@ impl Need {
         let (facts, operands) = (Infer::new(module), module[op].operands());
         match self {
             Self::Int32(index) => operands.get(index).is_none_or(|&operand| facts.dtype(operand) == Ok(DType::I32)),
+            Self::Index(index) => matches!(facts.dtype(operands[index]), Ok(DType::I32 | DType::I64)),
+            Self::NoActivation => activation(module, op) == Activation::None,
+            Self::FloatClamp => {
+                let is_integer = facts.element(module[op].results()[0]).ok().and_then(|element| element.plain());
+                let is_integer = is_integer.is_some_and(DType::is_integer);
+                activation(module, op).unary().is_none_or(|kind| kind.range().is_some() && !is_integer)
+            }
+            Self::OneGroup => {
+                module.view(op).is_some_and(|conv| groups(&facts, &conv).is_none_or(|groups| groups == 1))
+            }
+            Self::PowersOfTwo => facts.ints(operands[1]).is_some_and(|lengths| {
+                lengths.iter().all(|&length| length.count_ones() == 1) && lengths.last() != Some(&1)
+            }),
+            Self::SpatialBlocks => {
+                let (input, block) = (facts.shape(operands[0]), facts.sizes(operands[1]));
+                matches!((input, block), (Ok(input), Ok(block)) if block.rank() > 0 && input.rank() == block.rank() + 2)
+            }
             Self::Bias => operands.get(2).is_some_and(|&bias| module.tensor_type(bias).is_some()),
-            Self::EqualShapes => module.ty(operands[0]) == module.ty(operands[1]) && !may_broadcast(module, operands),
+            Self::EqualShapes => have_one_shape(module, operands[0], operands[1]),
             Self::AdjacentAxes => facts.ints(operands[1]).is_some_and(|axes| {
                 axes.first()
                     .is_some_and(|&first| first >= 0 && axes.iter().copied().eq(first..first + axes.len() as i64))
@@ -59,18 +98,21 @@ impl Need {
         }
     }
 
-    pub(crate) fn meet(self, rw: &mut Rewriter) -> Rewrite {
+    pub(crate) fn meet(self, rw: &mut Rewriter, support: &Support) -> Rewrite {
         let root = rw.root();
         match self {
-            Self::Int32(index) => {
+            Self::Int32(index) | Self::Index(index) => {
                 let narrow = as_int32(rw, rw[root].operands()[index])?;
                 Ok(rw.emit_like(root, &[(index, narrow)])?)
             }
+            Self::NoActivation | Self::FloatClamp => split_off_activation(rw),
+            Self::OneGroup => convolve_each_group(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::PowersOfTwo | Self::SpatialBlocks => decompose::apply(rw),
             Self::Bias => add_zero_bias(rw),
             Self::EqualShapes => broadcast_first(rw),
             Self::AdjacentAxes => reverse_one_by_one(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::PlainCuts => spell_out_cuts(rw, rw.view(root).ok_or(Decline::NoMatch)?),
-            Self::FlatStrings => gather_by_position(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::FlatStrings => types::move_indices(rw, support),
             Self::CastResult => Err(Decline::NoMatch),
         }
     }
@@ -84,16 +126,51 @@ fn as_int32(rw: &mut Rewriter, operand: Value) -> Result<Value, Decline> {
     Ok(rw.builder().constant(narrow))
 }
 
-/// Whether two operands of one type may yet differ in an open size.
-fn may_broadcast(module: &Module, operands: &[Value]) -> bool {
-    let target = |&operand: &Value| Some(module.view::<BroadcastTo>(module.producer(operand)?)?.shape);
-    let is_open = module.tensor_type(operands[0]).is_none_or(|ty| !ty.shape.same(&ty.shape));
-    is_open && (target(&operands[0]).is_none() || target(&operands[0]) != target(&operands[1]))
+fn activation(module: &Module, op: OpId) -> Activation {
+    Reader::new(module, op).field("", None).unwrap_or(Activation::None)
+}
+
+fn split_off_activation(rw: &mut Rewriter) -> Rewrite {
+    let kind = activation(rw, rw.root()).unary().ok_or(Decline::NoMatch)?;
+    let root = &rw[rw.root()];
+    let mut bare = NewOp::new(root.op_name().clone()).operands(root.operands().iter().copied());
+    bare.attributes = root.attributes().clone();
+    bare.attributes.remove("fused_activation_function");
+    let bare = bare.results([rw.ty(rw.result()).clone()]);
+    let bare = rw.insert(bare);
+    let input = rw[bare].results()[0];
+    rw.replace_root_with(Unary { kind, input })
+}
+
+fn groups(facts: &Infer, conv: &Conv3D) -> Option<i64> {
+    facts.dims::<5>(conv.input).ok()?[4].fixed()?.checked_div(facts.dims::<5>(conv.filter).ok()?[3].fixed()?)
+}
+
+fn convolve_each_group(rw: &mut Rewriter, conv: Conv3D) -> Rewrite {
+    let groups = groups(&rw.facts(), &conv).ok_or(Decline::NoMatch)?;
+    replace_by(rw, [conv.input, conv.filter], |[input, filter]| {
+        let graph = input.graph;
+        let convolve = |group: i64| {
+            let share = |whole: Term| {
+                let len = whole.size(-1) / groups as f64;
+                whole.slice(-1, len * group as f64, len).value
+            };
+            let bias = conv.bias.map(|bias| share(graph.term(bias)));
+            graph.emit(Conv3D { input: share(input), filter: share(filter), bias, ..conv })
+        };
+        Ok(graph.concat(&(0..groups).map(convolve).collect::<Vec<_>>(), -1))
+    })
+}
+
+fn have_one_shape(module: &Module, lhs: Value, rhs: Value) -> bool {
+    let target = |operand| Some(module.view::<BroadcastTo>(module.producer(operand)?)?.shape);
+    let is_known = module.tensor_type(lhs).zip(module.tensor_type(rhs)).is_some_and(|(a, b)| a.shape.same(&b.shape));
+    is_known || (target(lhs).is_some() && target(lhs) == target(rhs))
 }
 
 fn broadcast_first(rw: &mut Rewriter) -> Rewrite {
     let (root, operands) = (rw.root(), rw[rw.root()].operands().to_vec());
-    let shape = crate::repair::broadcast_shape(rw, &operands)?;
+    let shape = broadcast_shape(rw, &operands)?;
     let [lhs, rhs] = [operands[0], operands[1]].map(|input| rw.emit(BroadcastTo { input, shape }));
     Ok(rw.emit_like(root, &[(0, lhs?), (1, rhs?)])?)
 }
@@ -107,15 +184,6 @@ fn add_zero_bias(rw: &mut Rewriter) -> Rewrite {
         (_, Some(depthwise)) => rw.replace_root_with(DepthwiseConv2D { bias, ..depthwise }),
         _ => Err(Decline::NoMatch),
     }
-}
-
-/// Gathers the elements' positions, and then the elements from a flat input.
-fn gather_by_position(rw: &mut Rewriter, op: Gather) -> Rewrite {
-    let shape = rw.facts().shape(op.input)?.fixed().ok_or(Decline::Because("the strings have an open size"))?;
-    let positions = Tensor::from_ints(DType::I32, &shape, 0..shape.iter().product::<usize>() as i128);
-    let positions = rw.builder().constant(positions);
-    let (indices, input) = (rw.emit(Gather { input: positions, ..op })?, rw.reshape(op.input, &[Dim::Unknown])?);
-    rw.replace_root_with(Gather { input, indices, axis: 0, batch_dims: 0 })
 }
 
 fn reverse_one_by_one(rw: &mut Rewriter, op: Reverse) -> Rewrite {

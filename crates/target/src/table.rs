@@ -17,14 +17,45 @@ pub struct Target {
 /// The forms in which a target takes one op.
 #[derive(Clone, Copy, Debug)]
 pub struct Support {
-    /// Which operand holds the data. The others are indices, sizes and the like, or have its type.
-    pub data: usize,
+    /// The operands that hold the data, as opposed to indices, sizes and the like. The first one's type counts.
+    pub data: Operands,
+    /// Whether the op only moves elements, so that any type of the same width can stand in for theirs.
+    pub moves: bool,
     /// The types that the data may have.
     pub types: &'static [DType],
     /// The most axes that an operand or a result may have.
     pub max_rank: usize,
     /// What else must hold.
     pub needs: &'static [Need],
+}
+
+/// A set of operands, by their indices.
+#[derive(Clone, Copy, Debug)]
+pub struct Operands(u32);
+
+impl Operands {
+    /// These.
+    pub const fn at(indices: &[usize]) -> Self {
+        match indices {
+            [] => Self(0),
+            [index, rest @ ..] => Self(1 << *index | Self::at(rest).0),
+        }
+    }
+
+    /// All from this one on.
+    pub const fn from(first: usize) -> Self {
+        Self(u32::MAX << first)
+    }
+
+    /// The least index.
+    pub fn first(self) -> usize {
+        self.0.trailing_zeros() as usize
+    }
+
+    /// Whether it holds an index.
+    pub fn holds(self, index: usize) -> bool {
+        self.0 >> index.min(31) & 1 == 1
+    }
 }
 
 /// Why a target does not take an op as it is.
@@ -58,7 +89,7 @@ impl Target {
             return None;
         }
         let Some(support) = self.support(module[op].name()) else { return Some(Misfit::Absent) };
-        let data = module[op].operands().get(support.data).and_then(|&data| module.ty(data).element()?.plain());
+        let data = module[op].operands().get(support.data.first()).and_then(|&data| module.ty(data).element()?.plain());
         let values = module[op].operands().iter().chain(module[op].results());
         let mut ranks = values.filter_map(|&value| Some(module.tensor_type(value)?.shape.rank()));
         (data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))

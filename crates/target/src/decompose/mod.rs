@@ -1,15 +1,26 @@
 //! Decompositions: rules that express one core op in others. None leads back to the op that it starts from.
 
+mod complex;
 mod elementwise;
+mod fourier;
+mod indexing;
+mod integer;
+mod linear;
 mod special;
 
-use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
+use tensmith_ir::rewrite::{Rewrite, Rewriter, Rule};
 
-const RULES: &[&[Rule]] = &[elementwise::RULES, special::RULES];
+const RULES: &[&[Rule]] = &[
+    complex::RULES,
+    integer::RULES,
+    elementwise::RULES,
+    special::RULES,
+    fourier::RULES,
+    indexing::RULES,
+    linear::RULES,
+];
 
 /// Applies the first decomposition that fits the root.
 pub fn apply(rw: &mut Rewriter) -> Rewrite {
-    let view = rw[rw.root()].def().semantics.as_ref().ok_or(Decline::NoMatch)?.view;
-    let mut outcomes = RULES.iter().copied().flatten().filter(|rule| rule.root == view).map(|rule| (rule.apply)(rw));
-    outcomes.find(|outcome| *outcome != Err(Decline::NoMatch)).unwrap_or(Err(Decline::NoMatch))
+    crate::repair::apply_first(rw, RULES.iter().copied().flatten())
 }

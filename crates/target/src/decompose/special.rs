@@ -1,39 +1,66 @@
-//! Special functions, from exponentials and polynomials. The polynomials are minimax fits, computed in `float32`.
+//! Special functions, from exponentials and polynomials, in `float32`. Each keeps its digits near zero, and overflows
+//! only where its value does.
+
+use std::f64::consts::{LN_2, PI, TAU};
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{Builder, DType, OpResult, Value, rule};
-use tensmith_ops::{BinaryKind, Emit, Unary, UnaryKind};
+use tensmith_ir::{DType, rule};
+use tensmith_ops::{Term, Unary, UnaryKind};
+
+use crate::repair::replace_by;
 
 pub const RULES: &[Rule] = &[rule!(special_function, Rounding)];
 
 fn special_function(rw: &mut Rewriter, Unary { kind, input }: Unary) -> Rewrite {
-    let formula = match kind {
+    let formula: fn(Term) -> Term = match kind {
+        UnaryKind::Acos => |x| ((1.0 - x) * (1.0 + x)).sqrt().atan2(x),
+        UnaryKind::Acosh => acosh,
+        UnaryKind::Asin => |x| x.atan2(((1.0 - x) * (1.0 + x)).sqrt()),
+        UnaryKind::Asinh => asinh,
+        UnaryKind::Atan => |x| x.atan2(1.0),
+        UnaryKind::Atanh => |x| (x.log1p() - (-x).log1p()) * 0.5,
+        UnaryKind::Cosh => |x| half_exp(x) + half_exp(-x),
         UnaryKind::Erf => erf,
         UnaryKind::Erfc => erfc,
-        UnaryKind::Softplus => softplus,
+        UnaryKind::Expm1 => |x| (x * 0.5).tanh() * (x.exp() + 1.0),
+        UnaryKind::Lgamma => lgamma,
+        UnaryKind::Log1p => |x| (x.gt(-1.0) & x.lt(1.0)).select(small_log1p(x), (x + 1.0).log()),
+        UnaryKind::Sinh => |x| x.tanh() * x.unary(UnaryKind::Cosh),
+        UnaryKind::Softplus => |x| x.relu() + small_log1p((-x.abs()).exp()),
+        UnaryKind::Tan => |x| x.sin() / x.cos(),
         _ => return Err(Decline::NoMatch),
     };
     let dtype = rw.facts().dtype(input)?;
     rw.require(matches!(dtype, DType::F16 | DType::BF16 | DType::F32), "its formula is only as exact as float32")?;
-    let input = rw.cast(input, DType::F32)?;
-    let result = formula(rw, input)?;
-    let result = rw.cast(result, dtype)?;
-    rw.replace_root(result)
+    replace_by(rw, [input], |[x]| Ok(formula(x.to_real()).cast(dtype)))
 }
 
-/// `tanh(x * P(x²))`, within 1e-7 of the value. Past 4 the value is 1.
-fn erf(b: &mut Builder, x: Value) -> OpResult<Value> {
+/// Past this, `x * x + 1` is `x * x`.
+const LARGE: f64 = 1e4;
+
+fn acosh(x: Term) -> Term {
+    x.gt(LARGE).select(x.log() + LN_2, (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p())
+}
+
+fn asinh(x: Term) -> Term {
+    let (magnitude, square) = (x.abs(), x.square());
+    let near = (magnitude + square / ((square + 1.0).sqrt() + 1.0)).log1p();
+    magnitude.gt(LARGE).select(magnitude.log() + LN_2, near) * x.sign()
+}
+
+fn half_exp(x: Term) -> Term {
+    (x - LN_2).exp()
+}
+
+/// `tanh(x * P(x²))` with a minimax fit, within 1e-7 of the value. Past 4 the value is 1.
+fn erf(x: Term) -> Term {
     const P: [f64; 7] =
         [1.128379225, 0.1027694702, -1.926862398e-4, -6.191199978e-4, 8.741434087e-5, -5.636417689e-6, 1.402708944e-7];
-    let square = b.unary(UnaryKind::Square, x)?;
-    let square = b.binary(BinaryKind::Minimum, square, 16.0)?;
-    let factor = polynomial(b, square, &P)?;
-    let argument = b.mul(x, factor)?;
-    b.unary(UnaryKind::Tanh, argument)
+    (x * x.square().min(16.0).polynomial(&P)).tanh()
 }
 
 /// `t * exp(P(t) - x²)` with `t = 2 / (2 + |x|)`, within 3e-7 of the value in the tail too, and mirrored below zero.
-fn erfc(b: &mut Builder, x: Value) -> OpResult<Value> {
+fn erfc(x: Term) -> Term {
     const P: [f64; 9] = [
         -1.265259158,
         0.9942199745,
@@ -45,40 +72,25 @@ fn erfc(b: &mut Builder, x: Value) -> OpResult<Value> {
         -0.4875918772,
         0.06435132237,
     ];
-    let magnitude = b.unary(UnaryKind::Abs, x)?;
-    let divisor = b.add(magnitude, 2.0)?;
-    let t = b.div(2.0, divisor)?;
-    let (fitted, square) = (polynomial(b, t, &P)?, b.unary(UnaryKind::Square, x)?);
-    let exponent = b.sub(fitted, square)?;
-    let falling = b.unary(UnaryKind::Exp, exponent)?;
-    let tail = b.mul(t, falling)?;
-    let (is_negative, mirrored) = (b.binary(BinaryKind::Less, x, 0.0)?, b.sub(2.0, tail)?);
-    b.select(is_negative, mirrored, tail)
+    let t = 2.0 / (x.abs() + 2.0);
+    let tail = t * (t.polynomial(&P) - x.square()).exp();
+    x.lt(0.0).select(2.0 - tail, tail)
 }
 
-/// `relu(x) + log(1 + exp(-|x|))`, which cannot overflow.
-fn softplus(b: &mut Builder, x: Value) -> OpResult<Value> {
-    let magnitude = b.unary(UnaryKind::Abs, x)?;
-    let exponent = b.unary(UnaryKind::Neg, magnitude)?;
-    let small = b.unary(UnaryKind::Exp, exponent)?;
-    let (rest, positive) = (log1p(b, small)?, b.unary(UnaryKind::Relu, x)?);
-    b.add(positive, rest)
+/// `log(1 + x)` where that is finite, with what rounding `1 + x` loses added back.
+fn small_log1p(x: Term) -> Term {
+    let sum = x + 1.0;
+    sum.log() + (x - (sum - 1.0)) / sum
 }
 
-/// `log(1 + x)` for a finite `x`, with what rounding `1 + x` loses added back.
-fn log1p(b: &mut Builder, x: Value) -> OpResult<Value> {
-    let sum = b.add(x, 1.0)?;
-    let kept = b.sub(sum, 1.0)?;
-    let lost = b.sub(x, kept)?;
-    let (log, correction) = (b.unary(UnaryKind::Log, sum)?, b.div(lost, sum)?);
-    b.add(log, correction)
-}
-
-/// Horner's rule, for coefficients from the constant one up.
-fn polynomial(b: &mut Builder, x: Value, coefficients: &[f64]) -> OpResult<Value> {
-    let (&highest, lower) = coefficients.split_last().expect("a polynomial has a coefficient");
-    lower.iter().rev().try_fold(b.scalar_like(x, highest)?, |sum, &coefficient| {
-        let scaled = b.mul(x, sum)?;
-        b.add(scaled, coefficient)
-    })
+/// Stirling's series, four steps up from a small argument, and Euler's reflection below zero.
+fn lgamma(x: Term) -> Term {
+    let magnitude = x.abs();
+    let is_small = magnitude.lt(4.0);
+    let z = is_small.select(magnitude + 4.0, magnitude);
+    let steps = is_small.select(magnitude.polynomial(&[0.0, 6.0, 11.0, 6.0, 1.0]), 1.0);
+    let series = (1.0 / z.square()).polynomial(&[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0]) / z;
+    let positive = (z - 0.5) * (z.log() - 1.0) + (TAU.ln() - 1.0) / 2.0 + series - steps.log();
+    let reflected = (PI / (magnitude * ((x - x.round()).abs() * PI).sin())).log() - positive;
+    x.lt(0.0).select(reflected, positive)
 }

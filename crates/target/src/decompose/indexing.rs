@@ -1,0 +1,110 @@
+//! Ops that move elements, by other ops that do.
+
+use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
+use tensmith_ir::{DType, OpResult, rule};
+use tensmith_ops::*;
+
+use crate::repair::replace_by;
+
+pub const RULES: &[Rule] = &[
+    rule!(scatter_by_segments, Rounding),
+    rule!(scatter_into_zeros, Exact),
+    rule!(scatter_into_defaults, Exact),
+    rule!(sum_segments_by_scatter, Exact),
+    rule!(unpack_by_gather, Exact),
+    rule!(split_by_sizes, Exact),
+    rule!(space_to_batch, Exact),
+    rule!(batch_to_space, Exact),
+];
+
+/// Sees the input as one row for each slice that an index can name.
+fn scatter_by_segments(rw: &mut Rewriter, op: Scatter) -> Rewrite {
+    let indices = rw.facts().shape(op.indices)?;
+    let (outer, depth) = (indices.rank() - 1, indices.last().and_then(|depth| depth.fixed()).unwrap_or(0) as usize);
+    replace_by(rw, [op.input, op.indices, op.updates], |[input, indices, updates]| {
+        let graph = input.graph;
+        let steps: Vec<Term> = (1..=depth).map(|axis| input.count(axis..depth)).collect();
+        let ids = (indices.to_index().merge(0..outer) * graph.vector(&steps)).sum(1);
+        let (rows, updates) = (input.merge(0..depth), updates.merge(0..outer));
+        let count = rows.size(0);
+        let combined = |kind| updates.by_segment(kind, ids, count);
+        // Where each row's last update is, or a negative number.
+        let last = || ids.size(0).iota().by_segment(SegmentKind::Max, ids, count).max(-1.0);
+        let is_updated = || OpResult::Ok(last().ge(0.0).before_ones(rows.rank()? - 1));
+        let result = match op.kind {
+            ScatterKind::Add => rows + combined(SegmentKind::Sum),
+            ScatterKind::Mul => rows * combined(SegmentKind::Product),
+            ScatterKind::Max => is_updated()?.select(rows.max(combined(SegmentKind::Max)), rows),
+            ScatterKind::Min => is_updated()?.select(rows.min(combined(SegmentKind::Min)), rows),
+            ScatterKind::Replace => {
+                let last = last();
+                graph.concat(&[rows, updates], 0).take(0, last.ge(0.0).select(last + count, count.iota()))
+            }
+        };
+        Ok(result.reshape_to(input.shape_vector()))
+    })
+}
+
+fn scatter_into_zeros(rw: &mut Rewriter, op: ScatterNd) -> Rewrite {
+    let input = rw.compute([op.updates, op.shape], |[updates, shape]| Ok(updates.zero().fill(shape)))?;
+    rw.replace_root_with(Scatter { kind: ScatterKind::Add, input, indices: op.indices, updates: op.updates })
+}
+
+fn scatter_into_defaults(rw: &mut Rewriter, op: SparseToDense) -> Rewrite {
+    replace_by(rw, [op.indices, op.shape, op.values, op.default], |[indices, shape, values, default]| {
+        let indices = indices.before_ones(2 - indices.rank()?);
+        let updates = values.broadcast_to(indices.size(0).expand(0)).value;
+        let input = default.reshape(&[]).fill(shape).value;
+        Ok(shape.graph.emit(Scatter { kind: ScatterKind::Replace, input, indices: indices.value, updates }))
+    })
+}
+
+/// Dropped slices go to one more row, which is cut off.
+fn sum_segments_by_scatter(rw: &mut Rewriter, op: Segment) -> Rewrite {
+    rw.matches(op.kind == SegmentKind::Sum && rw.facts().dtype(op.input)? == DType::I64)?;
+    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
+        let (graph, count) = (input.graph, count.to_index().reshape(&[]));
+        let (updates, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
+        let indices = ids.lt(0.0).select(count, ids).expand(1).value;
+        let shape = graph.vector(&[&[count + 1.0], &updates.sizes()?[1..]].concat()).value;
+        Ok(graph.emit(ScatterNd { indices, updates: updates.value, shape }).slice(0, 0.0, count))
+    })
+}
+
+fn unpack_by_gather(rw: &mut Rewriter, op: Unpack) -> Rewrite {
+    let slice = |index| Ok(rw.compute([op.input], |[input]| Ok(input.at(op.axis, f64::from(index))))?);
+    (0..op.count).map(slice).collect()
+}
+
+fn split_by_sizes(rw: &mut Rewriter, Split { axis, input, count }: Split) -> Rewrite {
+    let along = rw.facts().int(axis).ok_or(Decline::Because("its axis is not constant"))? as i32;
+    let sizes = rw.compute([input], |[input]| {
+        Ok((input.size(along) / f64::from(count)).fill(input.graph.ints([count.into()])))
+    })?;
+    rw.replace_root_with(SplitV { input, sizes, axis, count })
+}
+
+fn space_to_batch(rw: &mut Rewriter, op: SpaceToBatch) -> Rewrite {
+    replace_by(rw, [op.input, op.block, op.amounts], |[mut blocks, block, amounts]| {
+        let (block, amounts) = (block.entries()?, amounts.entries()?);
+        for (axis, &size) in block.iter().enumerate().rev() {
+            let padded = blocks.pad(axis + 1, amounts[2 * axis], amounts[2 * axis + 1], blocks.zero());
+            let split = padded.regroup(axis + 1..axis + 2, &[padded.size(axis + 1) / size, size]);
+            blocks = split.move_axis(axis + 2, 0).merge(0..2);
+        }
+        Ok(blocks)
+    })
+}
+
+fn batch_to_space(rw: &mut Rewriter, op: BatchToSpace) -> Rewrite {
+    replace_by(rw, [op.input, op.block, op.crops], |[mut space, block, crops]| {
+        let crops = crops.entries()?;
+        for (axis, size) in block.entries()?.into_iter().enumerate() {
+            let split = space.regroup(0..1, &[size, space.size(0) / size]);
+            let whole = split.move_axis(0, axis + 2).merge(axis + 1..axis + 3);
+            let (before, after) = (crops[2 * axis], crops[2 * axis + 1]);
+            space = whole.slice(axis + 1, before, whole.size(axis + 1) - before - after);
+        }
+        Ok(space)
+    })
+}

@@ -1,0 +1,37 @@
+//! Repairs that serve whole families of ops: computing in another type, and on fewer axes.
+
+pub mod rank;
+pub mod types;
+
+use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
+use tensmith_ir::{OpResult, Value};
+use tensmith_ops::{BroadcastShapes, Emit, Term};
+
+/// Replaces the root's one result by an expression of `inputs`.
+pub fn replace_by<const N: usize>(
+    rw: &mut Rewriter,
+    inputs: [Value; N],
+    write: impl FnOnce([Term; N]) -> OpResult<Term>,
+) -> Rewrite {
+    let result = rw.compute(inputs, write)?;
+    rw.replace_root(result)
+}
+
+/// The shape that operands broadcast to, as an `int32` vector.
+pub fn broadcast_shape(rw: &mut Rewriter, operands: &[Value]) -> OpResult<Value> {
+    let mut shape = None;
+    for &operand in operands {
+        if rw.facts().shape(operand)?.rank() > 0 {
+            let rhs = rw.shape_of(operand)?;
+            shape = Some(shape.map_or(Ok(rhs), |lhs| rw.emit(BroadcastShapes { lhs, rhs }))?);
+        }
+    }
+    Ok(shape.unwrap_or_else(|| rw.ints([])))
+}
+
+/// Applies the first of `rules` that matches the root.
+pub fn apply_first<'r>(rw: &mut Rewriter, rules: impl IntoIterator<Item = &'r Rule>) -> Rewrite {
+    let view = rw[rw.root()].def().semantics.as_ref().ok_or(Decline::NoMatch)?.view;
+    let mut outcomes = rules.into_iter().filter(|rule| rule.root == view).map(|rule| (rule.apply)(rw));
+    outcomes.find(|outcome| *outcome != Err(Decline::NoMatch)).unwrap_or(Err(Decline::NoMatch))
+}
