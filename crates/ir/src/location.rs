@@ -35,7 +35,9 @@ impl Location {
     /// A loop's body often has the scope already.
     pub fn inlined_at(&self, call: &Self) -> Self {
         match (self, call.name().and_then(|call| call.rsplit_once('/'))) {
-            (Self::Name(name), Some((scope, _))) if !name.starts_with(scope) => Self::Name(format_smolstr!("{scope}/{name}")),
+            (Self::Name(name), Some((scope, _))) if !name.starts_with(scope) => {
+                Self::Name(format_smolstr!("{scope}/{name}"))
+            }
             (Self::Unknown, _) => call.clone(),
             _ => self.clone(),
         }

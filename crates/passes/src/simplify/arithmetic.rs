@@ -1,7 +1,7 @@
 //! Identities of arithmetic.
 
 use tensmith_ir::rewrite::{Rewrite, Rewriter, Rule};
-use tensmith_ir::{Dim, rule};
+use tensmith_ir::{DType, Dim, rule};
 use tensmith_ops::{Activation, BatchMatMul, Binary, BinaryKind, Cast, Emit, FullyConnected, Select, Unary, UnaryKind};
 
 use crate::matching::Matching;
@@ -11,6 +11,7 @@ pub const RULES: &[Rule] = &[
     rule!(drop_neutral_operand, Exact),
     rule!(square_by_product, Exact),
     rule!(drop_idle_cast, Exact),
+    rule!(drop_cast_round_trip, Exact),
     rule!(take_decided_choice, Exact),
     rule!(matmul_to_fully_connected, Rounding),
 ];
@@ -48,6 +49,15 @@ fn square_by_product(rw: &mut Rewriter, op: Binary) -> Rewrite {
 fn drop_idle_cast(rw: &mut Rewriter, op: Cast) -> Rewrite {
     rw.require(rw.facts().element(op.input)? == op.to, "it changes the type")?;
     rw.replace_root(op.input)
+}
+
+/// Half-precision floats that are widened and narrowed again stay as they were.
+fn drop_cast_round_trip(rw: &mut Rewriter, op: Cast) -> Rewrite {
+    let widening: Cast = rw.producer(op.input)?;
+    rw.matches(rw.facts().element(widening.input)? == op.to)?;
+    let is_half = matches!(op.to.plain(), Some(DType::F16 | DType::BF16));
+    rw.require(is_half && widening.to == DType::F32.into(), "the type between may lose something")?;
+    rw.replace_root(widening.input)
 }
 
 /// A choice whose condition is all true or all false becomes what it chooses.

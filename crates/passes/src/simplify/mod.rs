@@ -2,10 +2,11 @@
 
 mod arithmetic;
 mod clamp;
+mod convolution;
 mod gated;
 mod polynomial;
 pub mod shapes;
 
 use tensmith_ir::rewrite::Rule;
 
-pub const RULES: &[&[Rule]] = &[arithmetic::RULES, clamp::RULES, gated::RULES, shapes::RULES];
+pub const RULES: &[&[Rule]] = &[arithmetic::RULES, clamp::RULES, convolution::RULES, gated::RULES, shapes::RULES];

@@ -2,12 +2,12 @@
 
 use tensmith_ir::{DType, Dim, OpResult, Shape, Tensor, Value, Values, ensure, op_error};
 use tensmith_ops::{
-    BatchToSpace, BroadcastTo, DepthShuffle, DepthShuffleKind, Emit, ExpandDims, Fill, Gather, GatherNd, MirrorPad,
-    OneHot, Pad, PadKind, Random, RandomKind, Range, Reshape, Reverse, ShapeOf, Slice, SpaceToBatch, Split, SplitV,
-    Squeeze, StridedSlice, Tile, Transpose, Unpack,
+    BatchToSpace, BroadcastShapes, BroadcastTo, DepthShuffle, DepthShuffleKind, Emit, ExpandDims, Fill, Gather,
+    GatherNd, MirrorPad, OneHot, Pad, PadKind, Random, RandomKind, Range, Reshape, Reverse, ReverseSequence, ShapeOf,
+    Slice, SpaceToBatch, Split, SplitV, Squeeze, StridedSlice, Term, Tile, Transpose, Unpack,
 };
 
-use super::convolution::Geometry;
+use super::call::{Call, known_ints};
 use super::node::Node;
 use super::table::{Row, rows};
 
@@ -20,6 +20,10 @@ pub const ROWS: &[Row] = rows! {
     "ZerosLike" => |n| filled_like(n, 0.0),
     "OnesLike" => |n| filled_like(n, 1.0),
     "Range" => |n| n.inputs().and_then(|[start, limit, step]| n.emit(Range { start, limit, step })),
+    "LinSpace" => |n| n.apply(evenly_spaced),
+    "Empty" => |n| n.formula(|call| {
+        call.inputs().and_then(|[shape]| Ok(call.graph.constant(Tensor::zeros(call.attr("dtype")?, &[])).fill(shape)))
+    }),
     "RandomUniform" => |n| random(n, RandomKind::Uniform),
     "RandomStandardNormal" => |n| random(n, RandomKind::Normal),
 
@@ -28,11 +32,16 @@ pub const ROWS: &[Row] = rows! {
     "Squeeze" => squeeze,
     "Transpose" => |n| n.inputs().and_then(|[input, order]| n.emit(Transpose { input, order })),
     "ReverseV2" => |n| n.inputs().and_then(|[input, axes]| n.emit(Reverse { input, axes })),
+    "Reverse" => |n| n.apply(reverse_flagged),
+    "ReverseSequence" => reverse_sequence,
+    "Roll" => |n| n.formula(roll),
+    "BroadcastArgs" => |n| n.inputs().and_then(|[lhs, rhs]| n.emit(BroadcastShapes { lhs, rhs })),
     "BroadcastTo" => |n| n.inputs().and_then(|[input, shape]| n.emit(BroadcastTo { input, shape })),
     "Tile" => |n| n.inputs().and_then(|[input, multiples]| n.emit(Tile { input, multiples })),
 
     "Concat" => |n| concat(n, 0),
     "ConcatV2" => |n| concat(n, n.operands.len().saturating_sub(1)),
+    "ParallelConcat" => |n| n.formula(|call| Ok(call.graph.concat(&call.operands(), 0))),
     "Pack" => pack,
     "Unpack" => unpack,
     "Split" => split,
@@ -40,16 +49,18 @@ pub const ROWS: &[Row] = rows! {
     "Pad" | "PadV2" => pad,
     "MirrorPad" => mirror_pad,
     "Slice" => |n| n.inputs().and_then(|[input, begin, size]| n.emit(Slice { input, begin, size })),
-    "StridedSlice" => strided_slice,
+    "StridedSlice" => |n| n.formula(|call| call.leading().and_then(|[input]| sliced(call, input))),
 
     "Gather" | "GatherV2" => gather,
-    "GatherNd" => |n| n.inputs().and_then(|[input, indices]| n.emit(GatherNd { input, indices })),
+    "GatherNd" => gather_nd,
     "OneHot" => one_hot,
     "Select" => select_rows,
     "SelectV2" => |n| n.inputs().and_then(|[condition, on_true, on_false]| n.select(condition, on_true, on_false)),
 
-    "SpaceToDepth" => |n| depth_shuffle(n, DepthShuffleKind::ToDepth),
-    "DepthToSpace" => |n| depth_shuffle(n, DepthShuffleKind::ToSpace),
+    "SpaceToDepth" => |n| n.formula(|call| depth_shuffle(call, DepthShuffleKind::ToDepth)),
+    "DepthToSpace" => |n| n.formula(|call| depth_shuffle(call, DepthShuffleKind::ToSpace)),
+    "SpaceToBatch" => |n| square_block(n).and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts })),
+    "BatchToSpace" => |n| square_block(n).and_then(|[input, block, crops]| n.emit(BatchToSpace { input, block, crops })),
     "SpaceToBatchND" => |n| n.inputs().and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts })),
     "BatchToSpaceND" => |n| n.inputs().and_then(|[input, block, crops]| n.emit(BatchToSpace { input, block, crops })),
 };
@@ -130,17 +141,48 @@ fn mirror_pad(n: &mut Node) -> OpResult<Value> {
     n.emit(MirrorPad { input, amounts, mode })
 }
 
-fn strided_slice(n: &mut Node) -> OpResult<Value> {
-    let [input, begin, end, strides] = n.inputs()?;
-    let slice = StridedSlice {
-        begin_mask: n.attr_or("begin_mask", 0)?,
-        end_mask: n.attr_or("end_mask", 0)?,
-        ellipsis_mask: n.attr_or("ellipsis_mask", 0)?,
-        new_axis_mask: n.attr_or("new_axis_mask", 0)?,
-        shrink_axis_mask: n.attr_or("shrink_axis_mask", 0)?,
-        ..StridedSlice::new(input, begin, end, strides)
-    };
-    n.emit(slice)
+/// The slice of `input` that the op's second to fourth operands and its masks describe.
+pub fn sliced<'f>(call: Call<'f>, input: Term<'f>) -> OpResult<Term<'f>> {
+    let [_, begin, end, strides] = call.leading()?;
+    Ok(call.graph.emit(StridedSlice {
+        begin_mask: call.attr_or("begin_mask", 0)?,
+        end_mask: call.attr_or("end_mask", 0)?,
+        ellipsis_mask: call.attr_or("ellipsis_mask", 0)?,
+        new_axis_mask: call.attr_or("new_axis_mask", 0)?,
+        shrink_axis_mask: call.attr_or("shrink_axis_mask", 0)?,
+        ..StridedSlice::new(input.value, begin.value, end.value, strides.value)
+    }))
+}
+
+fn roll(call: Call) -> OpResult<Term> {
+    let [input, shifts, axes] = call.inputs()?;
+    let shifts = known_ints(axes, "axes")?.into_iter().zip(shifts.entries()?);
+    Ok(shifts.fold(input, |input, (axis, shift)| {
+        let size = input.size(axis as i32);
+        input.take(axis as i32, (size.iota() - shift).floor_mod(size.max(1.0)))
+    }))
+}
+
+/// The older reversal, which has a flag for each axis.
+fn reverse_flagged<'f>([input, flags]: [Term<'f>; 2]) -> OpResult<Term<'f>> {
+    let flags = known_ints(flags.to_index(), "axes")?;
+    Ok((0..flags.len()).filter(|&axis| flags[axis] != 0).fold(input, Term::reverse))
+}
+
+fn reverse_sequence(n: &mut Node) -> OpResult<Value> {
+    let ([input, lengths], axis, batch_axis) = (n.inputs()?, n.attr("seq_dim")?, n.attr_or("batch_dim", 0)?);
+    n.emit(ReverseSequence { input, lengths, axis, batch_axis })
+}
+
+fn evenly_spaced<'f>([first, last, count]: [Term<'f>; 3]) -> OpResult<Term<'f>> {
+    let (index, steps) = (count.iota(), (count - 1.0).max(1.0));
+    Ok(index.eq(steps).select(last, first + index.cast_like(first) * ((last - first) / steps.cast_like(first))))
+}
+
+fn gather_nd(n: &mut Node) -> OpResult<Value> {
+    let [input, indices] = n.inputs()?;
+    super::scatter::require_checked_indices(n.attrs())?;
+    n.emit(GatherNd { input, indices })
 }
 
 fn gather(n: &mut Node) -> OpResult<Value> {
@@ -167,9 +209,15 @@ fn select_rows(n: &mut Node) -> OpResult<Value> {
     n.select(condition, on_true, on_false)
 }
 
-fn depth_shuffle(n: &mut Node, kind: DepthShuffleKind) -> OpResult<Value> {
-    let (input, block, format) = (n.input()?, n.attr("block_size")?, Geometry::<2>::unwindowed(n)?);
-    let input = format.channels_last(n, input)?;
-    let result = n.emit(DepthShuffle { kind, input, block })?;
-    format.leave(n, result)
+fn depth_shuffle(call: Call, kind: DepthShuffleKind) -> OpResult<Term> {
+    let ([input], block) = (call.inputs()?, call.attr("block_size")?);
+    let channels = if call.is_channels_first()? { 1 } else { -1 };
+    let input = input.move_axis(channels, -1).value;
+    Ok(call.graph.emit(DepthShuffle { kind, input, block }).move_axis(-1, channels))
+}
+
+/// The operands of an older op with one block size, as the newer one has them.
+fn square_block(n: &mut Node) -> OpResult<[Value; 3]> {
+    let ([input, amounts], size) = (n.inputs()?, n.attr("block_size")?);
+    Ok([input, n.ints([size, size]), amounts])
 }

@@ -1,20 +1,32 @@
-//! Arithmetic, reductions and matrix products.
+//! Elementwise arithmetic and matrix products.
 
-use tensmith_ir::{DType, OpResult, SmolStr, Value, Values, ensure, op_error};
-use tensmith_ops::{ArgKind, ArgReduce, BatchMatMul, BinaryKind, Cumsum, Emit, Reduce, ReduceKind, TopK, UnaryKind};
+use tensmith_ir::{DType, OpResult, SmolStr, Tensor, Value, ensure, op_error};
+use tensmith_ops::{BatchMatMul, BinaryKind, Bitcast, Emit, Term, UnaryKind};
 
+use super::call::Call;
 use super::node::Node;
 use super::table::{Row, rows};
+use super::{complex, precision};
 
 pub const ROWS: &[Row] = rows! {
     "Abs" => |n| unary(n, UnaryKind::Abs),
+    "Acos" => |n| unary(n, UnaryKind::Acos),
+    "Acosh" => |n| unary(n, UnaryKind::Acosh),
+    "Asin" => |n| unary(n, UnaryKind::Asin),
+    "Asinh" => |n| unary(n, UnaryKind::Asinh),
+    "Atan" => |n| unary(n, UnaryKind::Atan),
+    "Atanh" => |n| unary(n, UnaryKind::Atanh),
     "Ceil" => |n| unary(n, UnaryKind::Ceil),
     "Cos" => |n| unary(n, UnaryKind::Cos),
+    "Cosh" => |n| unary(n, UnaryKind::Cosh),
     "Erf" => |n| unary(n, UnaryKind::Erf),
     "Erfc" => |n| unary(n, UnaryKind::Erfc),
     "Exp" => |n| unary(n, UnaryKind::Exp),
+    "Expm1" => |n| unary(n, UnaryKind::Expm1),
     "Floor" => |n| unary(n, UnaryKind::Floor),
+    "Lgamma" => |n| unary(n, UnaryKind::Lgamma),
     "Log" => |n| unary(n, UnaryKind::Log),
+    "Log1p" => |n| unary(n, UnaryKind::Log1p),
     "LogicalNot" => |n| unary(n, UnaryKind::LogicalNot),
     "Neg" => |n| unary(n, UnaryKind::Neg),
     "Rint" | "Round" => |n| unary(n, UnaryKind::Round),
@@ -22,17 +34,22 @@ pub const ROWS: &[Row] = rows! {
     "Sigmoid" => |n| unary(n, UnaryKind::Logistic),
     "Sign" => |n| unary(n, UnaryKind::Sign),
     "Sin" => |n| unary(n, UnaryKind::Sin),
+    "Sinh" => |n| unary(n, UnaryKind::Sinh),
     "Sqrt" => |n| unary(n, UnaryKind::Sqrt),
     "Square" => |n| unary(n, UnaryKind::Square),
+    "Tan" => |n| unary(n, UnaryKind::Tan),
     "Tanh" => |n| unary(n, UnaryKind::Tanh),
     "Inv" | "Reciprocal" => |n| n.input().and_then(|x| n.div(1.0, x)),
+    "IsFinite" => |n| n.apply(|[x]| Ok(x.abs().lt(f64::INFINITY))),
+    "IsInf" => |n| n.apply(|[x]| Ok(x.abs().eq(f64::INFINITY))),
+    "IsNan" => |n| n.apply(|[x]| Ok(x.ne(x))),
     "Cast" => cast,
+    "Bitcast" => bitcast,
 
     "Add" | "AddV2" => |n| binary(n, BinaryKind::Add),
     "Atan2" => |n| binary(n, BinaryKind::Atan2),
-    "BitwiseXor" => |n| binary(n, BinaryKind::BitwiseXor),
     "Div" | "RealDiv" => |n| binary(n, BinaryKind::Div),
-    "Equal" => |n| binary(n, BinaryKind::Equal),
+    "Equal" => |n| equality(n, BinaryKind::Equal),
     "FloorDiv" => |n| binary(n, BinaryKind::FloorDiv),
     "FloorMod" => |n| binary(n, BinaryKind::FloorMod),
     "Greater" => |n| binary(n, BinaryKind::Greater),
@@ -44,36 +61,43 @@ pub const ROWS: &[Row] = rows! {
     "Maximum" => |n| binary(n, BinaryKind::Maximum),
     "Minimum" => |n| binary(n, BinaryKind::Minimum),
     "Mul" => |n| binary(n, BinaryKind::Mul),
-    "NotEqual" => |n| binary(n, BinaryKind::NotEqual),
+    "NotEqual" => |n| equality(n, BinaryKind::NotEqual),
     "Pow" => |n| binary(n, BinaryKind::Pow),
-    "RightShift" => |n| binary(n, BinaryKind::RightShift),
     "SquaredDifference" => |n| binary(n, BinaryKind::SquaredDifference),
     "Sub" => |n| binary(n, BinaryKind::Sub),
-    "DivNoNan" => |n| zero_where_divisor_is(n, BinaryKind::Div),
-    "MulNoNan" => |n| zero_where_divisor_is(n, BinaryKind::Mul),
+    "Mod" | "TruncateMod" => |n| binary(n, BinaryKind::TruncateMod),
+    "TruncateDiv" => |n| n.apply(|[x, y]| Ok(if x.dtype()?.is_float() { (x / y).abs().floor() * (x / y).sign() } else { x / y })),
+    "DivNoNan" => |n| n.apply(|[x, y]| Ok(y.eq(0.0).select(0.0, x / y))),
+    "MulNoNan" => |n| n.apply(|[x, y]| Ok(y.eq(0.0).select(0.0, x * y))),
+    "Xdivy" => |n| n.apply(|[x, y]| Ok(x.eq(0.0).select(0.0, x / y))),
+    "Xlogy" => |n| n.apply(|[x, y]| Ok(x.eq(0.0).select(0.0, x * y.log()))),
+    "Xlog1py" => |n| n.apply(|[x, y]| Ok(x.eq(0.0).select(0.0, x * y.log1p()))),
+    "ApproximateEqual" => |n| n.formula(|call| {
+        let [x, y] = call.inputs()?;
+        Ok((x - y).abs().lt(call.real_or("tolerance", 1e-5)?))
+    }),
     "AddN" | "AccumulateNV2" => add_all,
-    "ClipByValue" => clip,
+    "ClipByValue" => |n| n.apply(|[x, least, greatest]| Ok(x.clamp(least, greatest))),
 
-    "All" => |n| reduce(n, ReduceKind::All),
-    "Any" => |n| reduce(n, ReduceKind::Any),
-    "Max" => |n| reduce(n, ReduceKind::Max),
-    "Mean" => |n| reduce(n, ReduceKind::Mean),
-    "Min" => |n| reduce(n, ReduceKind::Min),
-    "Prod" => |n| reduce(n, ReduceKind::Product),
-    "Sum" => |n| reduce(n, ReduceKind::Sum),
-    "ArgMax" => |n| arg_reduce(n, ArgKind::Max),
-    "ArgMin" => |n| arg_reduce(n, ArgKind::Min),
-    "Cumsum" => cumsum,
-    "TopKV2" => top_k,
+    "BitwiseAnd" => |n| binary(n, BinaryKind::BitwiseAnd),
+    "BitwiseOr" => |n| binary(n, BinaryKind::BitwiseOr),
+    "BitwiseXor" => |n| binary(n, BinaryKind::BitwiseXor),
+    "Invert" => |n| n.apply(|[x]| Ok(-1.0 - x)),
+    "LeftShift" => |n| n.apply(|[x, distance]| shift(BinaryKind::LeftShift, x, distance)),
+    "RightShift" => |n| n.apply(|[x, distance]| shift(BinaryKind::RightShift, x, distance)),
+    "PopulationCount" => |n| n.apply(|[x]| count_ones(x)),
 
-    "MatMul" => |n| matmul(n, "transpose_a", "transpose_b"),
-    "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |n| matmul(n, "adj_x", "adj_y"),
-    "Einsum" | "XlaEinsum" => einsum,
+    "MatMul" | "SparseMatMul" => |n| n.formula(|call| matmul(call, "transpose_a", "transpose_b")),
+    "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |n| n.formula(|call| matmul(call, "adj_x", "adj_y")),
+    "Cross" => |n| n.apply(|[a, b]| {
+        let (next, last) = (a.graph.ints([1, 2, 0]), a.graph.ints([2, 0, 1]));
+        Ok(a.take(-1, next) * b.take(-1, last) - a.take(-1, last) * b.take(-1, next))
+    }),
+    "Einsum" | "XlaEinsum" => |n| n.formula(einsum),
 };
 
 pub fn unary(n: &mut Node, kind: UnaryKind) -> OpResult<Value> {
-    let input = n.input()?;
-    n.unary(kind, input)
+    n.apply(|[x]| if x.dtype()?.is_complex() { complex::function(kind, x) } else { Ok(x.unary(kind)) })
 }
 
 fn binary(n: &mut Node, kind: BinaryKind) -> OpResult<Value> {
@@ -85,14 +109,33 @@ fn cast(n: &mut Node) -> OpResult<Value> {
     let (input, to): (_, DType) = (n.input()?, n.attr("DstT")?);
     let narrows = n.dtype(input)?.is_float() && to.is_float() && to.width() < n.dtype(input)?.width();
     ensure!(!(narrows && n.attr_or("Truncate", false)?), "a float can be rounded to a narrower one, but not truncated");
-    n.cast(input, to)
+    precision::rounding_cast(n, input, to)
 }
 
-fn zero_where_divisor_is(n: &mut Node, kind: BinaryKind) -> OpResult<Value> {
+fn bitcast(n: &mut Node) -> OpResult<Value> {
+    let (input, from, to): (_, _, DType) = (n.input()?, n.attr("T")?, n.attr("type")?);
+    let input = n.cast(input, from)?;
+    n.emit(Bitcast { input, to: to.into() })
+}
+
+/// Where the op allows it, tensors whose shapes do not broadcast are simply unequal.
+fn equality(n: &mut Node, kind: BinaryKind) -> OpResult<Value> {
     let [lhs, rhs] = n.inputs()?;
-    let (is_zero, result, zero) =
-        (n.binary(BinaryKind::Equal, rhs, 0.0)?, n.binary(kind, lhs, rhs)?, n.scalar_like(lhs, 0.0)?);
-    n.select(is_zero, zero, result)
+    if !n.attr_or("incompatible_shape_error", true)? && n.shape(lhs)?.broadcast(&n.shape(rhs)?).is_none() {
+        return Ok(n.builder().constant(Tensor::from_bools(&[], [kind == BinaryKind::NotEqual])));
+    }
+    n.binary(kind, lhs, rhs)
+}
+
+fn shift<'f>(kind: BinaryKind, x: Term<'f>, distance: Term<'f>) -> OpResult<Term<'f>> {
+    Ok(x.binary(kind, distance.clamp(0.0, (8 * x.dtype()?.width() - 1) as f64)))
+}
+
+/// Looks each byte up in a table.
+fn count_ones(x: Term) -> OpResult<Term> {
+    let bytes = if x.dtype()?.width() == 1 { x.expand(-1) } else { x }.bitcast(DType::U8);
+    let counts = x.graph.ints((0..=u8::MAX).map(|byte| byte.count_ones().into()));
+    Ok(counts.take(0, bytes.to_index()).sum(-1).cast(DType::U8))
 }
 
 fn add_all(n: &mut Node) -> OpResult<Value> {
@@ -101,49 +144,26 @@ fn add_all(n: &mut Node) -> OpResult<Value> {
     terms.try_fold(first, |sum, term| n.add(sum, term))
 }
 
-fn clip(n: &mut Node) -> OpResult<Value> {
-    let [input, least, greatest] = n.inputs()?;
-    let capped = n.binary(BinaryKind::Minimum, input, greatest)?;
-    n.binary(BinaryKind::Maximum, capped, least)
-}
-
-fn reduce(n: &mut Node, kind: ReduceKind) -> OpResult<Value> {
-    let ([input, axes], keep_dims) = (n.inputs()?, n.attr_or("keep_dims", false)?);
-    n.emit(Reduce { kind, input, axes, keep_dims })
-}
-
-fn arg_reduce(n: &mut Node, kind: ArgKind) -> OpResult<Value> {
-    let ([input, axis], asked) = (n.inputs()?, n.attr_or("output_type", DType::I64)?);
-    let index = if asked == DType::I64 { asked } else { DType::I32 };
-    let found = n.emit(ArgReduce { kind, input, axis, index: index.into() })?;
-    n.cast(found, asked)
-}
-
-fn cumsum(n: &mut Node) -> OpResult<Value> {
-    let ([input, axis], exclusive, reverse) =
-        (n.inputs()?, n.attr_or("exclusive", false)?, n.attr_or("reverse", false)?);
-    n.emit(Cumsum { input, axis, exclusive, reverse })
-}
-
-fn top_k(n: &mut Node) -> OpResult<Values> {
-    let ([input, k], index) = (n.inputs()?, n.attr_or("index_type", DType::I32)?);
-    let mut top = n.emit_all(TopK { input, k })?;
-    top[1] = n.cast(top[1], index)?;
-    Ok(top)
-}
-
-fn matmul(n: &mut Node, lhs_flag: &str, rhs_flag: &str) -> OpResult<Value> {
-    let [mut lhs, mut rhs] = n.inputs()?;
-    let (transpose_lhs, transpose_rhs) = (n.attr_or(lhs_flag, false)?, n.attr_or(rhs_flag, false)?);
-    let dtype = n.attr_or("Tout", n.dtype(lhs)?)?;
-    if [n.dtype(lhs)?, n.dtype(rhs)?] != [DType::I8; 2] {
-        (lhs, rhs) = (n.cast(lhs, dtype)?, n.cast(rhs, dtype)?);
+fn matmul<'f>(call: Call<'f>, lhs_flag: &str, rhs_flag: &str) -> OpResult<Term<'f>> {
+    let [mut lhs, mut rhs] = call.inputs()?;
+    let (transpose_lhs, transpose_rhs) = (call.flag(lhs_flag)?, call.flag(rhs_flag)?);
+    let dtype = call.optional("Tout")?.filter(|&dtype| !precision::is_half(dtype)).unwrap_or(lhs.dtype()?);
+    if [lhs.dtype()?, rhs.dtype()?] != [DType::I8; 2] {
+        (lhs, rhs) = (lhs.cast(dtype), rhs.cast(dtype));
     }
-    let product = n.emit(BatchMatMul { lhs, rhs, transpose_lhs, transpose_rhs })?;
-    n.cast(product, dtype)
+    let adjoint =
+        |flag: &str, x| if flag.starts_with("adj") && call.flag(flag)? { complex::conjugate(x) } else { Ok(x) };
+    let multiply = |lhs: Term, rhs: Term| {
+        call.graph.emit(BatchMatMul { lhs: lhs.value, rhs: rhs.value, transpose_lhs, transpose_rhs })
+    };
+    Ok(complex::product(adjoint(lhs_flag, lhs)?, adjoint(rhs_flag, rhs)?, multiply)?.cast(dtype))
 }
 
-fn einsum(n: &mut Node) -> OpResult<Value> {
-    let (equation, operands): (SmolStr, _) = (n.attr("equation")?, n.operands.clone());
-    tensmith_ops::einsum(n, &equation, &operands)
+fn einsum(call: Call) -> OpResult<Term> {
+    let equation: SmolStr = call.attr("equation")?;
+    let sum = |operands: &[Value]| call.graph.build(|builder| tensmith_ops::einsum(builder, &equation, operands));
+    match call.operands()[..] {
+        [lhs, rhs] => complex::product(lhs, rhs, |lhs, rhs| sum(&[lhs.value, rhs.value])),
+        _ => call.inputs().and_then(|[only]| only.map_parts(|only| sum(&[only.value]))),
+    }
 }

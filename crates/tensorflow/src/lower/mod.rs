@@ -4,9 +4,15 @@
 //! the end, the ops to blame are those whose absence reaches an output or an effect.
 
 mod array;
+mod call;
+mod complex;
 mod control;
 mod convolution;
 mod dataset;
+mod detection;
+mod diagonal;
+mod geometry;
+mod gradient;
 mod list;
 mod list_ops;
 mod lookup;
@@ -15,8 +21,16 @@ mod math;
 mod nn;
 mod node;
 mod optimizer;
+mod patches;
+mod precision;
+mod quantize;
+mod reduce;
+mod resample;
+mod scatter;
+mod sparse;
 mod state;
 mod table;
+mod xla;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{

@@ -1,7 +1,7 @@
-//! Activations, normalization and resizing.
+//! Activations and normalization.
 
-use tensmith_ir::{DType, Dim, OpResult, Shape, Value, Values, ensure};
-use tensmith_ops::{BinaryKind, Emit, LeakyRelu, LogSoftmax, ReduceKind, Resize, ResizeKind, Softmax, UnaryKind};
+use tensmith_ir::{Dim, OpResult, Shape, Value, Values, ensure};
+use tensmith_ops::{BinaryKind, Emit, LeakyRelu, LocalResponseNorm, LogSoftmax, ReduceKind, Softmax, UnaryKind};
 
 use super::math::unary;
 use super::node::Node;
@@ -13,14 +13,13 @@ pub const ROWS: &[Row] = rows! {
     "Relu6" => |n| unary(n, UnaryKind::Relu6),
     "Softplus" => |n| unary(n, UnaryKind::Softplus),
     "LeakyRelu" => leaky_relu,
-    "Selu" => selu,
-    "Softsign" => softsign,
+    "Selu" => |n| n.apply(|[x]| Ok(x.unary(UnaryKind::Elu).binary(BinaryKind::Prelu, SELU_ALPHA) * SELU_SCALE)),
+    "Softsign" => |n| n.apply(|[x]| Ok(x / (x.abs() + 1.0))),
     "Softmax" => |n| n.input().and_then(|input| n.emit(Softmax { input, beta: 1.0 })),
     "LogSoftmax" => |n| n.input().and_then(|input| n.emit(LogSoftmax { input })),
     "BiasAdd" | "BiasAddV1" => bias_add,
     "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
-    "ResizeBilinear" => |n| resize(n, ResizeKind::Bilinear),
-    "ResizeNearestNeighbor" => |n| resize(n, ResizeKind::Nearest),
+    "LRN" => local_response_norm,
 };
 
 fn leaky_relu(n: &mut Node) -> OpResult<Value> {
@@ -28,25 +27,13 @@ fn leaky_relu(n: &mut Node) -> OpResult<Value> {
     n.emit(LeakyRelu { input, alpha })
 }
 
-fn selu(n: &mut Node) -> OpResult<Value> {
-    const SCALE: f64 = 1.050_700_987_355_480_5;
-    const ALPHA: f64 = 1.673_263_242_354_377_2;
-    let elu = unary(n, UnaryKind::Elu)?;
-    let alpha = n.scalar_like(elu, ALPHA)?;
-    let steeper = n.binary(BinaryKind::Prelu, elu, alpha)?;
-    n.mul(steeper, SCALE)
-}
-
-fn softsign(n: &mut Node) -> OpResult<Value> {
-    let (input, magnitude) = (n.input()?, unary(n, UnaryKind::Abs)?);
-    let divisor = n.add(magnitude, 1.0)?;
-    n.div(input, divisor)
-}
+pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 
 /// A vector with an entry for each channel, shaped to broadcast against `like`.
 fn along_channels(n: &mut Node, vector: Value, like: Value) -> OpResult<Value> {
     let ([channels], rank) = (n.facts().dims(vector)?, n.rank(like)?);
-    if !n.is_channels_first()? || rank <= 2 {
+    if !n.attrs().is_channels_first()? || rank <= 2 {
         return Ok(vector);
     }
     n.reshape(vector, &Shape::scalar().padded_to(rank - 1).with(0, channels))
@@ -58,7 +45,7 @@ fn bias_add(n: &mut Node) -> OpResult<Value> {
     n.add(input, bias)
 }
 
-/// Gives the normalized input, and then the running mean and variance.
+/// Gives the normalized input, the running mean and variance, and for the gradient those that were used.
 fn batch_norm(n: &mut Node) -> OpResult<Values> {
     let [given, scale, offset, mut mean, mut variance] = n.inputs()?;
     let (dtype, epsilon) = (n.dtype(scale)?, n.attr_or("epsilon", 1e-4f32)?);
@@ -66,7 +53,7 @@ fn batch_norm(n: &mut Node) -> OpResult<Values> {
     if n.attr_or("is_training", true)? {
         let rank = n.rank(input)?;
         ensure!(rank >= 2, "its input has no channels");
-        let channels = if n.is_channels_first()? { 1 } else { rank - 1 };
+        let channels = if n.attrs().is_channels_first()? { 1 } else { rank - 1 };
         let others: Vec<usize> = (0..rank).filter(|&axis| axis != channels).collect();
         mean = n.reduce(ReduceKind::Mean, input, &others, false)?;
         let centre = along_channels(n, mean, input)?;
@@ -90,7 +77,7 @@ fn batch_norm(n: &mut Node) -> OpResult<Values> {
     let (factor, shift) = (along_channels(n, factor, input)?, along_channels(n, shift, input)?);
     let scaled = n.mul(centred, factor)?;
     let (shifted, dtype) = (n.add(scaled, shift)?, n.dtype(given)?);
-    Ok([n.cast(shifted, dtype)?].into_iter().chain(running).collect())
+    Ok([n.cast(shifted, dtype)?].into_iter().chain(running).chain([mean, variance, variance]).collect())
 }
 
 /// Moves the running mean and variance toward a batch's, which are over `count` elements.
@@ -115,10 +102,8 @@ fn running_statistics(
     Ok(new)
 }
 
-fn resize(n: &mut Node, kind: ResizeKind) -> OpResult<Value> {
-    let [input, size] = n.inputs()?;
-    let input = if kind == ResizeKind::Bilinear { n.cast(input, DType::F32)? } else { input };
-    let (align_corners, half_pixel_centers) =
-        (n.attr_or("align_corners", false)?, n.attr_or("half_pixel_centers", false)?);
-    n.emit(Resize { kind, input, size, align_corners, half_pixel_centers })
+fn local_response_norm(n: &mut Node) -> OpResult<Value> {
+    let (input, radius) = (n.input()?, n.attr_or("depth_radius", 5)?);
+    let (bias, alpha, beta) = (n.attr_or("bias", 1.0)?, n.attr_or("alpha", 1.0)?, n.attr_or("beta", 0.5)?);
+    n.emit(LocalResponseNorm { input, radius, bias, alpha, beta })
 }

@@ -3,7 +3,10 @@
 use std::ops::{Deref, DerefMut};
 
 use tensmith_ir::view::AttributeValue;
-use tensmith_ir::{Builder, DType, Op, OpResult, Shape, SmolStr, Value, Values, op_error};
+use tensmith_ir::{Attribute, Builder, DType, Op, OpResult, Shape, Value, Values, op_error};
+use tensmith_ops::{Emit, Term, formula};
+
+use super::call::{Attrs, Call};
 
 /// A `tf` op with its operands lowered, and a [`Builder`] for what it becomes.
 pub struct Node<'a> {
@@ -27,35 +30,44 @@ impl<'a> Node<'a> {
         self.inputs().map(|[input]| input)
     }
 
-    /// An attribute that has no default.
-    pub fn attr<A: AttributeValue>(&self, name: &str) -> OpResult<A> {
-        self.optional(name)?.ok_or_else(|| op_error!("it has no `{name}`"))
-    }
-
-    /// An attribute with its default, which a file leaves out.
-    pub fn attr_or<A: AttributeValue>(&self, name: &str, default: A) -> OpResult<A> {
-        Ok(self.optional(name)?.unwrap_or(default))
-    }
-
-    /// An attribute that may be absent.
-    pub fn optional<A: AttributeValue>(&self, name: &str) -> OpResult<Option<A>> {
-        let parse =
-            |found| A::from_attribute(found).ok_or_else(|| op_error!("this value of `{name}` is not supported"));
-        self.source.attributes().get(name).map(parse).transpose()
+    pub fn attrs(&self) -> Attrs<'a> {
+        Attrs(self.source)
     }
 
     /// An attribute as it is stored.
-    pub fn raw_attr(&self, name: &str) -> Option<&'a tensmith_ir::Attribute> {
+    pub fn raw_attr(&self, name: &str) -> Option<&'a Attribute> {
         self.source.attributes().get(name)
     }
 
-    /// Whether `data_format` puts the channels ahead of the spatial axes.
-    pub fn is_channels_first(&self) -> OpResult<bool> {
-        match self.attr_or("data_format", SmolStr::new_static("NHWC"))?.as_str() {
-            "NHWC" | "NDHWC" => Ok(false),
-            "NCHW" | "NCDHW" => Ok(true),
-            other => Err(op_error!("the data format {other} is not supported")),
-        }
+    pub fn attr<A: AttributeValue>(&self, name: &str) -> OpResult<A> {
+        self.attrs().attr(name)
+    }
+
+    pub fn attr_or<A: AttributeValue>(&self, name: &str, default: A) -> OpResult<A> {
+        self.attrs().attr_or(name, default)
+    }
+
+    pub fn optional<A: AttributeValue>(&self, name: &str) -> OpResult<Option<A>> {
+        self.attrs().optional(name)
+    }
+
+    /// Lowers the op to an expression of its `N` operands.
+    pub fn apply<const N: usize>(&mut self, write: impl FnOnce([Term; N]) -> OpResult<Term>) -> OpResult<Value> {
+        let inputs = self.inputs()?;
+        self.compute(inputs, write)
+    }
+
+    /// Lowers the op to an expression of its operands and attributes.
+    pub fn formula(&mut self, write: impl FnOnce(Call) -> OpResult<Term>) -> OpResult<Value> {
+        Ok(self.formulas(|call| Ok(vec![write(call)?]))?[0])
+    }
+
+    /// Lowers the op to an expression for each result.
+    pub fn formulas(&mut self, write: impl FnOnce(Call) -> OpResult<Vec<Term>>) -> OpResult<Values> {
+        let (attrs, values) = (self.attrs(), &self.operands);
+        formula(&mut self.builder, |graph| {
+            Ok(write(Call { attrs, graph, values })?.into_iter().map(|result| graph.term(result.value)).collect())
+        })
     }
 
     pub fn shape(&self, value: Value) -> OpResult<Shape> {

@@ -5,23 +5,29 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{Op, OpId, OpResult, Region, Role, Values};
 
-use super::node::Node;
-use super::{
-    Lowered, Lowerer, array, control, convolution, dataset, list_ops, lookup, loops, math, nn, optimizer, state,
-};
+use super::*;
 
-const FAMILIES: &[&[Row]] = &[
+/// The ops that steer, or that keep state. They see their operands as they are.
+const FAMILIES: &[&[Row]] =
+    &[control::ROWS, dataset::ROWS, list_ops::ROWS, lookup::ROWS, loops::ROWS, optimizer::ROWS, state::ROWS];
+
+/// The ops that compute tensors from tensors, for which half precision is widened.
+const COMPUTING: &[&[Row]] = &[
     array::ROWS,
-    control::ROWS,
+    complex::ROWS,
     convolution::ROWS,
+    detection::ROWS,
+    diagonal::ROWS,
+    gradient::ROWS,
     math::ROWS,
     nn::ROWS,
-    dataset::ROWS,
-    list_ops::ROWS,
-    lookup::ROWS,
-    loops::ROWS,
-    optimizer::ROWS,
-    state::ROWS,
+    patches::ROWS,
+    quantize::ROWS,
+    reduce::ROWS,
+    resample::ROWS,
+    scatter::ROWS,
+    sparse::ROWS,
+    xla::ROWS,
 ];
 
 /// The names of some ops without `tf.`, and how they are lowered.
@@ -55,14 +61,29 @@ pub(super) use rows;
 
 /// The name of every TensorFlow op that can be lowered.
 pub fn supported_ops() -> impl Iterator<Item = &'static str> {
-    FAMILIES.iter().copied().flatten().flat_map(|(names, _)| names.iter().copied())
+    by_name(FAMILIES).chain(by_name(COMPUTING)).map(|(name, _)| name)
+}
+
+fn by_name(families: &'static [&[Row]]) -> impl Iterator<Item = (&'static str, Lowering)> {
+    families.iter().copied().flatten().flat_map(|&(names, lowering)| names.iter().map(move |&name| (name, lowering)))
 }
 
 pub fn find(op: &Op) -> Option<Lowering> {
     static BY_NAME: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
-        let rows = FAMILIES.iter().copied().flatten();
-        rows.flat_map(|&(names, lowering)| names.iter().map(move |&name| (name, lowering))).collect()
+        let widened = by_name(COMPUTING).map(|(name, lowering)| match name {
+            "Const" => (name, lowering),
+            _ => (name, Lowering::Plain(compute)),
+        });
+        by_name(FAMILIES).chain(widened).collect()
     });
     let name = if op.def().role == Role::Constant { "Const" } else { op.name().strip_prefix("tf.")? };
     BY_NAME.get(name).copied()
+}
+
+fn compute(node: &mut Node) -> OpResult<Values> {
+    static BY_NAME: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| by_name(COMPUTING).collect());
+    match BY_NAME[node.attrs().name()] {
+        Lowering::Plain(lower) => precision::widened(node, lower),
+        _ => unreachable!("an op that only computes has a plain lowering"),
+    }
 }
