@@ -9,8 +9,8 @@ use tensmith_ir::{
 
 use crate::lookup::Entries;
 use crate::{
-    AssignVariable, CallOnce, Hashtable, HashtableFind, HashtableImport, HashtableSize, Random, RandomKind,
-    ReadVariable, VarHandle,
+    AssignVariable, CallOnce, Hashtable, HashtableFind, HashtableImport, HashtableSize, Lstm, LstmOperands, NO_VALUE,
+    Random, RandomKind, ReadVariable, STATE_TENSOR, VarHandle,
 };
 
 /// The most turns that one run of a loop may take.
@@ -21,6 +21,8 @@ const MAX_TURNS: u64 = 1 << 24;
 pub struct State {
     variables: FxHashMap<SmolStr, Tensor>,
     tables: FxHashMap<SmolStr, Entries>,
+    /// What each [`STATE_TENSOR`] holds, once it has been written.
+    tensors: FxHashMap<Value, Tensor>,
     called: FxHashSet<SmolStr>,
     draws: u64,
 }
@@ -106,6 +108,18 @@ impl State {
             Ok(vec![table.find(&operands[1], &operands[2])?])
         } else if module.view::<HashtableSize>(op).is_some() {
             Ok(vec![Tensor::vector([self.tables.get(&name_of(&operands[0])?).map_or(0, Entries::len) as i64])])
+        } else if std::ptr::eq(module[op].def(), &NO_VALUE) {
+            Ok(vec![Tensor::zeros(DType::Bool, &[0])])
+        } else if let (true, &[state]) = (std::ptr::eq(module[op].def(), &STATE_TENSOR), module[op].results()) {
+            let zeros =
+                module.tensor_type(state).and_then(|ty| Some(Tensor::zeros(ty.element.plain()?, &ty.shape.fixed()?)));
+            Ok(vec![
+                self.tensors
+                    .get(&state)
+                    .cloned()
+                    .or(zeros)
+                    .ok_or_else(|| op_error!("its type is open or quantized"))?,
+            ])
         } else if let Some(Random { kind, .. }) = module.view(op) {
             let shape = module.infer(op, operands)?[0].shape.fixed().expect("the shape is actual");
             let values: Vec<f64> = (0..shape.iter().product()).map(|_: usize| self.draw(kind)).collect();
@@ -114,7 +128,13 @@ impl State {
             let is_quantized = |&value: &Value| module.ty(value).element().is_some_and(|ty| ty.quantized().is_some());
             let mut values = module[op].operands().iter().chain(module[op].results());
             ensure!(!values.any(is_quantized), "tensmith cannot run quantized ops yet");
-            module.evaluate(op, operands)
+            let mut results = module.evaluate(op, operands)?;
+            if module.is::<Lstm>(op) {
+                self.tensors.extend(
+                    LstmOperands::STATE.map(|at| module[op].operands()[at]).into_iter().zip(results.drain(1..)),
+                );
+            }
+            Ok(results)
         }
     }
 

@@ -48,6 +48,7 @@ const VIEWS: &[fn() -> &'static [OpDef]] = &[
     LogSoftmax::defs,
     MatrixDiag::defs,
     MatrixSetDiag::defs,
+    Lstm::defs,
     MirrorPad::defs,
     OneHot::defs,
     Pack::defs,
@@ -97,7 +98,7 @@ const VIEWS: &[fn() -> &'static [OpDef]] = &[
 
 /// The definition of every core op.
 pub fn all_ops() -> impl Iterator<Item = &'static OpDef> {
-    VIEWS.iter().flat_map(|defs| defs())
+    VIEWS.iter().flat_map(|defs| defs()).chain([&NO_VALUE, &STATE_TENSOR])
 }
 
 /// The core op of that name: a [`Dialect`](tensmith_ir::Dialect).

@@ -77,7 +77,7 @@ impl UnaryKind {
         result.ok_or_else(|| op_error!("it does not take {dtype}"))
     }
 
-    fn on_reals(self) -> Option<fn(f64) -> f64> {
+    pub(crate) fn on_reals(self) -> Option<fn(f64) -> f64> {
         Some(match self {
             Self::Abs => f64::abs,
             Self::Acos => libm::acos,

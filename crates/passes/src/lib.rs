@@ -76,6 +76,8 @@ passes! {
     LAYOUT = "layout": Work::Rules(&[layout::RULES]);
     /// Folds biases, scales, batch norms, pads and activations into the ops beside them.
     FUSE = "fuse": Work::Rules(fuse::RULES);
+    /// Turns the loops that are LSTMs into the fused op.
+    FUSE_LSTM = "fuse-lstm": Work::Rules(&[fuse::lstm::RULES]);
 }
 
 fn infer(module: &mut Module) -> Result<(), Diagnostic> {

@@ -2,9 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{
-    Builder, Diagnostic, Location, Module, OpId, OpResult, OpView, Position, Role, SmolStr, Tensor, Value, ValueMap,
+    Builder, Diagnostic, Location, Module, OpId, OpResult, OpView, Position, Role, SmolStr, Tensor, Type, Use, Value,
+    ValueMap,
 };
-use tensmith_ops::{AssignVariable, CallOnce, Hashtable, HashtableImport, VarHandle};
+use tensmith_ops::{
+    AssignVariable, CallOnce, Emit, Hashtable, HashtableImport, Lstm, LstmOperands, Reshape, STATE_TENSOR, VarHandle,
+};
 
 /// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs once.
 pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
@@ -12,6 +15,8 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
     for op in module.walk(module.body()).into_iter().rev() {
         if matches!(module[op].def().role, Role::Branch | Role::Loop) {
             isolate(module, op);
+        } else if module.is::<Lstm>(op) {
+            copy_state(module, op);
         }
     }
     add_initializer(module).map_err(|cause| module.diagnose(module.root(), cause))
@@ -21,8 +26,9 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
 fn isolate(module: &mut Module, op: OpId) {
     let (regions, mut seen) = (module[op].regions().to_vec(), FxHashSet::default());
     let captured = regions.iter().flat_map(|&region| module.captures(region));
-    let captured: Vec<Value> =
-        captured.filter(|&value| module.constant(value).is_none() && seen.insert(value)).collect();
+    let captured: Vec<Value> = captured
+        .filter(|&value| module.constant(value).is_none() && *module.ty(value) != Type::None && seen.insert(value))
+        .collect();
     let handle = |module: &Module, value| {
         module.producer(value).filter(|&op| module.is::<VarHandle>(op) || module.is::<Hashtable>(op))
     };
@@ -49,6 +55,22 @@ fn isolate(module: &mut Module, op: OpId) {
         for value in passed {
             module.add_result(op, module.ty(value).clone());
         }
+    }
+}
+
+/// LiteRT overwrites an LSTM's state, and keeps it for the next call. Unless that is meant, the LSTM gets copies of its
+/// own, which are made anew in each call and so must not be folded.
+fn copy_state(module: &mut Module, op: OpId) {
+    for at in LstmOperands::STATE {
+        let input = module[op].operands()[at];
+        if module.producer(input).is_some_and(|state| std::ptr::eq(module[state].def(), &STATE_TENSOR)) {
+            continue;
+        }
+        let (ty, mut b) = (module.ty(input).clone(), Builder::before(module, op));
+        let shape =
+            b.ints(ty.as_tensor().into_iter().flat_map(|ty| ty.shape.iter().map(|size| size.fixed().unwrap_or(-1))));
+        let copy = b.insert(Reshape { input, shape }.write().results([ty]));
+        module.set_operand(Use { op, operand: at as u32 }, module[copy].results()[0]);
     }
 }
 

@@ -108,6 +108,8 @@ const ROWS: &[(&str, Support)] = &[
     ("matrix_diag matrix_set_diag", moves(Operands::from(0), NUMBERS_BYTES, ANY_RANK, &[])),
     ("depth_to_space space_to_depth", moves(FIRST, NUMBERS_BYTES, 4, &[])),
     ("batch_to_space_nd space_to_batch_nd", moves(FIRST, NUMBERS, 4, &[Int32(1), Int32(2), SpatialBlocks])),
+    ("lstm unidirectional_sequence_lstm", takes(FLOAT, 3, &[])),
+    ("custom detection_postprocess no_value pseudo_variable", takes(ALL, ANY_RANK, &[])),
     ("if while", takes(ALL, ANY_RANK, &[])),
     ("call_once read_variable var_handle", takes(ALL, ANY_RANK, &[])),
     ("assign_variable", takes_at(1, ALL, ANY_RANK, &[])),

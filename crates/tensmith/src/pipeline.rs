@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde::Serialize;
 use tensmith_ir::Module;
 use tensmith_passes::{
-    CSE, DCE, FREEZE, FUSE, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
+    CSE, DCE, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
 };
 use tensmith_target::Target;
 
@@ -15,7 +15,7 @@ use crate::Result;
 const FLATTEN: &[Pass] = &[INLINE, MERGE_FUNCTIONS];
 /// On core. What comes of these is the model as imported, which a conversion is checked against.
 const SETTLE: &[Pass] = &[PRUNE_CONTROL_FLOW, FREEZE, INFER, DCE];
-const OPTIMIZE: &[Pass] = &[PRUNE_CONTROL_FLOW, CSE, SIMPLIFY, LAYOUT, CSE, SIMPLIFY, FUSE, INFER];
+const OPTIMIZE: &[Pass] = &[PRUNE_CONTROL_FLOW, CSE, SIMPLIFY, LAYOUT, CSE, SIMPLIFY, FUSE, FUSE_LSTM, LAYOUT, INFER];
 /// After legalization. None of these makes an op that was not there.
 const TIDY: &[Pass] = &[CSE, DCE];
 

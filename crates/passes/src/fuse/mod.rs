@@ -3,6 +3,7 @@
 mod activation;
 mod affine;
 mod linear;
+pub mod lstm;
 mod window;
 
 use tensmith_ir::rewrite::Rule;

@@ -2,9 +2,9 @@
 
 #[rustfmt::skip]
 const NAMES: &[(i32, &str)] = &[
-    (10, "tfl.hashtable_lookup"), (15, "tfl.lsh_projection"), (16, "tfl.lstm"), (24, "tfl.rnn"), (27, "tfl.svdf"),
+    (10, "tfl.hashtable_lookup"), (15, "tfl.lsh_projection"), (24, "tfl.rnn"), (27, "tfl.svdf"),
     (29, "tfl.concat_embeddings"), (30, "tfl.skip_gram"), (31, "tfl.call"), (33, "tfl.embedding_lookup_sparse"),
-    (35, "tfl.unidirectional_sequence_rnn"), (44, "tfl.unidirectional_sequence_lstm"),
+    (35, "tfl.unidirectional_sequence_rnn"),
     (46, "tfl.bidirectional_sequence_rnn"), (51, "tfl.delegate"), (52, "tfl.bidirectional_sequence_lstm"),
     (80, "tfl.fake_quant"), (124, "tfl.densify"),
     (149, "tfl.multinomial"), (162, "stablehlo.logistic"),

@@ -48,6 +48,10 @@ pub static BUILTINS: &[Builtin] = &[
     op(13, "tfl.local_response_normalization")
         .options(13, &[int(0, "radius"), real(1, "bias"), real(2, "alpha"), real(3, "beta")]),
     op(14, "tfl.logistic").versions(INT8_INT16),
+    op(16, "tfl.lstm").options(14, &[
+        CELL_ACTIVATION, real(1, "cell_clip"), real(2, "proj_clip"), choice(3, "kernel_type", &["FULL"]).optional(),
+        flag(4, ASYMMETRIC).optional(),
+    ]).versions(&[(3, Hybrid), (4, Both(&Hybrid, &Sets(ASYMMETRIC)))]),
     op(17, "tfl.max_pool_2d").options(5, POOL).versions(INT8_INT16),
     op(18, "tfl.mul").options(21, &[activation(0)]).versions(&[
         (2, takes(I8)), (3, When(scales_up)), (4, takes(I16)), (5, takes(I64)), (6, takes(C64)), (7, Plain(I16)),
@@ -77,6 +81,10 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[(2, takes(I8)), (3, When(broadcasts_beyond_4d)), (4, takes(I64)), (5, takes(I16))]),
     op(42, "tfl.div").options(29, &[activation(0)]).versions(&[(2, When(broadcasts_beyond_4d))]),
     op(43, "tfl.squeeze").options(30, &[field(0, "squeeze_dims", Kind::Ints)]).versions(&[(2, takes(String))]),
+    op(44, "tfl.unidirectional_sequence_lstm").options(71, &[
+        CELL_ACTIVATION, real(1, "cell_clip"), real(2, "proj_clip"), flag(3, "time_major"),
+        flag(4, ASYMMETRIC).optional(),
+    ]).versions(&[(2, Hybrid), (3, Both(&Hybrid, &Sets(ASYMMETRIC)))]),
     op(45, "tfl.strided_slice")
         .options(32, &[
             int(0, "begin_mask"), int(1, "end_mask"), int(2, "ellipsis_mask"), int(3, "new_axis_mask"),
@@ -228,6 +236,7 @@ pub const ACTIVATION: &str = "fused_activation_function";
 const ASYMMETRIC: &str = "asymmetric_quantize_inputs";
 const BIAS_TYPE: &str = "quantized_bias_type";
 
+const CELL_ACTIVATION: Field = choice(0, ACTIVATION, &["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH"]).optional();
 const PADDING: Field = choice(0, "padding", &["SAME", "VALID"]);
 const STRIDE_W: Field = int(1, "stride_w");
 const STRIDE_H: Field = int(2, "stride_h");

@@ -2,6 +2,8 @@
 
 use tensmith_ir::{Attribute, Location, NewOp, OpName, Position, Region, Tensor, Type, Value, Values};
 
+use tensmith_ops::NO_VALUE;
+
 use super::flatbuffer::Table;
 use super::{Reader, Result, item, tensor};
 use crate::ReadError;
@@ -100,7 +102,7 @@ impl<'a> Reader<'a> {
     /// The value of a tensor. One that no operator has given is brought in at its first use.
     fn value(&mut self, index: i32, scope: &mut Scope) -> Result<Value> {
         if index == ABSENT {
-            return Ok(self.source(foreign("tfl.no_value").results([Type::None]), scope.region));
+            return Ok(self.source(NewOp::new(&NO_VALUE).results([Type::None]), scope.region));
         }
         if let Some(value) = item(&scope.values, index, "tensor")? {
             return Ok(*value);

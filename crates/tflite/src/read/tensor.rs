@@ -67,7 +67,7 @@ impl Reader<'_> {
         if tensor.scalar(tensor::EXTERNAL_BUFFER, 0u32)? != 0 {
             return Err(unsupported("a buffer in another file", tensor));
         } else if tensor.flag(tensor::IS_VARIABLE)? {
-            return Ok(Some(foreign("tfl.pseudo_variable").results([ty.into()])));
+            return Ok(Some(NewOp::new(&tensmith_ops::STATE_TENSOR).results([ty.into()])));
         } else if tensor.table(tensor::SPARSITY)?.is_some() {
             return Ok(Some(foreign("tfl.pseudo_sparse_const").results([ty.into()])));
         }

@@ -1,6 +1,7 @@
 //! Writes a region as a subgraph: an operator for each op, and a tensor for each value that is used.
 
 use tensmith_ir::{DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
+use tensmith_ops::{Lstm, LstmOperands, STATE_TENSOR};
 
 use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
@@ -46,7 +47,7 @@ impl Writer<'_> {
     fn operator(&mut self, id: OpId, tensors: &mut Tensors) -> OpResult<Offset> {
         let (module, op) = (self.module, &self.module[id]);
         let builtin = Builtin::named(op.name()).ok_or_else(|| op_error!("LiteRT has no such operator"))?;
-        let inputs = self.inputs(builtin, op, tensors)?;
+        let inputs = self.inputs(builtin, id, tensors)?;
         let outputs = op.results().iter().enumerate().map(|(at, &result)| {
             let name = if at == 0 { name_of(op).into() } else { format!("{}:{at}", name_of(op)).into() };
             self.define(result, name, 0, tensors)
@@ -69,10 +70,16 @@ impl Writer<'_> {
         Ok(self.builder.table(fields))
     }
 
-    fn inputs(&mut self, builtin: &Builtin, op: &Op, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
-        let module = self.module;
-        let given = op.operands().iter().filter(|&&operand| *module.ty(operand) != Type::None);
-        let mut inputs: Vec<_> = given.map(|&operand| self.tensor_of(operand, tensors)).collect::<OpResult<_>>()?;
+    fn inputs(&mut self, builtin: &Builtin, id: OpId, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
+        let (module, op) = (self.module, &self.module[id]);
+        let input =
+            |&operand| if *module.ty(operand) == Type::None { Ok(ABSENT) } else { self.tensor_of(operand, tensors) };
+        let mut inputs: Vec<_> = op.operands().iter().map(input).collect::<OpResult<_>>()?;
+        while inputs.pop_if(|input| *input == ABSENT).is_some() {}
+        if module.is::<Lstm>(id) {
+            inputs.resize(LstmOperands::COUNT, ABSENT);
+            LstmOperands::STATE.into_iter().for_each(|at| tensors.make_variable(inputs[at]));
+        }
         match builtin.no_bias {
             NoBias::Absent if inputs.len() == 2 => inputs.push(ABSENT),
             NoBias::Zeros { filter_axis } if inputs.len() == 2 => {
@@ -95,6 +102,9 @@ impl Writer<'_> {
         if let Some(&index) = tensors.of_value.get(&value) {
             return Ok(index);
         }
+        if let Some(op) = self.module.producer(value).filter(|&op| is_state_tensor(&self.module[op])) {
+            return self.define(value, name_of(&self.module[op]).into(), 0, tensors);
+        }
         let (Some(constant), Some(op)) = (self.module.constant(value), self.module.producer(value)) else {
             return Err(op_error!("it reads a value from outside its region that is not a constant"));
         };
@@ -109,10 +119,14 @@ impl Writer<'_> {
     }
 }
 
-/// Whether an op runs. The others give a constant or an absent operand, or end the region.
+/// Whether an op runs. The others give a constant, a state tensor or an absent operand, or end the region.
 fn is_operator(module: &Module, op: &Op) -> bool {
     let gives_nothing = matches!(*op.results(), [result] if *module.ty(result) == Type::None);
-    !gives_nothing && !matches!(op.def().role, Role::Constant | Role::Terminator)
+    !gives_nothing && !is_state_tensor(op) && !matches!(op.def().role, Role::Constant | Role::Terminator)
+}
+
+fn is_state_tensor(op: &Op) -> bool {
+    std::ptr::eq(op.def(), &STATE_TENSOR)
 }
 
 /// What to call an op's result: the user's name for it, or else the op's.

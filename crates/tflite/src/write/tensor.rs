@@ -44,6 +44,11 @@ impl Tensors {
         Ok(self.names.len() as i32 - 1)
     }
 
+    /// Lets the runtime keep a tensor from call to call, for an operator that writes its state there.
+    pub fn make_variable(&mut self, index: i32) {
+        self.fields[index as usize].push((tensor::IS_VARIABLE, Datum::Byte(1)));
+    }
+
     /// Names tensors as a signature does. One that has several names keeps the first.
     pub fn name_by_signature<'a>(&mut self, names: impl DoubleEndedIterator<Item = (&'a SmolStr, &'a i32)>) {
         for (name, &index) in names.rev() {
