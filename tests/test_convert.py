@@ -159,3 +159,11 @@ def test_a_random_model_converts_and_says_that_it_was_not_checked(output, tmp_pa
     first, second = (result["y"] - X for result in litert.run(output, [{"x": X}] * 2))
     assert first.min() >= 0 and first.max() <= 1
     assert not np.array_equal(first, second)
+
+
+def test_ops_lists_the_tables():
+    support = tensmith.report("ops")
+    core = {op["name"]: op for op in support["core"]}
+    assert {"Conv2D", "Erf", "While"} <= set(support["tensorflow"])
+    assert (core["core.erf"]["types"], core["tfl.conv_2d"]["types"]) == ([], ["float32"])
+    assert "tfl.conv_2d" in tensmith.succeed("ops")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
-use tensmith::{InputShape, OpenOptions};
+use tensmith::{Escapes, InputShape, OpenOptions};
 
 /// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
 #[derive(Parser)]
@@ -34,6 +34,8 @@ pub enum Command {
     Bench(Bench),
     /// List a model's signatures, ops, sizes and operation counts
     Inspect(Parts),
+    /// List the TensorFlow ops that convert, and the forms in which LiteRT takes each core op
+    Ops,
     /// Run compiler passes on a model, in the order given, and print it as MLIR text
     #[command(after_help = "Example:\n  tensmith opt model/ --import --fuse")]
     Opt(Opt),
@@ -76,6 +78,12 @@ pub struct Parts {
     /// The tensors of a GraphDef to compute [default: the nodes that nothing reads]
     #[arg(long, value_delimiter = ',', value_name = "NODE,...")]
     outputs: Vec<String>,
+    /// Leave TensorFlow ops that have no built-in form to LiteRT's Flex delegate, which the app must link
+    #[arg(long)]
+    allow_flex: bool,
+    /// Leave ops that are not TensorFlow's own to kernels that the app registers
+    #[arg(long)]
+    allow_custom: bool,
 }
 
 impl Parts {
@@ -83,6 +91,7 @@ impl Parts {
         OpenOptions {
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
+            escapes: Escapes { flex: self.allow_flex, custom: self.allow_custom },
             ..self.source.options(self.signatures.clone())
         }
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use indicatif::ProgressBar;
 use serde_json::json;
-use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, Reuse, Summary};
+use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, Reuse, Summary, Support};
 
 use crate::args::{Bench, Cli, Command, Convert, Opt, Parts, Run};
 
@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run(args),
         Command::Bench(args) => bench(args),
         Command::Inspect(args) => inspect(args),
+        Command::Ops => Ok(ops()),
         Command::Opt(args) => opt(args),
     };
     let (printed, code) = match outcome {
@@ -92,6 +93,11 @@ fn inspect(args: Parts) -> Result<Output> {
     let mut data = json!(summary);
     data["format"] = json!(format);
     Ok(Output { text: show::summary(format, &summary), data })
+}
+
+fn ops() -> Output {
+    let support = Support::current();
+    Output { text: show::support(&support), data: json!(support) }
 }
 
 fn opt(args: Opt) -> Result<Output> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::json;
-use tensmith::{Arrays, Edge, Error, Format, Latency, Report, Summary, Timing};
+use tensmith::{Arrays, Edge, Error, Format, Latency, Report, Summary, Support, Timing};
 
 pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
     let (size, ops, seconds) =
@@ -52,6 +52,18 @@ pub fn summary(format: Format, summary: &Summary) -> String {
             format!("{:>18}", HumanCount(ops.multiply_adds).to_string())
         };
         text += &format!("{:<32}{:>7}{work}\n", ops.name, ops.count);
+    }
+    text
+}
+
+pub fn support(support: &Support) -> String {
+    let mut text = format!("TensorFlow ops ({})\n", support.tensorflow.len());
+    text.extend(support.tensorflow.iter().map(|name| format!("  {name}\n")));
+    text += &format!("\n{:<38}{:<6}Types in LiteRT\n", "Core op", "Axes");
+    for op in &support.core {
+        let axes = op.max_rank.map_or(String::new(), |limit| limit.to_string());
+        let types = if op.types.is_empty() { "none: it is decomposed".into() } else { op.types.join(" ") };
+        text += &format!("  {:<36}{axes:<6}{types}\n", op.name);
     }
     text
 }

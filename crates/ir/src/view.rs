@@ -325,7 +325,8 @@ macro_rules! attribute_values {
 }
 
 attribute_values! {
-    bool: Attribute::as_bool, |&flag| Attribute::Bool(flag);
+    // Some formats keep a boolean as an integer.
+    bool: |found| found.as_bool().or(found.as_int().map(|int| int != 0)), |&flag| Attribute::Bool(flag);
     i32: |found| found.as_int()?.try_into().ok(), |&int| Attribute::Int(int.into(), DType::I32);
     i64: Attribute::as_int, |&int| Attribute::Int(int, DType::I64);
     f32: |found| Some(found.as_float()? as f32), |&real| Attribute::float(real.into(), DType::F32);

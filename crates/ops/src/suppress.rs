@@ -65,7 +65,7 @@ fn eval_suppress(cx: &Eval, op: &Suppress) -> OpResult<Vec<Tensor>> {
 }
 
 /// A box is any two opposite corners. One without area overlaps nothing.
-fn intersection_over_union(a: [f32; 4], b: [f32; 4]) -> f32 {
+pub(crate) fn intersection_over_union(a: [f32; 4], b: [f32; 4]) -> f32 {
     let span = |of: [f32; 4], axis: usize| (of[axis].min(of[axis + 2]), of[axis].max(of[axis + 2]));
     let area = |of: [f32; 4]| (of[2] - of[0]).abs() * (of[3] - of[1]).abs();
     let common = |axis| (span(a, axis).1.min(span(b, axis).1) - span(a, axis).0.max(span(b, axis).0)).max(0.0);

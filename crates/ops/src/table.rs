@@ -29,6 +29,7 @@ const VIEWS: &[fn() -> &'static [OpDef]] = &[
     DepthShuffle::defs,
     DepthwiseConv2D::defs,
     EmbeddingLookup::defs,
+    Detect::defs,
     ExpandDims::defs,
     FakeQuant::defs,
     Fill::defs,
@@ -98,7 +99,7 @@ const VIEWS: &[fn() -> &'static [OpDef]] = &[
 
 /// The definition of every core op.
 pub fn all_ops() -> impl Iterator<Item = &'static OpDef> {
-    VIEWS.iter().flat_map(|defs| defs()).chain([&NO_VALUE, &STATE_TENSOR])
+    VIEWS.iter().flat_map(|defs| defs()).chain([&CUSTOM, &NO_VALUE, &STATE_TENSOR])
 }
 
 /// The core op of that name: a [`Dialect`](tensmith_ir::Dialect).

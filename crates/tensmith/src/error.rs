@@ -75,7 +75,12 @@ fn list_faults(faults: &[Diagnostic]) -> String {
         let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         write!(text, "\n  {}: {}\n    at {}{more}", fault.op, fault.cause, named.join(", ")).expect("a string grows");
     }
-    text + "\nRewrite these layers with other ops, or move them out of the model and into the app."
+    text += "\nRewrite these layers with other ops, or move them out of the model and into the app.";
+    if faults.iter().any(|fault| fault.op.starts_with("tf.")) {
+        text += "\nOr let the app run them: `--allow-flex` leaves TensorFlow's ops to the Flex delegate, and \
+                 `--allow-custom` leaves others to kernels of your own.";
+    }
+    text
 }
 
 /// Names for a message: `` `a`, `b` ``.

@@ -17,6 +17,7 @@ mod pipeline;
 mod run;
 mod source;
 mod summary;
+mod support;
 mod verify;
 
 pub use arrays::Arrays;
@@ -29,6 +30,8 @@ pub use pipeline::{Progress, Timing};
 pub use run::{Latency, Runner};
 pub use source::Format;
 pub use summary::{Edge, OpCount, SignatureSummary, Summary};
+pub use support::{CoreOp, Support};
 pub use tensmith_ir::{DType, Tensor};
 pub use tensmith_runtime::Reuse;
+pub use tensmith_tensorflow::Escapes;
 pub use verify::{Checked, Outcome, Verification};

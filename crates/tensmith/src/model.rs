@@ -7,7 +7,7 @@ use tensmith_ir::{Dim, Function, Module, Shape, Signature, SmolStr, TensorType, 
 
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
-use crate::{Error, Format, Result, source};
+use crate::{Error, Escapes, Format, Result, source};
 
 /// The signature that a runtime takes when none is named.
 pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
@@ -25,6 +25,8 @@ pub struct OpenOptions {
     pub outputs: Vec<String>,
     /// Sizes for inputs that the model leaves open.
     pub input_shapes: Vec<InputShape>,
+    /// Which TensorFlow ops may be left to kernels that the app brings.
+    pub escapes: Escapes,
 }
 
 /// The shape of the inputs that have a name. It parses from `NAME=1,224,224,3`, where `?` or `-1` stays open.
@@ -65,7 +67,7 @@ impl Model {
     pub(crate) fn open_in(pipeline: &mut Pipeline, path: &Path, options: &OpenOptions) -> Result<Self> {
         let (format, module) = pipeline.stage("read", || read(path, options))?;
         require_ranks(&module)?;
-        Ok(Self { format, module: pipeline.import(module)? })
+        Ok(Self { format, module: pipeline.import(module, options.escapes)? })
     }
 }
 

@@ -13,7 +13,7 @@ type Stage = fn(&mut Pipeline, &mut Module) -> Result<()>;
 /// The stages of a conversion, each of which runs several passes.
 const STAGES: &[(&str, &str, Stage)] = &[
     ("import", "Inlines, lowers to core ops, freezes variables and infers shapes.", |pipeline, module| {
-        pipeline.import(std::mem::take(module)).map(|imported| *module = imported)
+        pipeline.import(std::mem::take(module), Default::default()).map(|imported| *module = imported)
     }),
     ("optimize", "Runs the optimizing passes, as a conversion does.", |pipeline, module| pipeline.optimize(module)),
     ("legalize", "Rewrites core ops into those that LiteRT takes.", |pipeline, module| {

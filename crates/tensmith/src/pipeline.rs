@@ -8,6 +8,7 @@ use tensmith_passes::{
     CSE, DCE, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
 };
 use tensmith_target::Target;
+use tensmith_tensorflow::Escapes;
 
 use crate::Result;
 
@@ -43,10 +44,10 @@ impl<'a, 'p> Pipeline<'a, 'p> {
     }
 
     /// From any dialect to core, with variables frozen and shapes inferred.
-    pub fn import(&mut self, mut module: Module) -> Result<Module> {
+    pub fn import(&mut self, mut module: Module, escapes: Escapes) -> Result<Module> {
         self.passes(&mut module, FLATTEN)?;
         if module.walk(module.body()).into_iter().any(|op| module[op].name().starts_with("tf.")) {
-            module = self.stage("lower", || tensmith_tensorflow::lower(&module))?;
+            module = self.stage("lower", || tensmith_tensorflow::lower(&module, escapes))?;
         }
         self.passes(&mut module, SETTLE)?;
         Ok(module)

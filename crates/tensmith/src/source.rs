@@ -46,10 +46,15 @@ pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module
 
 fn recognize(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
     let saved_model = |folder| {
-        let chosen = ReadOptions { tags: options.tags.clone(), signatures: options.signatures.clone() };
+        let chosen = ReadOptions {
+            tags: options.tags.clone(),
+            signatures: options.signatures.clone(),
+            escapes: options.escapes,
+        };
         Ok((Format::SavedModel, read_saved_model(folder, &chosen)?))
     };
-    let graph_def = |graph: GraphDef| Ok((Format::GraphDef, graph.import(&options.inputs, &options.outputs)?));
+    let graph_def =
+        |graph: GraphDef| Ok((Format::GraphDef, graph.import(&options.inputs, &options.outputs, options.escapes)?));
     let unknown = |cause: &str| Err(Error::Format { path: path.into(), cause: cause.into() });
     if path.is_dir() {
         return saved_model(path);

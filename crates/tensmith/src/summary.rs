@@ -58,7 +58,7 @@ impl Summary {
         let (format, module) = crate::model::read(path, options)?;
         // A .tflite file is shown as it is stored, unless new input shapes have to reach its ops.
         let is_final = format == Format::Tflite && options.input_shapes.is_empty();
-        let module = if is_final { module } else { Pipeline::new(&mut |_| {}).import(module)? };
+        let module = if is_final { module } else { Pipeline::new(&mut |_| {}).import(module, options.escapes)? };
         Ok((format, Self::of(&module)))
     }
 

@@ -8,7 +8,7 @@ use crate::error::Fault;
 use crate::flat::{self, Edge, Feed, FlatEntry, Graph};
 use crate::import::{Importer, Library};
 use crate::proto::{self, Attr, Node, text};
-use crate::{ReadError, tensor};
+use crate::{Escapes, ReadError, tensor};
 
 /// Before this version of the format, an empty shape meant an unknown one.
 const FIRST_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
@@ -36,7 +36,7 @@ impl GraphDef {
     /// The module whose signature `serving_default` computes `outputs` from `inputs`, each `node` or `node:index`.
     ///
     /// With no outputs they are the nodes that nothing reads, and with no inputs, the placeholders that those need.
-    pub fn import(self, inputs: &[String], outputs: &[String]) -> Result<Module, ReadError> {
+    pub fn import(self, inputs: &[String], outputs: &[String], escapes: Escapes) -> Result<Module, ReadError> {
         let Self(proto::Graph { nodes, library, versions }) = self;
         let located = |fault: Fault| fault.at("the graph");
         let (graph, mut library): (Graph, _) =
@@ -51,7 +51,7 @@ impl GraphDef {
         let feeds = inputs.into_iter().map(feed).collect::<Result<_, _>>().map_err(located)?;
         let fetches = outputs.into_iter().map(|edge| (name_of(&edge), edge)).collect();
         let entry = FlatEntry::new(&graph, &mut library, "serving_default", feeds, fetches).map_err(located)?;
-        let mut importer = Importer::new(&library, &[]);
+        let mut importer = Importer::new(&library, &[], escapes);
         entry.import(&mut importer);
         importer.finish()
     }

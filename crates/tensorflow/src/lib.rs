@@ -19,5 +19,5 @@ mod tensor;
 pub use dialect::dialect;
 pub use error::ReadError;
 pub use graph_def::GraphDef;
-pub use lower::{lower, supported_ops};
+pub use lower::{Escapes, lower, supported_ops};
 pub use saved_model::{ReadOptions, read_saved_model};

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{Function, Location, Module, OpId, Tensor, Value};
-use tensmith_ops::{ArgReduce, TopK};
+use tensmith_ops::{ArgReduce, Detect, Suppress, TopK};
 use tensmith_runtime::{RunError, Session};
 
 use super::{Call, Checkable, Reference, compare, cores, session};
@@ -23,7 +23,7 @@ pub fn chooses(module: &Module, function: Function) -> bool {
 }
 
 fn is_choice(module: &Module, op: OpId) -> bool {
-    module.is::<ArgReduce>(op) || module.is::<TopK>(op)
+    module.is::<ArgReduce>(op) || module.is::<TopK>(op) || module.is::<Suppress>(op) || module.is::<Detect>(op)
 }
 
 /// Each call's greatest error in any layer, or why it has none. `twins` are the written model's entry points.

@@ -34,6 +34,7 @@ pub fn plan(module: &Module, given: Option<&Arrays>, threads: usize) -> Result<V
     for (function, signature) in module.entry_points() {
         let mut trial = match given.and_then(|arrays| Some((arrays, arrays.names_for(&signature)?))) {
             _ if has(function, Effects::Random) => Err("it draws random numbers".into()),
+            _ if has_custom_op(module, function) => Err("it has custom or Flex ops, which only the app can run".into()),
             Some((arrays, names)) => {
                 let inputs = samples(module, function, &arrays.typed(&names, module, function)?)?;
                 Ok(Trial { function, inputs, known_results: None, is_given: true })
@@ -48,6 +49,10 @@ pub fn plan(module: &Module, given: Option<&Arrays>, threads: usize) -> Result<V
         trials.push(trial);
     }
     Ok(trials)
+}
+
+fn has_custom_op(module: &Module, function: Function) -> bool {
+    module.walk(function.body).into_iter().any(|op| module[op].name() == tensmith_ops::CUSTOM.name)
 }
 
 /// Why a function is not checked, when it fails on drawn inputs.

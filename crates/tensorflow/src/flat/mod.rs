@@ -16,7 +16,7 @@ pub use self::entry::{Feed, FlatEntry, define_resources, is_placeholder};
 pub use self::variables::checkpoint_keys;
 use crate::error::{Fault, malformed};
 use crate::import::Library;
-use crate::proto::{ArgDef, Attr, AttrList, AttrValue, Entry, Function, Named, Node, OpDef, text};
+use crate::proto::{ArgDef, Attr, AttrList, AttrValue, Entry, Function, Node, OpDef, Reference, text};
 
 /// How deep branches and loops may nest.
 const MAX_NESTING: usize = 24;
@@ -183,7 +183,7 @@ impl Body {
             outputs: returns.iter().map(|entry| named(entry.key.clone())).collect(),
         };
         let control_returns = effects.iter().map(|effect| effect.node.clone()).enumerate().map(entry).collect();
-        Ok(library.define(Function { signature, nodes: self.graph.nodes, returns, control_returns }))
+        Ok(library.define(Function { signature, nodes: self.graph.nodes, returns, control_returns, attrs: Vec::new() }))
     }
 
     fn prune(&mut self) -> Result<(), Fault> {
@@ -217,7 +217,7 @@ pub fn new_node(
 }
 
 fn function_attr(name: Bytes) -> Attr {
-    Attr::Function(Named { name })
+    Attr::Function(Reference { name, attrs: Vec::new() })
 }
 
 /// A list of so many types, none of them known: it tells how many results a node has.

@@ -6,15 +6,15 @@ use bytes::Bytes;
 use tensmith_ir::{Attribute, Attributes, DType, Type};
 
 use crate::error::Fault;
-use crate::proto::{self, Attr, AttrList, AttrValue, Named, Node, text};
+use crate::proto::{self, Attr, AttrList, AttrValue, Entry, Reference, text};
 use crate::tensor;
 
-/// The attributes of `node`. The names of the functions that they refer to are added to `callees`.
+/// The attributes of a node. The names of the functions that they refer to are added to `callees`.
 ///
 /// Those that begin with `_` are notes for TensorFlow's own runtime, and are skipped without being decoded.
-pub fn attributes(node: &Node, callees: &mut Vec<Bytes>) -> Result<Attributes, Fault> {
+pub fn attributes(stored: &[Entry], callees: &mut Vec<Bytes>) -> Result<Attributes, Fault> {
     let mut attributes = Attributes::default();
-    for entry in node.attrs.iter().filter(|entry| !entry.key.starts_with(b"_")) {
+    for entry in stored.iter().filter(|entry| !entry.key.starts_with(b"_")) {
         let (name, value) = (text(&entry.key), proto::decode::<AttrValue>(&entry.value)?.value);
         let value = value.ok_or_else(|| Fault::Unsupported(format!("the template attribute `{name}`")))?;
         attributes.set(name, attribute(value, callees)?);
@@ -31,7 +31,7 @@ fn attribute(value: Attr, callees: &mut Vec<Bytes>) -> Result<Attribute, Fault> 
         Attr::Type(dtype) => Attribute::Type(Type::Scalar(tensor::element_type(dtype)).into()),
         Attr::Shape(shape) => Attribute::Shape(tensor::shape(&shape).map(Arc::new)),
         Attr::Tensor(stored) => Attribute::Dense(tensor::constant(&stored)?),
-        Attr::Function(Named { name }) => {
+        Attr::Function(Reference { name, .. }) => {
             let symbol = Attribute::Symbol(text(&name).into());
             callees.push(name);
             symbol

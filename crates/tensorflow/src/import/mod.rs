@@ -1,6 +1,7 @@
 //! Turns nodes and library functions into `tf` ops and private functions, one for one.
 
 mod attribute;
+mod declared;
 mod outputs;
 mod schedule;
 
@@ -12,14 +13,18 @@ use tensmith_ir::{
     Attribute, Location, Module, NewOp, OpId, OpName, Position, Region, Signature, Type, Value, Values, builtin,
 };
 
+pub use self::declared::is_tensorflows;
 use self::outputs::Registry;
 use self::schedule::{Schedule, Source};
 use crate::error::{Fault, malformed};
-use crate::proto::{self, Function, FunctionHeading, Node, OpDef, text};
-use crate::{ReadError, dialect, tensor};
+use crate::proto::{self, Attr, AttrValue, Function, FunctionHeading, Node, OpDef, text};
+use crate::{Escapes, ReadError, dialect, tensor};
 
 /// The most results that the ops of one model may have. A few bytes can claim any number.
 const MAX_RESULTS: usize = 1 << 23;
+
+/// The attribute that holds an op's whole node, where that is kept.
+pub const NODE_DEF: &str = "tensmith.node_def";
 
 /// The functions of a graph by name, each still encoded.
 pub struct Library(FxHashMap<Bytes, Bytes>);
@@ -53,14 +58,17 @@ pub struct Importer<'a> {
     pub module: Module,
     library: &'a Library,
     registry: Registry<'a>,
+    /// Whether each op keeps its node and its declared types, so that it can stay whole.
+    keeps_nodes: bool,
     /// The functions that attributes have named since the last were imported.
     callees: Vec<Bytes>,
 }
 
 impl<'a> Importer<'a> {
     /// `ops` are the definitions that the model carries.
-    pub fn new(library: &'a Library, ops: &'a [OpDef]) -> Self {
-        Self { module: Module::default(), library, registry: Registry::new(ops), callees: Vec::new() }
+    pub fn new(library: &'a Library, ops: &'a [OpDef], escapes: Escapes) -> Self {
+        let keeps_nodes = escapes.flex || escapes.custom;
+        Self { module: Module::default(), library, registry: Registry::new(ops), keeps_nodes, callees: Vec::new() }
     }
 
     /// Adds a public function with an empty body. Its name is the signature's key, unless the library has that.
@@ -107,7 +115,9 @@ impl<'a> Importer<'a> {
         let stored = self.library.decode(name).map_err(|fault| fault.at(&place))?;
         let schedule = Schedule::of(&stored, &self.registry).map_err(|fault| fault.at(&place))?;
         let types = stored.signature.inputs.iter().map(|input| Type::Unranked(tensor::element_type(input.dtype)));
-        let function = self.module.add_function(text(name), types);
+        let types: Vec<Type> = types.collect();
+        let own_name = self.wrap_composite(&stored, &types).map_err(|fault| fault.at(&place))?;
+        let function = self.module.add_function(own_name, types);
         function.make_private(&mut self.module);
 
         let mut ops = vec![None; stored.nodes.len()];
@@ -127,11 +137,32 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
+    /// If a function says what it implements, adds one of its name that holds just a `tf.Composite`, which survives
+    /// inlining. Gives the name that is left for the function itself.
+    fn wrap_composite(&mut self, stored: &Function, inputs: &[Type]) -> Result<String, Fault> {
+        let name = text(&stored.signature.name);
+        let implements = proto::find(&stored.attrs, b"_implements").map(proto::decode::<AttrValue>).transpose()?;
+        let Some(Attr::Function(implements)) = implements.and_then(|attr| attr.value) else { return Ok(name.into()) };
+        let (wrapper, body) = (self.module.add_function(&*name, inputs.to_vec()), format!("{name}<body>"));
+        wrapper.make_private(&mut self.module);
+        let composite = NewOp::new(OpName::resolve("tf.Composite", &[]))
+            .operands(self.module.arguments(wrapper.body).to_vec())
+            .results(vec![Type::UNKNOWN; stored.signature.outputs.len()])
+            .attribute("implements", Attribute::string(implements.name.clone()))
+            .attribute("options", Attribute::Dict(attribute::attributes(&implements.attrs, &mut self.callees)?))
+            .attribute("f", Attribute::Symbol(body.as_str().into()))
+            .at(Location::named(text(&implements.name)));
+        let composite = self.module.insert(Position::End(wrapper.body), composite);
+        let results = self.module[composite].results().to_vec();
+        wrapper.finish(&mut self.module, results);
+        Ok(body)
+    }
+
     fn append(&mut self, region: Region, node: &Node, operands: Values, results: usize) -> Result<OpId, Fault> {
         if self.module.value_bound() + results > MAX_RESULTS {
             return Err(Fault::Unsupported(format!("a model of more than {MAX_RESULTS} tensors")));
         }
-        let mut attributes = attribute::attributes(node, &mut self.callees)?;
+        let mut attributes = attribute::attributes(&node.attrs, &mut self.callees)?;
         let op = if node.op == "Const" {
             let (Some(Attribute::Dense(value)), 1) = (attributes.remove("value"), results) else {
                 return Err(malformed!("it does not hold one tensor"));
@@ -140,7 +171,19 @@ impl<'a> Importer<'a> {
             builtin::constant(value, ty)
         } else {
             let name = OpName::resolve(format_smolstr!("tf.{}", text(&node.op)), &[dialect]);
-            NewOp { operands, attributes, ..NewOp::new(name) }.results(std::iter::repeat_n(Type::UNKNOWN, results))
+            let mut types = vec![Type::UNKNOWN; results];
+            if self.keeps_nodes {
+                types = declared::result_types(node, self.registry.described(&node.op), results)?;
+                let attrs = node.attrs.iter().filter(|entry| !entry.key.starts_with(b"_")).cloned().collect();
+                let bare = Node {
+                    name: node.op.clone(),
+                    op: node.op.clone(),
+                    inputs: vec![Bytes::new(); operands.len()],
+                    attrs,
+                };
+                attributes.set(NODE_DEF, Attribute::Bytes(bare.encode_to_vec().into()));
+            }
+            NewOp { operands, attributes, ..NewOp::new(name) }.results(types)
         };
         Ok(self.module.insert(Position::End(region), op.at(Location::named(text(&node.name)))))
     }

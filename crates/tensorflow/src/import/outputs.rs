@@ -36,6 +36,11 @@ impl<'a> Registry<'a> {
         }
     }
 
+    /// What the model says of an op.
+    pub fn described(&self, op: &[u8]) -> Option<&'a OpDef> {
+        self.from_model.get(op).copied()
+    }
+
     /// The results of `node`.
     pub fn results_of(&self, node: &Node) -> Result<Results<'a>, Fault> {
         if let Some(row) = self.builtin.get(&node.op[..]) {

@@ -8,6 +8,7 @@ mod call;
 mod complex;
 mod control;
 mod convolution;
+mod custom;
 mod dataset;
 mod detection;
 mod diagonal;
@@ -38,6 +39,7 @@ use tensmith_ir::{
     Value, op_error,
 };
 
+pub use self::custom::Escapes;
 use self::list::List;
 use self::node::Node;
 use self::table::Lowering;
@@ -48,9 +50,10 @@ pub use self::table::supported_ops;
 /// # Errors
 ///
 /// Lists every op that is needed and cannot be lowered.
-pub fn lower(source: &Module) -> Result<Module, Vec<Diagnostic>> {
+pub fn lower(source: &Module, escapes: Escapes) -> Result<Module, Vec<Diagnostic>> {
     let mut lowerer = Lowerer {
         source,
+        escapes,
         functions: source.functions().map(|function| (function.name(source), function)).collect(),
         core: Module::default(),
         lowered: vec![None; source.value_bound()],
@@ -107,6 +110,7 @@ struct Gap {
 
 struct Lowerer<'s> {
     source: &'s Module,
+    escapes: Escapes,
     functions: FxHashMap<&'s str, Function>,
     core: Module,
     /// By the index of the source's value.
@@ -170,6 +174,10 @@ impl Lowerer<'_> {
                 results.map(|results| results.into_iter().map(Lowered::Tensor).collect()).map_err(Some)
             }
         };
+        let outcome = outcome.or_else(|fault| match causes[..] {
+            [] => self.escape(op, operands, into).map_or(Err(fault), |whole| whole.map_err(Some)),
+            _ => Err(fault.filter(|_| !self.may_escape(op))),
+        });
         outcome.unwrap_or_else(|fault| {
             let gap = self.gap(op, fault, causes);
             // An op whose results nobody reads is there for its effect.

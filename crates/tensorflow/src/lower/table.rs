@@ -8,8 +8,16 @@ use tensmith_ir::{Op, OpId, OpResult, Region, Role, Values};
 use super::*;
 
 /// The ops that steer, or that keep state. They see their operands as they are.
-const FAMILIES: &[&[Row]] =
-    &[control::ROWS, dataset::ROWS, list_ops::ROWS, lookup::ROWS, loops::ROWS, optimizer::ROWS, state::ROWS];
+const FAMILIES: &[&[Row]] = &[
+    control::ROWS,
+    custom::ROWS,
+    dataset::ROWS,
+    list_ops::ROWS,
+    lookup::ROWS,
+    loops::ROWS,
+    optimizer::ROWS,
+    state::ROWS,
+];
 
 /// The ops that compute tensors from tensors, for which half precision is widened.
 const COMPUTING: &[&[Row]] = &[

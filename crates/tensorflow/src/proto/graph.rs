@@ -51,6 +51,9 @@ pub struct Function {
     /// From the names of the outputs to the edges that give them.
     #[prost(message, repeated, tag = 4)]
     pub returns: Vec<Entry>,
+    /// From names to [`AttrValue`]s.
+    #[prost(message, repeated, tag = 5)]
+    pub attrs: Vec<Entry>,
     /// The values name the nodes that must run for their side effects.
     #[prost(message, repeated, tag = 6)]
     pub control_returns: Vec<Entry>,
@@ -68,6 +71,16 @@ pub struct FunctionHeading {
 pub struct Named {
     #[prost(bytes = "bytes", tag = 1)]
     pub name: Bytes,
+}
+
+/// A name with attributes: a function to call, or what a function implements.
+#[derive(Clone, Message)]
+pub struct Reference {
+    #[prost(bytes = "bytes", tag = 1)]
+    pub name: Bytes,
+    /// From names to [`AttrValue`]s.
+    #[prost(message, repeated, tag = 2)]
+    pub attrs: Vec<Entry>,
 }
 
 #[derive(Clone, Message)]
@@ -92,6 +105,8 @@ pub struct ArgDef {
     pub name: Bytes,
     #[prost(int32, tag = 3)]
     pub dtype: i32,
+    #[prost(bytes = "bytes", tag = 4)]
+    pub type_attr: Bytes,
     /// For a list of one type, the attribute that holds its length.
     #[prost(bytes = "bytes", tag = 5)]
     pub number_attr: Bytes,
@@ -125,7 +140,7 @@ pub enum Attr {
     #[prost(message, tag = 8)]
     Tensor(Box<Tensor>),
     #[prost(message, tag = 10)]
-    Function(Named),
+    Function(Reference),
 }
 
 /// At most one of the lists has elements.
@@ -146,7 +161,7 @@ pub struct AttrList {
     #[prost(message, repeated, tag = 8)]
     pub tensors: Vec<Tensor>,
     #[prost(message, repeated, tag = 9)]
-    pub functions: Vec<Named>,
+    pub functions: Vec<Reference>,
 }
 
 impl Node {

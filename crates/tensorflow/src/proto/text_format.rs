@@ -22,6 +22,10 @@ enum Kind {
 }
 
 const NAMED: Schema = &[("name", 1, Text)];
+/// What a function implements, whose options are plain values.
+const OPTION: Schema = &[("s", 2, Text), ("i", 3, Int), ("f", 4, Float), ("b", 5, Int)];
+const IMPLEMENTS: Schema =
+    &[("name", 1, Text), ("attr", 2, Message(&[("key", 1, Text), ("value", 2, Message(OPTION))]))];
 const PAIR: Schema = &[("key", 1, Text), ("value", 2, Text)];
 const SHAPE: Schema = &[("dim", 2, Message(&[("size", 1, Int)])), ("unknown_rank", 3, Int)];
 #[rustfmt::skip]
@@ -39,7 +43,7 @@ const LIST: Schema = &[
 #[rustfmt::skip]
 const ATTR: Schema = &[
     ("list", 1, Message(LIST)), ("s", 2, Text), ("i", 3, Int), ("f", 4, Float), ("b", 5, Int), ("type", 6, DataType),
-    ("shape", 7, Message(SHAPE)), ("tensor", 8, Message(TENSOR)), ("func", 10, Message(NAMED)),
+    ("shape", 7, Message(SHAPE)), ("tensor", 8, Message(TENSOR)), ("func", 10, Message(IMPLEMENTS)),
 ];
 const ATTRS: Schema = &[("key", 1, Text), ("value", 2, Message(ATTR))];
 const NODE: Schema = &[("name", 1, Text), ("op", 2, Text), ("input", 3, Text), ("attr", 5, Message(ATTRS))];
@@ -47,7 +51,8 @@ const ARG: Schema = &[("name", 1, Text), ("type", 3, DataType)];
 #[rustfmt::skip]
 const FUNCTION: Schema = &[
     ("signature", 1, Message(&[("name", 1, Text), ("input_arg", 2, Message(ARG)), ("output_arg", 3, Message(ARG))])),
-    ("node_def", 3, Message(NODE)), ("ret", 4, Message(PAIR)), ("control_ret", 6, Message(PAIR)),
+    ("node_def", 3, Message(NODE)), ("ret", 4, Message(PAIR)), ("attr", 5, Message(ATTRS)),
+    ("control_ret", 6, Message(PAIR)),
 ];
 const GRAPH: Schema = &[
     ("node", 1, Message(NODE)),

@@ -18,7 +18,7 @@ use crate::file::MappedFile;
 use crate::flat::{Edge, Graph};
 use crate::import::{Importer, Library};
 use crate::proto::{self, ConcreteFunction, Entry, MetaGraph, Node, ObjectGraph, OpList, SavedModel, text};
-use crate::{ReadError, asset};
+use crate::{Escapes, ReadError, asset};
 
 /// The signature that names the op which fills tables, and is no entry point.
 const INITIALIZER: &str = "__saved_model_init_op";
@@ -30,6 +30,8 @@ pub struct ReadOptions {
     pub tags: Vec<String>,
     /// The signatures to read, in this order. With none, all are read: `serving_default` first, the rest by name.
     pub signatures: Vec<String>,
+    /// Which ops may stay whole when the module is lowered.
+    pub escapes: Escapes,
 }
 
 /// Reads the SavedModel in `dir` as a module of `tf` ops.
@@ -67,7 +69,7 @@ pub fn read_saved_model(dir: &Path, options: &ReadOptions) -> Result<Module, Rea
                 .define_resources(&graph, &mut library, &captures, init.as_ref())
                 .map_err(|fault| located(entry, fault))?;
         }
-        let mut importer = Importer::new(&library, &ops.ops);
+        let mut importer = Importer::new(&library, &ops.ops, options.escapes);
         for (entry_point, entry) in entry_points.iter().zip(signatures) {
             entry_point.import(&mut importer, &captures).map_err(|fault| located(entry, fault))?;
         }
@@ -76,7 +78,7 @@ pub fn read_saved_model(dir: &Path, options: &ReadOptions) -> Result<Module, Rea
         let entry_point =
             |&entry: &&Entry| flat::entry_point(&graph, &mut library, entry).map_err(|fault| located(entry, fault));
         let entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
-        let mut importer = Importer::new(&library, &ops.ops);
+        let mut importer = Importer::new(&library, &ops.ops, options.escapes);
         entry_points.into_iter().for_each(|entry_point| entry_point.import(&mut importer));
         let mut module = importer.finish()?;
         flat::load_variables(&mut module, &graph, &checkpoint)?;

@@ -37,7 +37,7 @@ fn node(name: &str, op: &str, inputs: &[&str], attrs: Vec<(&str, Attr)>) -> Node
 
 fn call(name: &str, callee: &str, inputs: &[&str]) -> Node {
     let types = Attr::List(AttrList { types: vec![FLOAT], ..Default::default() }.into());
-    let callee = Attr::Function(Named { name: bytes(callee) });
+    let callee = Attr::Function(Reference { name: bytes(callee), attrs: Vec::new() });
     node(name, "StatefulPartitionedCall", inputs, vec![("f", callee), ("Tout", types)])
 }
 
@@ -47,7 +47,7 @@ fn function(name: &str, arguments: &[&str], nodes: Vec<Node>, result: &str, effe
         OpDef { name: bytes(name), inputs: arguments.iter().map(declare).collect(), outputs: vec![declare(&"y")] };
     let returns = vec![Entry { key: bytes("y"), value: bytes(result) }];
     let control_returns = effects.iter().map(|name| Entry { key: bytes(name), value: bytes(name) }).collect();
-    Function { signature, nodes, returns, control_returns }.encode_to_vec().into()
+    Function { signature, nodes, returns, control_returns, attrs: Vec::new() }.encode_to_vec().into()
 }
 
 /// A model whose function takes `z` and `a`, and captures `v` and `w`: two variables that are both named `weight`.
@@ -283,7 +283,10 @@ fn a_wrong_choice_lists_the_real_ones() {
     let folder = Folder::simple();
     let read = |tags: &[&str], signatures: &[&str]| {
         let owned = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
-        read_saved_model(folder.0.path(), &ReadOptions { tags: owned(tags), signatures: owned(signatures) })
+        read_saved_model(
+            folder.0.path(),
+            &ReadOptions { tags: owned(tags), signatures: owned(signatures), ..Default::default() },
+        )
     };
     assert!(read(&["gpu"], &[]).unwrap_err().to_string().ends_with("choose from `serve`"));
     assert!(read(&[], &["x"]).unwrap_err().to_string().ends_with("choose from `serving_default`, `other`"));

@@ -1,8 +1,8 @@
 //! Reads a subgraph's operators into a region.
 
-use tensmith_ir::{Attribute, Location, NewOp, OpName, Position, Region, Tensor, Type, Value, Values};
+use tensmith_ir::{Location, NewOp, OpName, OpView, Position, Region, Tensor, Type, Value, Values};
 
-use tensmith_ops::NO_VALUE;
+use tensmith_ops::{Detect, NO_VALUE, custom, decode_options};
 
 use super::flatbuffer::Table;
 use super::{Reader, Result, item, tensor};
@@ -73,12 +73,14 @@ impl<'a> Reader<'a> {
     fn bare_op(&mut self, operator: Table<'a>, code: i32, entry: Table) -> Result<NewOp> {
         match Builtin::with_code(code) {
             Some(builtin) => self.builtin(builtin, operator),
-            None if code == CUSTOM => Ok(foreign("tfl.custom")
-                .attribute("custom_code", Attribute::String(entry.string(operator_code::CUSTOM_CODE)?.into()))
-                .attribute(
-                    "custom_option",
-                    Attribute::Bytes(self.bytes.slice_ref(operator.bytes(operator::CUSTOM_OPTIONS)?)),
-                )),
+            None if code == CUSTOM => {
+                let (name, options) =
+                    (entry.string(operator_code::CUSTOM_CODE)?, operator.bytes(operator::CUSTOM_OPTIONS)?);
+                Ok(match decode_options(options).filter(|_| name == Detect::CODE) {
+                    Some(attributes) => NewOp { attributes, ..NewOp::new(&Detect::defs()[0]) },
+                    None => custom(&name, self.bytes.slice_ref(options)),
+                })
+            }
             None => Ok(foreign(&foreign_name(code))),
         }
     }

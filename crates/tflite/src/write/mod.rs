@@ -24,8 +24,8 @@ const MAX_FLATBUFFER: u64 = i32::MAX as u64;
 
 /// Lays out the file for `module`. The same module always gives the same bytes.
 ///
-/// The public functions become the first subgraphs, in order. Every op that they reach must be a constant or a
-/// [builtin](crate::is_builtin), and a region may use nothing from outside it but constants.
+/// The public functions become the first subgraphs, in order. Every op that they reach must be a constant, a custom op
+/// or a [builtin](crate::is_builtin), and a region may use nothing from outside it but constants.
 pub fn lay_out(module: &Module) -> Result<ModelFile, WriteError> {
     lay_out_within(module, MAX_FLATBUFFER)
 }
@@ -65,6 +65,14 @@ struct Subgraph {
     signatures: Vec<Signature>,
 }
 
+/// What a runtime finds an operator's kernel by.
+#[derive(PartialEq)]
+struct Code {
+    builtin: i32,
+    version: i32,
+    custom: Option<SmolStr>,
+}
+
 /// The tables so far, and the lists that they refer to by index.
 struct Writer<'m> {
     module: &'m Module,
@@ -72,8 +80,7 @@ struct Writer<'m> {
     buffers: Buffers,
     /// It grows as ops with regions are met.
     subgraphs: Vec<Subgraph>,
-    /// Builtin codes with their versions.
-    operator_codes: Vec<(i32, i32)>,
+    operator_codes: Vec<Code>,
     signatures: Vec<Offset>,
 }
 
@@ -94,9 +101,9 @@ impl Writer<'_> {
         }))
     }
 
-    fn operator_code_index(&mut self, code: i32, version: i32) -> usize {
-        self.operator_codes.iter().position(|&entry| entry == (code, version)).unwrap_or_else(|| {
-            self.operator_codes.push((code, version));
+    fn operator_code_index(&mut self, code: Code) -> usize {
+        self.operator_codes.iter().position(|known| *known == code).unwrap_or_else(|| {
+            self.operator_codes.push(code);
             self.operator_codes.len() - 1
         })
     }
@@ -123,12 +130,13 @@ impl Writer<'_> {
 
     fn finish(self, subgraphs: &[Offset], limit: u64) -> ModelFile {
         let Self { mut builder, buffers, operator_codes, signatures, .. } = self;
-        let operator_codes = operator_codes.into_iter().map(|(code, version)| {
-            builder.table([
+        let operator_codes = operator_codes.into_iter().map(|Code { builtin, version, custom }| {
+            let custom = custom.map(|name| (operator_code::CUSTOM_CODE, builder.string(&name)));
+            builder.table(custom.into_iter().chain([
                 (operator_code::VERSION, Datum::I32(version)),
-                (operator_code::BUILTIN_CODE, Datum::I32(code)),
-                (operator_code::DEPRECATED_BUILTIN_CODE, Datum::Byte(code.min(i8::MAX.into()) as u8)),
-            ])
+                (operator_code::BUILTIN_CODE, Datum::I32(builtin)),
+                (operator_code::DEPRECATED_BUILTIN_CODE, Datum::Byte(builtin.min(i8::MAX.into()) as u8)),
+            ]))
         });
         let operator_codes: Vec<_> = operator_codes.collect();
         let mut fields = vec![

@@ -1,14 +1,15 @@
 //! Writes a region as a subgraph: an operator for each op, and a tensor for each value that is used.
 
-use tensmith_ir::{DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
-use tensmith_ops::{Lstm, LstmOperands, STATE_TENSOR};
+use bytes::Bytes;
+use tensmith_ir::{Attribute, DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
+use tensmith_ops::{Detect, Lstm, LstmOperands, STATE_TENSOR, encode_options};
 
 use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
-use super::{Subgraph, Writer};
+use super::{Code, Subgraph, Writer};
 use crate::WriteError;
 use crate::builtins::{Builtin, NoBias, Usage};
-use crate::schema::{ABSENT, operator, sub_graph};
+use crate::schema::{ABSENT, CUSTOM, operator, sub_graph};
 
 impl Writer<'_> {
     pub(super) fn subgraph(&mut self, index: usize) -> Result<Offset, WriteError> {
@@ -46,31 +47,36 @@ impl Writer<'_> {
 
     fn operator(&mut self, id: OpId, tensors: &mut Tensors) -> OpResult<Offset> {
         let (module, op) = (self.module, &self.module[id]);
-        let builtin = Builtin::named(op.name()).ok_or_else(|| op_error!("LiteRT has no such operator"))?;
-        let inputs = self.inputs(builtin, id, tensors)?;
+        let builtin = Builtin::named(op.name());
+        let inputs = self.inputs(builtin.map_or(NoBias::Omitted, |builtin| builtin.no_bias), id, tensors)?;
         let outputs = op.results().iter().enumerate().map(|(at, &result)| {
             let name = if at == 0 { name_of(op).into() } else { format!("{}:{at}", name_of(op)).into() };
             self.define(result, name, 0, tensors)
         });
         let outputs: Vec<_> = outputs.collect::<OpResult<_>>()?;
 
-        let options = self.options(builtin, id)?;
-        let set_fields: Vec<_> = options.iter().map(|(field, _)| field.name).collect();
-        let version = builtin.version(&Usage { module, op, set_fields: &set_fields });
-        let mut fields = vec![
-            (operator::OPCODE_INDEX, Datum::index(self.operator_code_index(builtin.code, version))),
-            (operator::INPUTS, self.builder.vector(&inputs)),
-            (operator::OUTPUTS, self.builder.vector(&outputs)),
-        ];
-        if builtin.options != 0 {
-            let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
-            fields.push((operator::BUILTIN_OPTIONS, table.into()));
-            fields.push((operator::BUILTIN_OPTIONS_TYPE, Datum::Byte(builtin.options)));
-        }
+        let mut fields =
+            vec![(operator::INPUTS, self.builder.vector(&inputs)), (operator::OUTPUTS, self.builder.vector(&outputs))];
+        let code = if let Some(builtin) = builtin {
+            let options = self.options(builtin, id)?;
+            let set_fields: Vec<_> = options.iter().map(|(field, _)| field.name).collect();
+            if builtin.options != 0 {
+                let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
+                fields.push((operator::BUILTIN_OPTIONS, table.into()));
+                fields.push((operator::BUILTIN_OPTIONS_TYPE, Datum::Byte(builtin.options)));
+            }
+            let version = builtin.version(&Usage { module, op, set_fields: &set_fields });
+            Code { builtin: builtin.code, version, custom: None }
+        } else {
+            let (name, options) = as_custom(module, id)?;
+            fields.push((operator::CUSTOM_OPTIONS, self.builder.vector(&options)));
+            Code { builtin: CUSTOM, version: 1, custom: Some(name) }
+        };
+        fields.push((operator::OPCODE_INDEX, Datum::index(self.operator_code_index(code))));
         Ok(self.builder.table(fields))
     }
 
-    fn inputs(&mut self, builtin: &Builtin, id: OpId, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
+    fn inputs(&mut self, no_bias: NoBias, id: OpId, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
         let (module, op) = (self.module, &self.module[id]);
         let input =
             |&operand| if *module.ty(operand) == Type::None { Ok(ABSENT) } else { self.tensor_of(operand, tensors) };
@@ -80,7 +86,7 @@ impl Writer<'_> {
             inputs.resize(LstmOperands::COUNT, ABSENT);
             LstmOperands::STATE.into_iter().for_each(|at| tensors.make_variable(inputs[at]));
         }
-        match builtin.no_bias {
+        match no_bias {
             NoBias::Absent if inputs.len() == 2 => inputs.push(ABSENT),
             NoBias::Zeros { filter_axis } if inputs.len() == 2 => {
                 let is_float = module.ty(op.operands()[0]).element() == Some(&DType::F32.into());
@@ -116,6 +122,17 @@ impl Writer<'_> {
         let index = tensors.add(&mut self.builder, self.module.ty(value), name, buffer)?;
         tensors.of_value.insert(value, index);
         Ok(index)
+    }
+}
+
+/// The name and the options of an op that is no builtin.
+fn as_custom(module: &Module, op: OpId) -> OpResult<(SmolStr, Bytes)> {
+    let attributes = module[op].attributes();
+    match (attributes.get("custom_code").and_then(Attribute::as_str), attributes.get("custom_option")) {
+        _ if module.is::<Detect>(op) => Ok((Detect::CODE.into(), encode_options(attributes)?)),
+        (Some(name), Some(Attribute::Bytes(options))) => Ok((name.into(), options.clone())),
+        (Some(name), Some(Attribute::String(options))) => Ok((name.into(), options.to_string().into())),
+        _ => Err(op_error!("LiteRT has no such operator")),
     }
 }
 
