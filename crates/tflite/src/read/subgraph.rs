@@ -61,6 +61,10 @@ impl<'a> Reader<'a> {
         };
         if code == RESHAPE {
             self.adopt_new_shape(&mut op, operator, scope.region)?;
+        } else if code == CUSTOM {
+            // TensorFlow calls a custom op's results scalars when it does not know them.
+            let scalars = op.results.iter_mut().filter(|ty| ty.as_tensor().is_some_and(|ty| ty.shape.rank() == 0));
+            scalars.for_each(|ty| *ty = Type::Unranked(ty.element().expect("it is a tensor").clone()));
         }
         let op = self.module.insert(Position::End(scope.region), op);
         for (&output, &result) in outputs.iter().zip(self.module[op].results()) {
