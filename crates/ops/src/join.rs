@@ -1,6 +1,6 @@
 //! Joining tensors, and taking them apart.
 
-use tensmith_ir::{Dim, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
+use tensmith_ir::{DType, Dim, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
 
 use crate::{Activation, check};
 
@@ -17,6 +17,10 @@ op! {
 
 fn infer_concat(cx: &Infer, op: &Concat) -> OpResult<TensorType> {
     let element = check::common_element(cx, &op.inputs)?;
+    ensure!(
+        op.activation == Activation::None || cx.dtype(op.inputs[0])? != DType::String,
+        "strings take no activation"
+    );
     let mut joined = cx.shape(op.inputs[0])?;
     let axis = check::axis(op.axis, joined.rank())?;
     for &input in &op.inputs[1..] {

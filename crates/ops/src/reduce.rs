@@ -51,7 +51,8 @@ impl ReduceKind {
 }
 
 fn infer_reduce(cx: &Infer, op: &Reduce) -> OpResult<TensorType> {
-    let (input, named) = (check::numbers(cx, op.input)?, cx.sizes(op.axes)?);
+    let input = check::numbers(cx, op.input)?;
+    check::indices(cx, op.axes)?;
     let dtype = cx.dtype(op.input)?;
     let is_logical = matches!(op.kind, ReduceKind::All | ReduceKind::Any);
     ensure!(is_logical == (dtype == DType::Bool) && !dtype.is_complex(), "it does not take {dtype}");
@@ -60,7 +61,7 @@ fn infer_reduce(cx: &Infer, op: &Reduce) -> OpResult<TensorType> {
     Ok(input.with_shape(match op.reduced(cx)? {
         Some(reduced) => input.shape.iter().zip(reduced).filter_map(kept).collect(),
         None if op.keep_dims => Shape::unknown(input.shape.rank()),
-        None => Shape::unknown(input.shape.rank().saturating_sub(named.rank())),
+        None => Shape::unknown(input.shape.rank().saturating_sub(cx.sizes(op.axes)?.rank())),
     }))
 }
 

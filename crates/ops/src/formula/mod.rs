@@ -8,9 +8,9 @@ mod arrange;
 
 use std::cell::{OnceCell, RefCell};
 
-use tensmith_ir::{Builder, DType, Infer, OpError, OpResult, OpView, Shape, Tensor, Value, Values};
+use tensmith_ir::{Builder, DType, Infer, OpError, OpResult, OpView, Position, Region, Shape, Tensor, Value, Values};
 
-use crate::{Emit, Fill, Operand};
+use crate::{Emit, Fill, Operand, While, Yield};
 
 /// Emits what `write` makes of a [`Graph`], and gives the values of the terms that it returns.
 pub fn formula(builder: &mut Builder, write: impl FnOnce(Graph) -> OpResult<Vec<Term>>) -> OpResult<Values> {
@@ -53,6 +53,10 @@ impl<'f> Graph<'f> {
         Ok(outcome.expect("the step succeeded"))
     }
 
+    fn checked<T>(self, step: impl FnOnce(&mut Builder) -> OpResult<T>) -> OpResult<T> {
+        self.run(step).map_err(|(error, _)| error.clone())
+    }
+
     /// The term for a value.
     pub fn term(self, value: Value) -> Term<'f> {
         Term { graph: self, value }
@@ -65,7 +69,7 @@ impl<'f> Graph<'f> {
 
     /// Asks what is known of values.
     pub fn ask<T>(self, question: impl FnOnce(&Infer) -> OpResult<T>) -> OpResult<T> {
-        self.run(|builder| Ok(question(&builder.facts()))).map_err(|(error, _)| error.clone())?
+        self.checked(|builder| Ok(question(&builder.facts())))?
     }
 
     /// An op with one result.
@@ -75,8 +79,40 @@ impl<'f> Graph<'f> {
 
     /// An op with any number of results.
     pub fn emit_all(self, view: impl OpView) -> OpResult<Vec<Term<'f>>> {
-        let results = self.run(|builder| builder.emit_all(view)).map_err(|(error, _)| error.clone())?;
+        let results = self.checked(|builder| builder.emit_all(view))?;
         Ok(results.into_iter().map(|value| self.term(value)).collect())
+    }
+
+    /// A loop that replaces the terms, which keep their types, by what `step` makes of them for as long as they `go_on`.
+    pub fn repeat<const N: usize>(
+        self,
+        start: [Term<'f>; N],
+        go_on: impl FnOnce([Term<'f>; N]) -> Term<'f>,
+        step: impl FnOnce([Term<'f>; N]) -> [Term<'f>; N],
+    ) -> OpResult<[Term<'f>; N]> {
+        let condition = self.region(start, |carried| [go_on(carried)])?;
+        let body = self.region(start, step)?;
+        let results = self.emit_all(While { inputs: start.map(|term| term.value).into(), condition, body })?;
+        Ok(std::array::from_fn(|index| results[index]))
+    }
+
+    /// A region whose arguments have the types of `like`.
+    fn region<const N: usize, const M: usize>(
+        self,
+        like: [Term<'f>; N],
+        write: impl FnOnce([Term<'f>; N]) -> [Term<'f>; M],
+    ) -> OpResult<Region> {
+        let (region, arguments, outside) = self.checked(|builder| {
+            let types = like.map(|term| builder.ty(term.value).clone());
+            let region = builder.module_mut().new_region(types);
+            let outside = std::mem::replace(&mut builder.position, Position::End(region));
+            Ok((region, std::array::from_fn(|index| builder.arguments(region)[index]), outside))
+        })?;
+        self.emit_all(Yield { values: write(arguments.map(|value| self.term(value))).map(|term| term.value).into() })?;
+        self.checked(|builder| {
+            builder.position = outside;
+            Ok(region)
+        })
     }
 
     /// A constant.

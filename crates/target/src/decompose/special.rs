@@ -24,9 +24,9 @@ fn special_function(rw: &mut Rewriter, Unary { kind, input }: Unary) -> Rewrite 
         UnaryKind::Erfc => erfc,
         UnaryKind::Expm1 => |x| (x * 0.5).tanh() * (x.exp() + 1.0),
         UnaryKind::Lgamma => lgamma,
-        UnaryKind::Log1p => |x| (x.gt(-1.0) & x.lt(1.0)).select(small_log1p(x), (x + 1.0).log()),
+        UnaryKind::Log1p => log1p,
         UnaryKind::Sinh => |x| x.tanh() * x.unary(UnaryKind::Cosh),
-        UnaryKind::Softplus => |x| x.relu() + small_log1p((-x.abs()).exp()),
+        UnaryKind::Softplus => softplus,
         UnaryKind::Tan => |x| x.sin() / x.cos(),
         _ => return Err(Decline::NoMatch),
     };
@@ -39,13 +39,13 @@ fn special_function(rw: &mut Rewriter, Unary { kind, input }: Unary) -> Rewrite 
 const LARGE: f64 = 1e4;
 
 fn acosh(x: Term) -> Term {
-    x.gt(LARGE).select(x.log() + LN_2, (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p())
+    x.gt(LARGE).select(unbounded_log(x) + LN_2, (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p())
 }
 
 fn asinh(x: Term) -> Term {
     let (magnitude, square) = (x.abs(), x.square());
     let near = (magnitude + square / ((square + 1.0).sqrt() + 1.0)).log1p();
-    magnitude.gt(LARGE).select(magnitude.log() + LN_2, near) * x.sign()
+    magnitude.gt(LARGE).select(unbounded_log(magnitude) + LN_2, near) * x.sign()
 }
 
 fn half_exp(x: Term) -> Term {
@@ -77,10 +77,23 @@ fn erfc(x: Term) -> Term {
     x.lt(0.0).select(2.0 - tail, tail)
 }
 
-/// `log(1 + x)` where that is finite, with what rounding `1 + x` loses added back.
-fn small_log1p(x: Term) -> Term {
-    let sum = x + 1.0;
-    sum.log() + (x - (sum - 1.0)) / sum
+/// XNNPACK's logarithm of infinity is finite.
+fn unbounded_log(x: Term) -> Term {
+    x.eq(f64::INFINITY).select(x, x.log())
+}
+
+/// Near zero, the series of `2 * atanh(x / (2 + x))`.
+fn log1p(x: Term) -> Term {
+    let ratio = x / (x + 2.0);
+    let series = ratio * ratio.square().polynomial(&[2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0]);
+    x.abs().lt(0.25).select(series, unbounded_log(x + 1.0))
+}
+
+/// `relu(x) + log(1 + exp(-|x|))`, with what rounding the sum loses added back.
+fn softplus(x: Term) -> Term {
+    let small = (-x.abs()).exp();
+    let sum = small + 1.0;
+    x.relu() + (sum.log() + (small - (sum - 1.0)) / sum)
 }
 
 /// Stirling's series, four steps up from a small argument, and Euler's reflection below zero.

@@ -3,8 +3,8 @@
 use tensmith_ir::{DType, Dim, OpResult, Shape, Tensor, Value, Values, ensure, op_error};
 use tensmith_ops::{
     BatchToSpace, BroadcastShapes, BroadcastTo, DepthShuffle, DepthShuffleKind, Emit, ExpandDims, Fill, Gather,
-    GatherNd, MirrorPad, OneHot, Pad, PadKind, Random, RandomKind, Range, Reshape, Reverse, ReverseSequence, ShapeOf,
-    Slice, SpaceToBatch, Split, SplitV, Squeeze, StridedSlice, Term, Tile, Transpose, Unpack,
+    GatherNd, MirrorPad, OneHot, Pad, PadKind, Range, Reshape, Reverse, ReverseSequence, ShapeOf, Slice, SpaceToBatch,
+    Split, SplitV, Squeeze, StridedSlice, Term, Tile, Transpose, Unpack,
 };
 
 use super::call::{Call, known_ints};
@@ -24,8 +24,6 @@ pub const ROWS: &[Row] = rows! {
     "Empty" => |n| n.formula(|call| {
         call.inputs().and_then(|[shape]| Ok(call.graph.constant(Tensor::zeros(call.attr("dtype")?, &[])).fill(shape)))
     }),
-    "RandomUniform" => |n| random(n, RandomKind::Uniform),
-    "RandomStandardNormal" => |n| random(n, RandomKind::Normal),
 
     "Reshape" => |n| n.inputs().and_then(|[input, shape]| n.emit(Reshape { input, shape })),
     "ExpandDims" => |n| n.inputs().and_then(|[input, axis]| n.emit(ExpandDims { input, axis })),
@@ -83,12 +81,6 @@ fn filled_like(n: &mut Node, number: f64) -> OpResult<Value> {
         if number == 0.0 { n.builder().constant(Tensor::zeros(dtype, &[])) } else { n.scalar_like(input, number)? };
     let shape = n.shape_of(input)?;
     n.emit(Fill { shape, value })
-}
-
-fn random(n: &mut Node, kind: RandomKind) -> OpResult<Value> {
-    let (shape, seed, seed2, dtype) = (n.input()?, n.attr_or("seed", 0)?, n.attr_or("seed2", 0)?, n.attr("dtype")?);
-    let drawn = n.emit(Random { kind, shape, seed, seed2 })?;
-    n.cast(drawn, dtype)
 }
 
 fn squeeze(n: &mut Node) -> OpResult<Value> {

@@ -35,6 +35,8 @@ pub const ROWS: &[Row] = rows! {
     "ConcatOffset" => |n| n.formulas(concat_offsets),
 };
 
+const ONE: Dim = Dim::Fixed(1);
+
 fn log_softmax(logits: Term) -> Term {
     logits.graph.emit(LogSoftmax { input: logits.value })
 }
@@ -74,19 +76,24 @@ fn batch_norm(call: Call) -> OpResult<Vec<Term>> {
     Ok(vec![direct * (scale * inverse_deviation), by_scale, by_offset])
 }
 
-/// For each of two shapes, the axes along which it is broadcast.
-///
-/// The number of axes decides ranks, so it cannot wait until the model runs: an open size is taken not to be 1.
-fn broadcast_axes(call: Call) -> OpResult<Vec<Term>> {
+/// For each of two shapes, the axes along which it is broadcast. They are found while compiling where that can be done.
+fn broadcast_axes<'f>(call: Call<'f>) -> OpResult<Vec<Term<'f>>> {
     let [lhs, rhs] = call.inputs()?;
-    let (a, b) = call.graph.ask(|cx| Ok((cx.sizes(lhs.value)?, cx.sizes(rhs.value)?)))?;
-    let rank = a.rank().max(b.rank());
-    let axes = |own: &tensmith_ir::Shape| {
-        let padded = own.padded_to(rank);
-        let ones = (0..rank).filter(|&axis| padded[axis] == Dim::Fixed(1) && !a.same(&b));
-        call.graph.ints(ones.map(|axis| axis as i64)).cast_like(lhs)
+    let axes = |own: Term<'f>, other: Term<'f>| {
+        let (sizes, others) = call.graph.ask(|cx| Ok((cx.sizes(own.value)?, cx.sizes(other.value)?)))?;
+        let rank = sizes.rank().max(others.rank());
+        let (padded, others) = (sizes.padded_to(rank), others.padded_to(rank));
+        let is_decided =
+            |axis: usize| padded[axis].fixed().is_some() || others[axis].same(padded[axis]) || others[axis] == ONE;
+        let axes = if (0..rank).all(is_decided) {
+            call.graph
+                .ints((0..rank).filter(|&axis| padded[axis] == ONE && !sizes.same(&others)).map(|axis| axis as i64))
+        } else {
+            own.pad(0, (rank - sizes.rank()) as f64, 0.0, 1.0).eq(1.0).true_indices()
+        };
+        Ok(axes.cast_like(own))
     };
-    Ok(vec![axes(&a), axes(&b)])
+    [axes(lhs, rhs), axes(rhs, lhs)].into_iter().collect()
 }
 
 /// Where each part begins in a concatenation.

@@ -5,6 +5,7 @@
 
 mod array;
 mod call;
+mod color;
 mod complex;
 mod control;
 mod convolution;
@@ -14,6 +15,7 @@ mod detection;
 mod diagonal;
 mod geometry;
 mod gradient;
+mod linalg;
 mod list;
 mod list_ops;
 mod lookup;
@@ -25,10 +27,12 @@ mod optimizer;
 mod patches;
 mod precision;
 mod quantize;
+mod random;
 mod reduce;
 mod resample;
 mod scatter;
 mod sparse;
+mod special;
 mod state;
 mod table;
 mod xla;

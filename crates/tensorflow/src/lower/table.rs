@@ -22,19 +22,23 @@ const FAMILIES: &[&[Row]] = &[
 /// The ops that compute tensors from tensors, for which half precision is widened.
 const COMPUTING: &[&[Row]] = &[
     array::ROWS,
+    color::ROWS,
     complex::ROWS,
     convolution::ROWS,
     detection::ROWS,
     diagonal::ROWS,
     gradient::ROWS,
+    linalg::ROWS,
     math::ROWS,
     nn::ROWS,
     patches::ROWS,
     quantize::ROWS,
+    random::ROWS,
     reduce::ROWS,
     resample::ROWS,
     scatter::ROWS,
     sparse::ROWS,
+    special::ROWS,
     xla::ROWS,
 ];
 

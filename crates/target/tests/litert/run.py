@@ -1,0 +1,75 @@
+"""Runs each model of a folder in LiteRT, with XNNPACK and without, and lists those whose results are not as saved."""
+
+import json
+import multiprocessing
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+RESOLVERS = [OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES]
+
+
+def tensors(model, role):
+    for line in model.with_suffix(".txt").read_text().splitlines():
+        own_role, dtype, shape, content = line.split(";")
+        if own_role == role:
+            flat = np.array(content.split(), "S") if dtype == "string" else np.frombuffer(bytes.fromhex(content), dtype)
+            yield flat.reshape(json.loads(shape))
+
+
+def check(model, resolver):
+    interpreter = Interpreter(model_path=str(model), experimental_op_resolver_type=resolver)
+    inputs = list(zip(interpreter.get_input_details(), tensors(model, "input"), strict=True))
+    for detail, array in inputs:
+        interpreter.resize_tensor_input(detail["index"], array.shape)
+    interpreter.allocate_tensors()
+    for detail, array in inputs:
+        if array.size:
+            interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    for detail, want in zip(interpreter.get_output_details(), tensors(model, "result"), strict=True):
+        assert tuple(detail["shape"]) == want.shape, f"the shape is {detail['shape']}, not {want.shape}"
+        if want.size == 0:
+            continue
+        have = interpreter.get_tensor(detail["index"])
+        if want.dtype.kind in "fc":
+            # Runtimes differ in what they make of a NaN.
+            known, tolerance = ~np.isnan(want), 4e-3 if want.dtype == np.float16 else 1e-4
+            assert np.allclose(have[known], want[known], tolerance, tolerance), "the values differ"
+        else:
+            assert np.array_equal(have.astype("S") if want.dtype.kind == "S" else have, want), "the values differ"
+
+
+def check_from(models, done, failures):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    for model in models[done.value :]:
+        try:
+            for resolver in RESOLVERS:
+                check(model, resolver)
+        except (AssertionError, RuntimeError, ValueError) as error:
+            failures.value += 1
+            print(f"{model.stem}: {resolver.name}: {' '.join(str(error).split())}", flush=True)
+        done.value += 1
+
+
+def main():
+    models, children = sorted(Path(sys.argv[1]).glob("*.tflite")), multiprocessing.get_context("fork")
+    done, failures = children.Value("i", 0), children.Value("i", 0)
+    # A wrong model can abort the interpreter, and then a new child goes on from the next.
+    while done.value < len(models):
+        child = children.Process(target=check_from, args=(models, done, failures))
+        child.start()
+        child.join()
+        if done.value < len(models):
+            print(f"{models[done.value].stem}: LiteRT crashed", flush=True)
+            failures.value += 1
+            done.value += 1
+    print(f"{failures.value} of {len(models)} models fail")
+    return failures.value > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
