@@ -45,7 +45,13 @@ fn l2_normalize(row: &mut [f64]) {
 
 op! {
     /// `x / (bias + alpha * s) ^ beta`, where `s` sums the squares within `radius` of `x` in its row.
-    LocalResponseNorm = "tfl.local_response_normalization" { input: Value, radius: i32, bias: f32, alpha: f32, beta: f32 }
+    LocalResponseNorm = "tfl.local_response_normalization" {
+        input: Value,
+        radius: i32,
+        bias: f32,
+        alpha: f32,
+        beta: f32,
+    }
     infer: |cx, op| {
         ensure!(op.radius >= 0, "its radius is negative");
         infer_rows(cx, op.input)

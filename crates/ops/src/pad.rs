@@ -42,7 +42,7 @@ pub(crate) fn pad(input: &Tensor, amounts: &[i64], value: &Tensor) -> Tensor {
     })
 }
 
-/// Adds to each end of each axis what `border` makes from the tensor so far, the axis, the amount and whether it goes after.
+/// Adds to each end of each axis what `border` makes of the tensor so far, the axis, the amount and the end.
 fn extend(input: &Tensor, amounts: &[i64], border: impl Fn(&Tensor, usize, usize, bool) -> Tensor) -> Tensor {
     let grown = amounts.chunks(2).enumerate().filter(|(_, amount)| *amount != [0, 0]);
     grown.fold(input.clone(), |inner, (axis, amount)| {

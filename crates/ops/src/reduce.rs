@@ -140,7 +140,7 @@ fn comparator(tensor: &Tensor) -> Box<dyn Fn(usize, usize) -> Ordering> {
 }
 
 op! {
-    /// The `k` greatest elements of each row in falling order, and their `int32` indices. Of equals, the first is first.
+    /// The `k` greatest elements of each row in falling order, and their `int32` indices. Equals keep their order.
     TopK = "tfl.topk_v2" { input: Value, k: Value }
     infer: infer_top_k,
     eval: eval_top_k,

@@ -10,7 +10,10 @@ use crate::check;
 op! {
     /// A row of `int64` indices for each element that is not zero.
     Where = "tfl.where" { condition: Value }
-    infer: |cx, op| Ok(TensorType::new(DType::I64, [Dim::Unknown, check::numbers(cx, op.condition)?.shape.rank().into()])),
+    infer: |cx, op| {
+        let rank = check::numbers(cx, op.condition)?.shape.rank();
+        Ok(TensorType::new(DType::I64, [Dim::Unknown, rank.into()]))
+    },
     eval: eval_where,
 }
 

@@ -124,3 +124,19 @@ func.func @batch_or_higher_rank(%x: tensor<2x2xf32>) -> (tensor<2x2x1xf32>, tens
   return %y, %z : tensor<2x2x1xf32>, tensor<1x2x1xf32>
 }
 // expect: unchanged
+
+// -----
+// passes: simplify
+// applies: drop_cast_round_trip
+// declines: drop_cast_round_trip "may lose something"
+func.func @round_trips(%x: tensor<2xf32>) -> tensor<2xf16> {
+  %half = "tfl.cast"(%x) : (tensor<2xf32>) -> tensor<2xf16>
+  %wide = "tfl.cast"(%half) : (tensor<2xf16>) -> tensor<2xf32>
+  %again = "tfl.cast"(%wide) : (tensor<2xf32>) -> tensor<2xf16>
+  return %again : tensor<2xf16>
+}
+// expect:
+//   func.func @round_trips(%arg0: tensor<2xf32>) -> tensor<2xf16> {
+//     %0 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xf16>
+//     func.return %0 : tensor<2xf16>
+//   }

@@ -21,6 +21,10 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<(), Vec<Diagnost
         if module[op].parent().is_none() || module.is_dead(op) {
             continue;
         }
+        if let Ok(new) = attempt(module, op, repair::fold_empty_tensors) {
+            pending.extend(new.into_iter().rev().map(|op| (op, depth)));
+            continue;
+        }
         let Some(misfit) = target.misfit(module, op) else { continue };
         let repair = |rw: &mut Rewriter| rw.matches(depth < MAX_DEPTH).and_then(|()| fit(rw, target, misfit));
         match attempt(module, op, repair) {
@@ -44,8 +48,8 @@ fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
         (Misfit::Unmet(need), Some(support)) => need.meet(rw, support),
         (Misfit::Type(DType::String), Some(support)) => types::move_indices(rw, support),
         (Misfit::Type(dtype), Some(support)) => types::reinterpret(rw, support, dtype)
-            .or_else(|_| types::widen(rw, support, dtype))
-            .or_else(|_| decompose::apply(rw)),
+            .or_else(|_| decompose::apply(rw))
+            .or_else(|declined| types::widen(rw, support, dtype).map_err(|_| declined)),
         (Misfit::Rank(_), _) => repair::apply_first(rw, rank::RULES).or_else(|_| decompose::apply(rw)),
         _ => decompose::apply(rw),
     }

@@ -25,6 +25,10 @@ pub enum Need {
     PowersOfTwo,
     /// Blocks span all axes between the first and the last.
     SpatialBlocks,
+    /// The operand at this index has at least this many axes.
+    Axes(usize, usize),
+    /// The axes that a reversal of sequences names count from the start.
+    ForwardAxes,
     /// A convolution has a bias.
     Bias,
     /// The two operands do not broadcast.
@@ -50,6 +54,8 @@ impl Need {
             Self::OneGroup => "one group of channels",
             Self::PowersOfTwo => "lengths that are powers of two",
             Self::SpatialBlocks => "blocks along all inner axes",
+            Self::Axes(..) => "more axes",
+            Self::ForwardAxes => "axes that count from the start",
             Self::Bias => "a bias",
             Self::EqualShapes => "operands of one shape",
             Self::AdjacentAxes => "constant axes",
@@ -59,6 +65,11 @@ impl Need {
         }
     }
 
+    /// An activation depends on the data's own type, so it is split off before another stands in.
+    pub(crate) fn precedes_type(self) -> bool {
+        matches!(self, Self::NoActivation | Self::FloatClamp)
+    }
+
     pub(crate) fn is_met(self, module: &Module, op: OpId) -> bool {
         let (facts, operands) = (Infer::new(module), module[op].operands());
         match self {
@@ -66,8 +77,8 @@ impl Need {
             Self::Index(index) => matches!(facts.dtype(operands[index]), Ok(DType::I32 | DType::I64)),
             Self::NoActivation => activation(module, op) == Activation::None,
             Self::FloatClamp => {
-                let is_integer = facts.element(module[op].results()[0]).ok().and_then(|element| element.plain());
-                let is_integer = is_integer.is_some_and(DType::is_integer);
+                let plain = facts.element(module[op].results()[0]).ok().and_then(|element| element.plain());
+                let is_integer = plain.is_some_and(|dtype| !dtype.is_float());
                 activation(module, op).unary().is_none_or(|kind| kind.range().is_some() && !is_integer)
             }
             Self::OneGroup => {
@@ -80,6 +91,8 @@ impl Need {
                 let (input, block) = (facts.shape(operands[0]), facts.sizes(operands[1]));
                 matches!((input, block), (Ok(input), Ok(block)) if block.rank() > 0 && input.rank() == block.rank() + 2)
             }
+            Self::Axes(index, least) => facts.shape(operands[index]).is_ok_and(|shape| shape.rank() >= least),
+            Self::ForwardAxes => module.view::<ReverseSequence>(op).is_some_and(|op| op.axis.min(op.batch_axis) >= 0),
             Self::Bias => operands.get(2).is_some_and(|&bias| module.tensor_type(bias).is_some()),
             Self::EqualShapes => have_one_shape(module, operands[0], operands[1]),
             Self::AdjacentAxes => facts.ints(operands[1]).is_some_and(|axes| {
@@ -107,7 +120,8 @@ impl Need {
             }
             Self::NoActivation | Self::FloatClamp => split_off_activation(rw),
             Self::OneGroup => convolve_each_group(rw, rw.view(root).ok_or(Decline::NoMatch)?),
-            Self::PowersOfTwo | Self::SpatialBlocks => decompose::apply(rw),
+            Self::Axes(..) | Self::PowersOfTwo | Self::SpatialBlocks => decompose::apply(rw),
+            Self::ForwardAxes => count_axes_forward(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::Bias => add_zero_bias(rw),
             Self::EqualShapes => broadcast_first(rw),
             Self::AdjacentAxes => reverse_one_by_one(rw, rw.view(root).ok_or(Decline::NoMatch)?),
@@ -184,6 +198,15 @@ fn add_zero_bias(rw: &mut Rewriter) -> Rewrite {
         (_, Some(depthwise)) => rw.replace_root_with(DepthwiseConv2D { bias, ..depthwise }),
         _ => Err(Decline::NoMatch),
     }
+}
+
+fn count_axes_forward(rw: &mut Rewriter, op: ReverseSequence) -> Rewrite {
+    let rank = rw.facts().shape(op.input)?.rank() as i32;
+    rw.replace_root_with(ReverseSequence {
+        axis: op.axis.rem_euclid(rank),
+        batch_axis: op.batch_axis.rem_euclid(rank),
+        ..op
+    })
 }
 
 fn reverse_one_by_one(rw: &mut Rewriter, op: Reverse) -> Rewrite {

@@ -92,8 +92,13 @@ impl Target {
         let data = module[op].operands().get(support.data.first()).and_then(|&data| module.ty(data).element()?.plain());
         let values = module[op].operands().iter().chain(module[op].results());
         let mut ranks = values.filter_map(|&value| Some(module.tensor_type(value)?.shape.rank()));
-        (data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))
-            .or_else(|| support.needs.iter().find(|need| !need.is_met(module, op)).copied().map(Misfit::Unmet))
+        let unmet = |is_early: bool| {
+            let mut needs = support.needs.iter().copied().filter(|need| need.precedes_type() == is_early);
+            needs.find(|need| !need.is_met(module, op)).map(Misfit::Unmet)
+        };
+        unmet(true)
+            .or(data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))
+            .or_else(|| unmet(false))
             .or_else(|| ranks.any(|rank| rank > support.max_rank).then_some(Misfit::Rank(support.max_rank)))
     }
 }

@@ -230,11 +230,16 @@ op(
     (2, 4, 3),
 )
 
+
+def resized(method):
+    return lambda x: image.resize(x, [3, 11], method, antialias=True)
+
+
 # Images.
 for method in ("area", "lanczos3", "gaussian", "mitchellcubic", "bilinear", "bicubic"):
     dyn(
         f"raw_resize_{method}",
-        (lambda method: lambda x: image.resize(x, [3, 11], method, antialias=True))(method),
+        resized(method),
         [IMAGE],
         [(1, 9, 5, 3)],
     )

@@ -83,7 +83,7 @@ impl<'f> Graph<'f> {
         Ok(results.into_iter().map(|value| self.term(value)).collect())
     }
 
-    /// A loop that replaces the terms, which keep their types, by what `step` makes of them for as long as they `go_on`.
+    /// A loop that replaces the terms, which keep their types, by what `step` makes of them while they `go_on`.
     pub fn repeat<const N: usize>(
         self,
         start: [Term<'f>; N],

@@ -14,14 +14,18 @@ pub const RULES: &[Rule] = &[
 ];
 
 fn unary_by_arithmetic(rw: &mut Rewriter, Unary { kind, input }: Unary) -> Rewrite {
-    let is_integer = rw.facts().dtype(input)?.is_integer();
+    let dtype = rw.facts().dtype(input)?;
+    let is_integer = dtype.is_integer();
+    let is_signed = dtype.is_float() || dtype.integer_range().is_some_and(|(least, _)| least < 0);
     match (kind, kind.range()) {
         (_, Some((least, f64::INFINITY))) => replace_by(rw, [input], |[x]| Ok(x.max(least))),
+        (_, Some((_, greatest))) if !is_signed => replace_by(rw, [input], |[x]| Ok(x.min(greatest))),
         (_, Some((least, greatest))) => replace_by(rw, [input], |[x]| Ok(x.clamp(least, greatest))),
         (UnaryKind::Square, _) => replace_by(rw, [input], |[x]| Ok(x * x)),
         (UnaryKind::ZerosLike, _) => replace_by(rw, [input], |[x]| Ok(x.zero().fill(x.shape_vector()))),
+        (UnaryKind::Abs, _) if is_integer && !is_signed => rw.replace_root(input),
         (UnaryKind::Abs, _) if is_integer => replace_by(rw, [input], |[x]| Ok(x.max(-x))),
-        (UnaryKind::Sign, _) if is_integer => replace_by(rw, [input], |[x]| Ok(x.clamp(-1.0, 1.0))),
+        (UnaryKind::Sign, _) if is_integer => replace_by(rw, [input], |[x]| Ok(x.unary(UnaryKind::ReluN1To1))),
         (UnaryKind::Ceil | UnaryKind::Floor | UnaryKind::Round, _) if is_integer => rw.replace_root(input),
         _ => Err(Decline::NoMatch),
     }

@@ -11,6 +11,9 @@ pub const RULES: &[Rule] = &[
     rule!(scatter_into_zeros, Exact),
     rule!(scatter_into_defaults, Exact),
     rule!(sum_segments_by_scatter, Exact),
+    rule!(narrow_segment_extremes, Exact),
+    rule!(look_up_by_gather, Exact),
+    rule!(where_of_scalar, Exact),
     rule!(unpack_by_gather, Exact),
     rule!(split_by_sizes, Exact),
     rule!(space_to_batch, Exact),
@@ -68,6 +71,28 @@ fn sum_segments_by_scatter(rw: &mut Rewriter, op: Segment) -> Rewrite {
         let indices = ids.lt(0.0).select(count, ids).expand(1).value;
         let shape = graph.vector(&[&[count + 1.0], &updates.sizes()?[1..]].concat()).value;
         Ok(graph.emit(ScatterNd { indices, updates: updates.value, shape }).slice(0, 0.0, count))
+    })
+}
+
+/// A segment without members has its own type's extreme, not that of the type that stands in.
+fn narrow_segment_extremes(rw: &mut Rewriter, op: Segment) -> Rewrite {
+    let dtype = rw.facts().dtype(op.input)?;
+    rw.matches(matches!(op.kind, SegmentKind::Max | SegmentKind::Min) && dtype.width() < 4)?;
+    let (least, greatest) = finite_extremes(dtype)?;
+    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
+        let [least, greatest] = [least, greatest].map(|extreme| input.graph.constant(extreme).to_real());
+        Ok(input.to_real().by_segment(op.kind, ids, count).clamp(least, greatest).cast(dtype))
+    })
+}
+
+fn look_up_by_gather(rw: &mut Rewriter, op: EmbeddingLookup) -> Rewrite {
+    replace_by(rw, [op.table, op.indices], |[table, indices]| Ok(table.take(0, indices)))
+}
+
+fn where_of_scalar(rw: &mut Rewriter, op: Where) -> Rewrite {
+    rw.matches(rw.facts().dims::<0>(op.condition).is_ok())?;
+    replace_by(rw, [op.condition], |[condition]| {
+        Ok(condition.graph.emit(Where { condition: condition.expand(0).value }).slice(1, 0.0, 0.0))
     })
 }
 

@@ -27,7 +27,7 @@ fn integer_binary(rw: &mut Rewriter, Binary { kind, lhs, rhs, .. }: Binary) -> R
         }),
         (FloorDiv, DType::I64) => replace_by(rw, operands, |[a, b]| Ok(quotient(a, b, a.floor_mod(b)))),
         (Div, DType::I64) => replace_by(rw, operands, |[a, b]| Ok(quotient(a, b, a.binary(TruncateMod, b)))),
-        (Pow, DType::I64) => replace_by(rw, operands, |[a, b]| Ok(power(a, b))),
+        (Pow, _) if dtype != DType::I32 => replace_by(rw, operands, |[a, b]| Ok(power(a, b))),
         _ => Err(Decline::NoMatch),
     }
 }

@@ -1,13 +1,17 @@
-//! Pooling of volumes, and products and searches in the types that only arithmetic takes.
+//! Pooling and normalization as if of images, and products and searches in the types that only arithmetic takes.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{DType, rule};
-use tensmith_ops::{Activation, ArgKind, ArgReduce, BatchMatMul, Pool2D, Pool3D, ReduceKind};
+use tensmith_ops::{Activation, ArgKind, ArgReduce, BatchMatMul, LocalResponseNorm, Pool2D, Pool3D, ReduceKind};
 
 use crate::repair::replace_by;
 
-pub const RULES: &[Rule] =
-    &[rule!(pool_planes_then_depth, Rounding), rule!(multiply_and_sum, Exact), rule!(find_extreme, Exact)];
+pub const RULES: &[Rule] = &[
+    rule!(pool_planes_then_depth, Rounding),
+    rule!(multiply_and_sum, Exact),
+    rule!(find_extreme, Exact),
+    rule!(normalize_as_images, Exact),
+];
 
 /// A window's share that lies on the volume is a box, so an average of averages is the average.
 fn pool_planes_then_depth(rw: &mut Rewriter, op: Pool3D) -> Rewrite {
@@ -40,5 +44,13 @@ fn find_extreme(rw: &mut Rewriter, op: ArgReduce) -> Rewrite {
     replace_by(rw, [op.input], |[input]| {
         let is_extreme = input.eq(input.reduce(kind, [axis], true)).cast(DType::I32);
         Ok(input.graph.emit(ArgReduce { kind: ArgKind::Max, input: is_extreme.value, ..op }))
+    })
+}
+
+fn normalize_as_images(rw: &mut Rewriter, op: LocalResponseNorm) -> Rewrite {
+    rw.matches(rw.facts().dims::<4>(op.input).is_err())?;
+    replace_by(rw, [op.input], |[rows]| {
+        let input = rows.merge(0..rows.axis(-1)?).expand(0).expand(0).value;
+        Ok(rows.graph.emit(LocalResponseNorm { input, ..op }).reshape_to(rows.shape_vector()))
     })
 }

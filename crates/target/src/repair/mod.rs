@@ -4,7 +4,7 @@ pub mod rank;
 pub mod types;
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{OpResult, Value};
+use tensmith_ir::{Dim, Effects, Module, OpResult, Role, Tensor, Value};
 use tensmith_ops::{BroadcastShapes, Emit, Term};
 
 /// Replaces the root's one result by an expression of `inputs`.
@@ -34,4 +34,25 @@ pub fn apply_first<'r>(rw: &mut Rewriter, rules: impl IntoIterator<Item = &'r Ru
     let view = rw[rw.root()].def().semantics.as_ref().ok_or(Decline::NoMatch)?.view;
     let mut outcomes = rules.into_iter().filter(|rule| rule.root == view).map(|rule| (rule.apply)(rw));
     outcomes.find(|outcome| *outcome != Err(Decline::NoMatch)).unwrap_or(Err(Decline::NoMatch))
+}
+
+/// Many kernels fail on an empty tensor. So an op that gives only such becomes constants, and one that reads one folds
+/// if it can.
+pub fn fold_empty_tensors(rw: &mut Rewriter) -> Rewrite {
+    let root = &rw[rw.root()];
+    let def = root.def();
+    rw.matches(def.role == Role::Plain && def.effects == Effects::Pure && def.semantics.is_some())?;
+    let empty = |&value: &Value| {
+        let ty = rw.tensor_type(value).filter(|ty| ty.shape.count() == Dim::Fixed(0))?;
+        Some(Tensor::zeros(ty.element.plain()?, &ty.shape.fixed()?))
+    };
+    if let Some(results) = root.results().iter().map(empty).collect::<Option<Vec<_>>>() {
+        return Ok(results.into_iter().map(|result| rw.builder().constant(result)).collect());
+    }
+    let computed = root.operands().iter().enumerate().filter(|&(_, &operand)| Module::constant(rw, operand).is_none());
+    let operands: Vec<_> = computed.filter_map(|(index, operand)| Some((index, empty(operand)?))).collect();
+    rw.matches(!operands.is_empty())?;
+    let changes: Vec<_> = operands.into_iter().map(|(index, tensor)| (index, rw.builder().constant(tensor))).collect();
+    let root = rw.root();
+    Ok(rw.emit_like(root, &changes)?)
 }

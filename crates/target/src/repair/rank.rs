@@ -12,6 +12,8 @@ pub const RULES: &[Rule] = &[
     rule!(merge_batch_axes, Exact),
     rule!(transpose_axis_by_axis, Exact),
     rule!(broadcast_by_tiling, Exact),
+    rule!(reduce_rows, Exact),
+    rule!(join_middle_axis, Exact),
     rule!(squeeze_by_reshape, Exact),
     rule!(reverse_axis_by_axis, Exact),
     rule!(pad_axis_by_axis, Exact),
@@ -81,6 +83,30 @@ fn broadcast_by_tiling(rw: &mut Rewriter, op: BroadcastTo) -> Rewrite {
         let sizes = [vec![graph.int(1); shape.entries()?.len() - own.len()], own].concat();
         let multiples = graph.vector(&sizes).eq(1.0).select(shape.to_index(), 1.0);
         Ok(graph.emit(Tile { input: input.reshape(&sizes).value, multiples: multiples.value }))
+    })
+}
+
+fn reduce_rows(rw: &mut Rewriter, op: Reduce) -> Rewrite {
+    let is_reduced = op.reduced(&rw.facts())?.ok_or(Decline::Because("its axes are not constant"))?;
+    let (reduced, kept): (Vec<usize>, Vec<usize>) = (0..is_reduced.len()).partition(|&axis| is_reduced[axis]);
+    replace_by(rw, [op.input], |[input]| {
+        let size = |axis: usize| {
+            if is_reduced[axis] { op.keep_dims.then(|| input.graph.int(1)) } else { Some(input.size(axis)) }
+        };
+        let rows =
+            input.transpose(&[&kept[..], &reduced].concat()).merge(kept.len()..is_reduced.len()).merge(0..kept.len());
+        Ok(rows.reduce(op.kind, [1], false).reshape(&(0..is_reduced.len()).filter_map(size).collect::<Vec<_>>()))
+    })
+}
+
+fn join_middle_axis(rw: &mut Rewriter, op: Concat) -> Rewrite {
+    replace_by(rw, [op.inputs[0]], |[first]| {
+        let (graph, axis) = (first.graph, first.axis(op.axis)?);
+        on_axis(first, axis, |rows| {
+            let like_first =
+                |&part| graph.term(part).reshape(&[rows.size(0), graph.term(part).size(axis), rows.size(2)]);
+            graph.concat(&op.inputs.iter().map(like_first).collect::<Vec<_>>(), 1)
+        })
     })
 }
 

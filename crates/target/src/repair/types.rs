@@ -2,7 +2,7 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
 use tensmith_ir::{DType, Module, OpResult, Value, Values};
-use tensmith_ops::{Bitcast, Concat, Emit};
+use tensmith_ops::{Bitcast, Concat, Emit, MatrixDiag, Pad, SpaceToBatch};
 
 use crate::Support;
 
@@ -56,7 +56,9 @@ fn run_as(
 
 /// Runs an op that only moves elements on their indices, and then picks the elements from one list.
 pub fn move_indices(rw: &mut Rewriter, support: &Support) -> Rewrite {
-    rw.matches(support.moves)?;
+    let pads_with_zeros = rw.view::<Pad>(rw.root()).is_some_and(|pad| pad.value.is_none());
+    let makes_elements = pads_with_zeros || rw.is::<MatrixDiag>(rw.root()) || rw.is::<SpaceToBatch>(rw.root());
+    rw.matches(support.moves && !makes_elements)?;
     let (root, mut changes, mut lists) = (rw.root(), Vec::new(), Vec::new());
     let mut taken = rw.int(0);
     for (index, operand) in rw[root].operands().to_vec().into_iter().enumerate() {

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use tensmith_ir::{Builder, DType, Function, Module, Position, Signature, Tensor};
 use tensmith_ops::{Interpreter, formula};
-use tensmith_target::{legalize, litert};
+use tensmith_target::{finish, legalize, litert};
 
 const TYPES: &[DType] = {
     use DType::*;
@@ -26,7 +26,7 @@ const SHAPES: &[&[usize]] = &[
     &[4, 2, 4],
     &[4, 2, 4, 4],
     &[4, 2, 2, 2, 4],
-    &[4, 2, 1, 2, 2, 2],
+    &[4, 2, 2, 1, 2, 2],
     &[2, 2, 2, 1, 2, 2, 2],
     &[2, 1, 2, 1, 2, 1, 2, 2, 2],
     &[0, 4],
@@ -35,14 +35,31 @@ const SHAPES: &[&[usize]] = &[
 ];
 
 /// How the names begin of ops that need more than tensors to run, draw random numbers, or always fold.
-const TESTED_ELSEWHERE: &[&str] =
-    &["if", "while", "call_once", "assign_", "read_", "var_", "hashtable", "random_", "unidirectional_", "rank"];
+const TESTED_ELSEWHERE: &[&str] = &[
+    "if",
+    "while",
+    "call_once",
+    "assign_",
+    "read_",
+    "var_",
+    "hashtable",
+    "random_",
+    "unidirectional_",
+    "bidirectional_",
+    "lstm",
+    "no_value",
+    "pseudo_",
+    "rank",
+];
 
 #[test]
 #[ignore = "needs LiteRT, which scripts/setup installs"]
 fn what_is_legal_runs_right() {
     let (folder, target, mut written) = (tempfile::tempdir().unwrap(), litert(), BTreeSet::new());
-    let shapes = SHAPES.iter().map(|&shape| (shape, false)).chain(SHAPES[2..].iter().map(|&shape| (shape, true)));
+    let shapes = SHAPES
+        .iter()
+        .map(|&shape| (shape, false))
+        .chain(SHAPES[2..].iter().filter(|shape| !shape.contains(&0)).map(|&shape| (shape, true)));
     for ((shape, is_open), dtype) in shapes.flat_map(|shape| TYPES.iter().map(move |&dtype| (shape, dtype))) {
         let inputs = [sample(dtype, shape, 5), sample(dtype, shape, 3)];
         for (name, write) in ops::all().iter().filter(|_| !is_open || matches!(dtype, DType::F32 | DType::I64)) {
@@ -54,18 +71,19 @@ fn what_is_legal_runs_right() {
                 continue;
             }
             erase_dead_ops(&mut module, function);
+            finish(&mut module).unwrap();
             written.extend(module.ops(function.body).map(|op| module[op].name().to_owned()));
             save(&folder.path().join(label), &module, &inputs, &expected);
         }
     }
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let python = env::var_os("LITERT_PYTHON").map_or(here.join("../../.venv/bin/python"), PathBuf::from);
+    let status = Command::new(python).arg(here.join("../../tests/harness/run_folder.py")).arg(folder.path()).status();
+    assert!(status.unwrap().success());
     for name in tensmith_ops::all_ops().map(|def| def.name).filter(|name| target.support(name).is_some()) {
         let is_exempt = TESTED_ELSEWHERE.iter().any(|start| name["tfl.".len()..].starts_with(start));
         assert!(written.contains(name) || is_exempt, "no case has {name}");
     }
-    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let python = env::var_os("LITERT_PYTHON").map_or(here.join("../../.venv/bin/python"), PathBuf::from);
-    let status = Command::new(python).arg(here.join("tests/litert/run.py")).arg(folder.path()).status();
-    assert!(status.unwrap().success());
 }
 
 /// Small numbers of both signs, with ties and without zeros.

@@ -57,9 +57,15 @@ pub const ROWS: &[Row] = rows! {
 
     "SpaceToDepth" => |n| n.formula(|call| depth_shuffle(call, DepthShuffleKind::ToDepth)),
     "DepthToSpace" => |n| n.formula(|call| depth_shuffle(call, DepthShuffleKind::ToSpace)),
-    "SpaceToBatch" => |n| square_block(n).and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts })),
-    "BatchToSpace" => |n| square_block(n).and_then(|[input, block, crops]| n.emit(BatchToSpace { input, block, crops })),
-    "SpaceToBatchND" => |n| n.inputs().and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts })),
+    "SpaceToBatch" => |n| {
+        square_block(n).and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts }))
+    },
+    "BatchToSpace" => |n| {
+        square_block(n).and_then(|[input, block, crops]| n.emit(BatchToSpace { input, block, crops }))
+    },
+    "SpaceToBatchND" => |n| {
+        n.inputs().and_then(|[input, block, amounts]| n.emit(SpaceToBatch { input, block, amounts }))
+    },
     "BatchToSpaceND" => |n| n.inputs().and_then(|[input, block, crops]| n.emit(BatchToSpace { input, block, crops })),
 };
 

@@ -66,7 +66,9 @@ pub const ROWS: &[Row] = rows! {
     "SquaredDifference" => |n| binary(n, BinaryKind::SquaredDifference),
     "Sub" => |n| binary(n, BinaryKind::Sub),
     "Mod" | "TruncateMod" => |n| binary(n, BinaryKind::TruncateMod),
-    "TruncateDiv" => |n| n.apply(|[x, y]| Ok(if x.dtype()?.is_float() { (x / y).abs().floor() * (x / y).sign() } else { x / y })),
+    "TruncateDiv" => |n| {
+        n.apply(|[x, y]| Ok(if x.dtype()?.is_float() { (x / y).abs().floor() * (x / y).sign() } else { x / y }))
+    },
     "DivNoNan" => |n| n.apply(|[x, y]| Ok(y.eq(0.0).select(0.0, x / y))),
     "MulNoNan" => |n| n.apply(|[x, y]| Ok(y.eq(0.0).select(0.0, x * y))),
     "Xdivy" => |n| n.apply(|[x, y]| Ok(x.eq(0.0).select(0.0, x / y))),

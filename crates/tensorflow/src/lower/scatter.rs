@@ -12,7 +12,9 @@ use super::table::{Row, rows};
 pub const ROWS: &[Row] = rows! {
     "ScatterNd" => |n| n.formula(scatter_into_zeros),
     "TensorScatterUpdate" => |n| n.formula(|call| scatter_into(call, ScatterKind::Replace, identity)),
-    "TensorScatterAdd" | "ScatterNdNonAliasingAdd" => |n| n.formula(|call| scatter_into(call, ScatterKind::Add, identity)),
+    "TensorScatterAdd" | "ScatterNdNonAliasingAdd" => |n| {
+        n.formula(|call| scatter_into(call, ScatterKind::Add, identity))
+    },
     "TensorScatterMax" => |n| n.formula(|call| scatter_into(call, ScatterKind::Max, identity)),
     "TensorScatterMin" => |n| n.formula(|call| scatter_into(call, ScatterKind::Min, identity)),
     "TensorScatterSub" => |n| n.formula(|call| scatter_into(call, ScatterKind::Add, |updates| -updates)),
@@ -30,9 +32,13 @@ pub const ROWS: &[Row] = rows! {
     "SegmentSum" | "SegmentSumV2" | "UnsortedSegmentSum" => |n| n.formula(|call| segments(call, SegmentKind::Sum)),
     "SegmentMax" | "SegmentMaxV2" | "UnsortedSegmentMax" => |n| n.formula(|call| segments(call, SegmentKind::Max)),
     "SegmentMin" | "SegmentMinV2" | "UnsortedSegmentMin" => |n| n.formula(|call| segments(call, SegmentKind::Min)),
-    "SegmentProd" | "SegmentProdV2" | "UnsortedSegmentProd" => |n| n.formula(|call| segments(call, SegmentKind::Product)),
+    "SegmentProd" | "SegmentProdV2" | "UnsortedSegmentProd" => |n| {
+        n.formula(|call| segments(call, SegmentKind::Product))
+    },
     "SegmentMean" => |n| n.apply(|[rows, ids]| average(rows, ids, spanned(ids), identity)),
-    "SparseSegmentSum" | "SparseSegmentSumWithNumSegments" => |n| n.formula(|call| picked(call, |count| count.number(1.0))),
+    "SparseSegmentSum" | "SparseSegmentSumWithNumSegments" => |n| {
+        n.formula(|call| picked(call, |count| count.number(1.0)))
+    },
     "SparseSegmentMean" | "SparseSegmentMeanWithNumSegments" => |n| n.formula(|call| picked(call, identity)),
     "SparseSegmentSqrtN" | "SparseSegmentSqrtNWithNumSegments" => |n| n.formula(|call| picked(call, Term::sqrt)),
 

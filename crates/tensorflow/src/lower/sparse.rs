@@ -20,7 +20,9 @@ pub const ROWS: &[Row] = rows! {
     "SparseToDense" => |n| n.inputs().and_then(|[indices, shape, values, default]| {
         n.emit(SparseToDense { indices, shape, values, default })
     }),
-    "SparseTensorDenseAdd" => |n| n.apply(|[indices, values, _, dense]| Ok(scatter(ScatterKind::Add, dense, indices, values))),
+    "SparseTensorDenseAdd" => |n| {
+        n.apply(|[indices, values, _, dense]| Ok(scatter(ScatterKind::Add, dense, indices, values)))
+    },
     "SparseTensorDenseMatMul" => |n| n.formula(multiply),
     "SparseReshape" => |n| n.formulas(reshape),
     "SparseReorder" => |n| n.formulas(reorder),

@@ -19,7 +19,9 @@ pub const ROWS: &[Row] = rows! {
         let begin = begin.to_index().clamp(0.0, input.shape_vector() - size.to_index());
         Ok(input.crop(&begin.entries()?, &size.entries()?))
     }),
-    "XlaDynamicUpdateSlice" => |n| n.inputs().and_then(|[input, update, begin]| n.emit(UpdateSlice { input, update, begin })),
+    "XlaDynamicUpdateSlice" => |n| {
+        n.inputs().and_then(|[input, update, begin]| n.emit(UpdateSlice { input, update, begin }))
+    },
     "XlaSort" => |n| n.apply(|[input]| Ok(input.top(input.size(-1))?.0.reverse(-1))),
     "XlaKeyValueSort" => |n| n.formulas(|call| {
         let [keys, values] = call.inputs()?;
