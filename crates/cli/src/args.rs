@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
-use tensmith::{Escapes, InputShape, OpenOptions};
+use tensmith::{Escapes, InputShape, OpenOptions, Release};
 
 /// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
 #[derive(Parser)]
@@ -107,6 +107,12 @@ pub struct Convert {
     /// Keep the order of inputs and outputs that this file has, for an app that goes by position
     #[arg(long, value_name = "OLD.tflite")]
     pub order_like: Option<PathBuf>,
+    /// Write only ops that this release of TensorFlow Lite has, or say which layer needs a later one
+    #[arg(long, value_name = "RELEASE")]
+    pub max_runtime_version: Option<Release>,
+    /// Write each batch of matrix products as fully-connected ops
+    #[arg(long)]
+    pub unfold_batch_matmul: bool,
     /// Check on these arrays, named for the inputs, in place of drawn ones; an extra first axis counts samples
     #[arg(long, value_name = "FILE.npz", conflicts_with = "no_verify")]
     pub check_inputs: Option<PathBuf>,

@@ -52,7 +52,13 @@ fn convert(args: Convert) -> Result<Output> {
         None if args.no_verify => Check::Skip,
         None => Check::Drawn,
     };
-    let options = ConvertOptions { open: args.parts.options(), order_like: args.order_like, check };
+    let options = ConvertOptions {
+        open: args.parts.options(),
+        order_like: args.order_like,
+        max_runtime_version: args.max_runtime_version,
+        unfold_batch_matmul: args.unfold_batch_matmul,
+        check,
+    };
     let start = Instant::now();
     let report =
         with_spinner(|progress| tensmith::convert(&args.parts.source.model, &args.output, &options, progress))?;

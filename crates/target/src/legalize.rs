@@ -26,7 +26,7 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<(), Vec<Diagnost
             continue;
         }
         let Some(misfit) = target.misfit(module, op) else { continue };
-        let repair = |rw: &mut Rewriter| rw.matches(depth < MAX_DEPTH).and_then(|()| fit(rw, target, misfit));
+        let repair = |rw: &mut Rewriter| rw.matches(depth < MAX_DEPTH).and_then(|()| fit(rw, target, misfit.clone()));
         match attempt(module, op, repair) {
             Ok(new) => pending.extend(new.into_iter().rev().map(|op| (op, depth + 1))),
             Err(decline) => {

@@ -10,9 +10,13 @@ use crate::Need;
 /// The ops that a runtime or device takes.
 pub struct Target {
     /// Its name, for messages.
-    pub name: &'static str,
+    pub name: String,
     ops: FxHashMap<&'static str, Support>,
+    lacks: Option<Box<Lacks>>,
 }
+
+/// Says why a target lacks an op in a form that its table has, as it reads on from the target's name.
+type Lacks = dyn Fn(&Module, OpId) -> Option<String>;
 
 /// The forms in which a target takes one op.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +63,7 @@ impl Operands {
 }
 
 /// Why a target does not take an op as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Misfit {
     /// It has no such op.
     Absent,
@@ -69,13 +73,26 @@ pub enum Misfit {
     Rank(usize),
     /// This does not hold.
     Unmet(Need),
+    /// It lacks this form of the op, for this reason.
+    Lacking(String),
 }
 
 impl Target {
     /// A target from rows of op names and how it takes them.
     pub fn new(name: &'static str, rows: &[(&'static str, Support)]) -> Self {
         let ops = rows.iter().flat_map(|&(names, support)| names.split_whitespace().map(move |name| (name, support)));
-        Self { name, ops: ops.collect() }
+        Self { name: name.into(), ops: ops.collect(), lacks: None }
+    }
+
+    /// This target, under another name and without the ops for which `lacks` gives a reason.
+    pub fn narrowed(self, name: String, lacks: impl Fn(&Module, OpId) -> Option<String> + 'static) -> Self {
+        Self { name, lacks: Some(Box::new(lacks)), ..self }
+    }
+
+    /// This target without the op of that name.
+    pub fn without(mut self, name: &str) -> Self {
+        self.ops.remove(name);
+        self
     }
 
     /// How it takes the op of that name, if it does.
@@ -100,6 +117,7 @@ impl Target {
             .or(data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))
             .or_else(|| unmet(false))
             .or_else(|| ranks.any(|rank| rank > support.max_rank).then_some(Misfit::Rank(support.max_rank)))
+            .or_else(|| self.lacks.as_ref()?(module, op).map(Misfit::Lacking))
     }
 }
 
@@ -107,6 +125,7 @@ impl Target {
 impl fmt::Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Lacking(reason) => f.write_str(reason),
             Self::Absent => write!(f, "has no such op"),
             Self::Type(dtype) => write!(f, "does not run this op in {dtype}; cast to another type first"),
             Self::Rank(limit) => write!(f, "runs this op on at most {limit} axes; reshape to fewer first"),

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use tensmith_target::Target;
+use tensmith_tflite::Release;
 
 use crate::output::reserve;
 use crate::pipeline::Pipeline;
@@ -16,8 +18,24 @@ pub struct ConvertOptions {
     pub open: OpenOptions,
     /// A .tflite file whose order of inputs and outputs to keep, in place of the declared one.
     pub order_like: Option<PathBuf>,
+    /// The oldest release of the runtime that must be able to run the file.
+    pub max_runtime_version: Option<Release>,
+    /// Whether each batch of matrix products becomes fully-connected ops, as some accelerators need.
+    pub unfold_batch_matmul: bool,
     /// How the result is checked.
     pub check: Check,
+}
+
+impl ConvertOptions {
+    fn target(&self) -> Target {
+        let litert = tensmith_target::litert();
+        let target = if self.unfold_batch_matmul { litert.without("batch_matmul") } else { litert };
+        let Some(oldest) = self.max_runtime_version else { return target };
+        target.narrowed(format!("TensorFlow Lite {oldest}"), move |module, op| {
+            let needed = tensmith_tflite::first_release(module, op).filter(|&needed| needed > oldest)?;
+            Some(format!("lacks this op in the form that it has here, which needs {needed}"))
+        })
+    }
 }
 
 /// The inputs on which a converted model must agree with its source.
@@ -60,7 +78,7 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
             Check::Skip => None,
         };
         pipeline.optimize(&mut module)?;
-        pipeline.legalize(&mut module, &tensmith_target::litert())?;
+        pipeline.legalize(&mut module, &options.target())?;
         let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module))?;
         let verification = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));

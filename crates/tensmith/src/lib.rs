@@ -34,4 +34,5 @@ pub use support::{CoreOp, Support};
 pub use tensmith_ir::{DType, Tensor};
 pub use tensmith_runtime::Reuse;
 pub use tensmith_tensorflow::Escapes;
+pub use tensmith_tflite::Release;
 pub use verify::{Checked, Outcome, Verification};

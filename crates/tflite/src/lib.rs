@@ -13,7 +13,7 @@ mod schema;
 mod tests;
 mod write;
 
-pub use builtins::is_builtin;
+pub use builtins::{Release, is_builtin};
 pub use error::{ReadError, WriteError};
 pub use read::{is_tflite, read};
-pub use write::{ModelFile, lay_out};
+pub use write::{ModelFile, first_release, lay_out};

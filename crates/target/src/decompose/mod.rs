@@ -6,6 +6,7 @@ mod fourier;
 mod indexing;
 mod integer;
 mod linear;
+mod older;
 mod special;
 
 use tensmith_ir::rewrite::{Rewrite, Rewriter, Rule};
@@ -18,6 +19,7 @@ const RULES: &[&[Rule]] = &[
     fourier::RULES,
     indexing::RULES,
     linear::RULES,
+    older::RULES,
 ];
 
 /// Applies the first decomposition that fits the root.

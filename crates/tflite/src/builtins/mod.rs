@@ -1,14 +1,17 @@
 //! LiteRT's builtin operators as data: for each, its code, its op, its options and its versions.
 
 mod foreign;
+mod release;
 mod table;
 mod version;
 
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
+use tensmith_ir::{Module, OpId};
 
 pub use self::foreign::foreign_name;
+pub use self::release::Release;
 pub use self::table::{ACTIVATION, BUILTINS};
 pub use self::version::{Need, Usage};
 use crate::schema::Slot;
@@ -94,8 +97,10 @@ impl Builtin {
         BY_NAME.get(name).copied()
     }
 
-    /// The lowest version that has all that `usage` needs.
-    pub fn version(&self, usage: &Usage) -> i32 {
+    /// The lowest version that has all that an op needs, whose `options` are those that differ from the defaults.
+    pub fn version<T>(&self, module: &Module, op: OpId, options: &[(&Field, T)]) -> i32 {
+        let set_fields: Vec<_> = options.iter().map(|(field, _)| field.name).collect();
+        let usage = &Usage { module, op: &module[op], set_fields: &set_fields };
         self.versions.iter().filter(|(_, need)| need.holds(usage)).map(|&(version, _)| version).max().unwrap_or(1)
     }
 }

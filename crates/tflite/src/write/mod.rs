@@ -16,8 +16,9 @@ use tensmith_ir::{Module, OpId, Region, Signature, SmolStr};
 use self::buffers::Buffers;
 use self::flatbuffer::{Builder, Datum, Offset};
 pub use self::stream::ModelFile;
-use crate::WriteError;
+use crate::builtins::Builtin;
 use crate::schema::{self, metadata, model, operator_code, signature_def, tensor_map};
+use crate::{Release, WriteError};
 
 /// The size that a FlatBuffer's 32-bit offsets can span.
 const MAX_FLATBUFFER: u64 = i32::MAX as u64;
@@ -39,14 +40,7 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
         name: function.name(module).into(),
         signatures: function.signatures(module),
     });
-    let mut writer = Writer {
-        module,
-        builder: Builder::default(),
-        buffers: Buffers::default(),
-        subgraphs: subgraphs.collect(),
-        operator_codes: Vec::new(),
-        signatures: Vec::new(),
-    };
+    let mut writer = Writer::new(module, subgraphs.collect());
     if writer.subgraphs.is_empty() {
         return Err(WriteError::NoFunction);
     }
@@ -55,6 +49,13 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
         subgraphs.push(writer.subgraph(subgraphs.len())?);
     }
     Ok(writer.finish(&subgraphs, limit))
+}
+
+/// The first release of the runtime that has an op in the version that it would be written in, if it is a builtin.
+pub fn first_release(module: &Module, op: OpId) -> Option<Release> {
+    let builtin = Builtin::named(module[op].name())?;
+    let options = Writer::new(module, Vec::new()).options(builtin, op).ok()?;
+    Some(Release::first_with(builtin.name, builtin.version(module, op, &options)))
 }
 
 /// A region that is, or is to be, written.
@@ -84,7 +85,12 @@ struct Writer<'m> {
     signatures: Vec<Offset>,
 }
 
-impl Writer<'_> {
+impl<'m> Writer<'m> {
+    fn new(module: &'m Module, subgraphs: Vec<Subgraph>) -> Self {
+        let (builder, buffers) = (Builder::default(), Buffers::default());
+        Self { module, builder, buffers, subgraphs, operator_codes: Vec::new(), signatures: Vec::new() }
+    }
+
     /// The index of the subgraph for a region of `op`, which is written later.
     fn region_index(&mut self, op: OpId, region: Region, role: &str) -> usize {
         let owner = self.module[op].location().name().unwrap_or(self.module[op].name());

@@ -8,7 +8,7 @@ use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
 use super::{Code, Subgraph, Writer};
 use crate::WriteError;
-use crate::builtins::{Builtin, NoBias, Usage};
+use crate::builtins::{Builtin, NoBias};
 use crate::schema::{ABSENT, CUSTOM, operator, sub_graph};
 
 impl Writer<'_> {
@@ -59,13 +59,12 @@ impl Writer<'_> {
             vec![(operator::INPUTS, self.builder.vector(&inputs)), (operator::OUTPUTS, self.builder.vector(&outputs))];
         let code = if let Some(builtin) = builtin {
             let options = self.options(builtin, id)?;
-            let set_fields: Vec<_> = options.iter().map(|(field, _)| field.name).collect();
+            let version = builtin.version(module, id, &options);
             if builtin.options != 0 {
                 let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
                 fields.push((operator::BUILTIN_OPTIONS, table.into()));
                 fields.push((operator::BUILTIN_OPTIONS_TYPE, Datum::Byte(builtin.options)));
             }
-            let version = builtin.version(&Usage { module, op, set_fields: &set_fields });
             Code { builtin: builtin.code, version, custom: None }
         } else {
             let (name, options) = as_custom(module, id)?;
