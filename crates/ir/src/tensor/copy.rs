@@ -1,8 +1,11 @@
 //! Copies strided elements into row-major order. Nothing here assumes that bytes are aligned.
 
+use bytemuck::{bytes_of, pod_read_unaligned};
+use wide::f32x4;
+
 use super::Layout;
 
-/// The side of the squares in which a matrix is transposed: a cache line of `f32`.
+/// The width of the strips in which a matrix is transposed: a cache line of `f32`.
 const TILE: usize = 16;
 
 impl Layout {
@@ -43,18 +46,24 @@ fn copy<const WIDTH: usize>(layout: &Layout, storage: &[u8], out: &mut [u8]) {
 }
 
 /// Sets `out[row * columns + column]` to `source[column * pitch + row]`.
-fn transpose<T: Copy>(source: &[T], pitch: usize, out: &mut [T], columns: usize) {
+fn transpose<const WIDTH: usize>(source: &[[u8; WIDTH]], pitch: usize, out: &mut [[u8; WIDTH]], columns: usize) {
     let rows = out.len() / columns;
     for first in (0..columns).step_by(TILE) {
-        if first + TILE <= columns {
-            let lines: [&[T]; TILE] = std::array::from_fn(|column| &source[(first + column) * pitch..][..rows]);
-            for (row, to) in (0..rows).zip(out.chunks_exact_mut(columns)) {
-                to[first..first + TILE].copy_from_slice(&lines.map(|line| line[row]));
+        let strip = first..columns.min(first + TILE);
+        // Weights are four bytes wide, and go four rows at a time.
+        let in_squares = if WIDTH == 4 && strip.len() == TILE { rows / 4 * 4 } else { 0 };
+        for row in (0..in_squares).step_by(4) {
+            for column in strip.clone().step_by(4) {
+                let load =
+                    |line: usize| pod_read_unaligned(source[(column + line) * pitch + row..][..4].as_flattened());
+                let square = f32x4::transpose([load(0), load(1), load(2), load(3)]);
+                for (line, four) in square.iter().enumerate() {
+                    out[(row + line) * columns + column..][..4].as_flattened_mut().copy_from_slice(bytes_of(four));
+                }
             }
-        } else {
-            for (row, to) in out.chunks_exact_mut(columns).enumerate() {
-                (first..columns).for_each(|column| to[column] = source[column * pitch + row]);
-            }
+        }
+        for row in in_squares..rows {
+            strip.clone().for_each(|column| out[row * columns + column] = source[column * pitch + row]);
         }
     }
 }
