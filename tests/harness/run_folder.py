@@ -16,7 +16,11 @@ def tensors(model, role):
     for line in model.with_suffix(".txt").read_text().splitlines():
         own_role, dtype, shape, content = line.split(";")
         if own_role == role:
-            flat = np.array(content.split(), "S") if dtype == "string" else np.frombuffer(bytes.fromhex(content), dtype)
+            flat = (
+                np.array(content.split(" ")[:-1], "S")
+                if dtype == "string"
+                else np.frombuffer(bytes.fromhex(content), dtype)
+            )
             yield flat.reshape(json.loads(shape))
 
 

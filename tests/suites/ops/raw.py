@@ -408,3 +408,11 @@ op(
     CUBE,
     i32([2, -1, 1]),
 )
+
+
+def speech_features(sound):
+    power = raw.AudioSpectrogram(input=sound, window_size=400, stride=160, magnitude_squared=True)
+    return power, raw.Mfcc(spectrogram=power, sample_rate=16000)
+
+
+dyn("raw_speech_features", speech_features, [(800, 2)], [(1000, 2)])

@@ -104,6 +104,8 @@ fn lgamma(x: Term) -> Term {
     let steps = is_small.select(magnitude.polynomial(&[0.0, 6.0, 11.0, 6.0, 1.0]), 1.0);
     let series = (1.0 / z.square()).polynomial(&[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0]) / z;
     let positive = (z - 0.5) * (z.log() - 1.0) + (TAU.ln() - 1.0) / 2.0 + series - steps.log();
-    let reflected = unbounded_log(PI / (magnitude * ((x - x.round()).abs() * PI).sin())) - positive;
-    x.lt(0.0).select(reflected, positive)
+    let fraction = (x - x.round()).abs();
+    let reflected =
+        fraction.eq(0.0).select(f64::INFINITY, PI.ln() - (magnitude * (fraction * PI).sin()).log() - positive);
+    x.le(0.0).select(reflected, positive)
 }

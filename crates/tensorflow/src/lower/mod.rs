@@ -4,6 +4,7 @@
 //! the end, the ops to blame are those whose absence reaches an output or an effect.
 
 mod array;
+mod audio;
 mod call;
 mod color;
 mod complex;

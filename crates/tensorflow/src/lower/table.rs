@@ -22,6 +22,7 @@ const FAMILIES: &[&[Row]] = &[
 /// The ops that compute tensors from tensors, for which half precision is widened.
 const COMPUTING: &[&[Row]] = &[
     array::ROWS,
+    audio::ROWS,
     color::ROWS,
     complex::ROWS,
     convolution::ROWS,
