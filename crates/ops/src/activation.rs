@@ -7,6 +7,11 @@ use tensmith_ir::{Eval, NewOp, OpResult, SmolStr, Tensor, Value, op, op_error};
 
 use crate::{UnaryKind, check};
 
+/// What a scaled exponential linear unit multiplies by, so as to keep a variance of 1.
+pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+/// What it also multiplies negative results by, so as to keep a mean of 0.
+pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
+
 /// What an op applies to its own result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

@@ -85,6 +85,16 @@ impl Term<'_> {
         self.min(greatest).max(least)
     }
 
+    /// The scaled exponential linear unit.
+    pub fn selu(self) -> Self {
+        self.unary(UnaryKind::Elu).binary(BinaryKind::Prelu, SELU_ALPHA) * SELU_SCALE
+    }
+
+    /// `x / (|x| + 1)`
+    pub fn softsign(self) -> Self {
+        self / (self.abs() + 1.0)
+    }
+
     /// `on_true` where this holds, and `on_false` elsewhere. Two numbers give `float32`.
     pub fn select(self, on_true: impl Into<Operand>, on_false: impl Into<Operand>) -> Self {
         let (on_true, on_false) = (on_true.into(), on_false.into());

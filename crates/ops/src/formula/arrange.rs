@@ -167,6 +167,12 @@ impl Term<'_> {
         self.graph.emit(Slice { input: self.value, begin, size })
     }
 
+    /// `count` equal parts of one axis.
+    pub fn split(self, axis: impl Axis, count: usize) -> OpResult<Vec<Self>> {
+        let axis = self.graph.int(self.axis(axis)? as i64).value;
+        self.graph.emit_all(Split { axis, input: self.value, count: count.signed() })
+    }
+
     /// With `fill` before and after one axis.
     pub fn pad(
         self,

@@ -5,12 +5,13 @@
 
 mod arithmetic;
 mod arrange;
+mod repeat;
 
 use std::cell::{OnceCell, RefCell};
 
-use tensmith_ir::{Builder, DType, Infer, OpError, OpResult, OpView, Position, Region, Shape, Tensor, Value, Values};
+use tensmith_ir::{Builder, DType, Infer, Location, OpError, OpResult, OpView, Shape, Tensor, Value, Values};
 
-use crate::{Emit, Fill, Operand, While, Yield};
+use crate::{Emit, Fill, Operand};
 
 /// Emits what `write` makes of a [`Graph`], and gives the values of the terms that it returns.
 pub fn formula(builder: &mut Builder, write: impl FnOnce(Graph) -> OpResult<Vec<Term>>) -> OpResult<Values> {
@@ -72,6 +73,14 @@ impl<'f> Graph<'f> {
         self.checked(|builder| Ok(question(&builder.facts())))?
     }
 
+    /// Gives the ops that `write` emits a location. If it fails, the builder keeps that, to tell where.
+    pub fn located<T>(self, location: Location, write: impl FnOnce() -> OpResult<T>) -> OpResult<T> {
+        let outer = self.checked(|builder| Ok(std::mem::replace(&mut builder.location, location)))?;
+        let written = write()?;
+        self.checked(|builder| Ok(std::mem::replace(&mut builder.location, outer)))?;
+        Ok(written)
+    }
+
     /// An op with one result.
     pub fn emit(self, view: impl OpView) -> Term<'f> {
         self.build(|builder| builder.emit(view))
@@ -81,38 +90,6 @@ impl<'f> Graph<'f> {
     pub fn emit_all(self, view: impl OpView) -> OpResult<Vec<Term<'f>>> {
         let results = self.checked(|builder| builder.emit_all(view))?;
         Ok(results.into_iter().map(|value| self.term(value)).collect())
-    }
-
-    /// A loop that replaces the terms, which keep their types, by what `step` makes of them while they `go_on`.
-    pub fn repeat<const N: usize>(
-        self,
-        start: [Term<'f>; N],
-        go_on: impl FnOnce([Term<'f>; N]) -> Term<'f>,
-        step: impl FnOnce([Term<'f>; N]) -> [Term<'f>; N],
-    ) -> OpResult<[Term<'f>; N]> {
-        let condition = self.region(start, |carried| [go_on(carried)])?;
-        let body = self.region(start, step)?;
-        let results = self.emit_all(While { inputs: start.map(|term| term.value).into(), condition, body })?;
-        Ok(std::array::from_fn(|index| results[index]))
-    }
-
-    /// A region whose arguments have the types of `like`.
-    fn region<const N: usize, const M: usize>(
-        self,
-        like: [Term<'f>; N],
-        write: impl FnOnce([Term<'f>; N]) -> [Term<'f>; M],
-    ) -> OpResult<Region> {
-        let (region, arguments, outside) = self.checked(|builder| {
-            let types = like.map(|term| builder.ty(term.value).clone());
-            let region = builder.module_mut().new_region(types);
-            let outside = std::mem::replace(&mut builder.position, Position::End(region));
-            Ok((region, std::array::from_fn(|index| builder.arguments(region)[index]), outside))
-        })?;
-        self.emit_all(Yield { values: write(arguments.map(|value| self.term(value))).map(|term| term.value).into() })?;
-        self.checked(|builder| {
-            builder.position = outside;
-            Ok(region)
-        })
     }
 
     /// A constant.
@@ -143,6 +120,12 @@ impl<'f> Graph<'f> {
     /// A vector of `int32` scalars, of which there may be none.
     pub fn vector(self, entries: &[Term<'f>]) -> Term<'f> {
         if entries.is_empty() { self.ints([]) } else { self.stack(entries, 0) }
+    }
+
+    /// An [Einstein summation](crate::einsum) of one or two operands.
+    pub fn einsum(self, equation: &str, operands: &[Term<'f>]) -> Term<'f> {
+        let operands: Values = operands.iter().map(|operand| operand.value).collect();
+        self.build(|builder| crate::einsum(builder, equation, &operands))
     }
 
     /// Joins tensors along a new axis.

@@ -1,10 +1,9 @@
 //! Losses, and the gradients that a signature for training holds.
 
 use tensmith_ir::{Dim, OpResult, ensure};
-use tensmith_ops::{LogSoftmax, ReduceKind, Term};
+use tensmith_ops::{LogSoftmax, ReduceKind, SELU_ALPHA, SELU_SCALE, Term};
 
 use super::call::{Call, known_int};
-use super::nn::{SELU_ALPHA, SELU_SCALE};
 use super::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {

@@ -13,8 +13,8 @@ pub const ROWS: &[Row] = rows! {
     "Relu6" => |n| unary(n, UnaryKind::Relu6),
     "Softplus" => |n| unary(n, UnaryKind::Softplus),
     "LeakyRelu" => leaky_relu,
-    "Selu" => |n| n.apply(|[x]| Ok(x.unary(UnaryKind::Elu).binary(BinaryKind::Prelu, SELU_ALPHA) * SELU_SCALE)),
-    "Softsign" => |n| n.apply(|[x]| Ok(x / (x.abs() + 1.0))),
+    "Selu" => |n| n.apply(|[x]| Ok(x.selu())),
+    "Softsign" => |n| n.apply(|[x]| Ok(x.softsign())),
     "Softmax" => |n| n.input().and_then(|input| n.emit(Softmax { input, beta: 1.0 })),
     "LogSoftmax" => |n| n.input().and_then(|input| n.emit(LogSoftmax { input })),
     "BiasAdd" | "BiasAddV1" => bias_add,
@@ -26,9 +26,6 @@ fn leaky_relu(n: &mut Node) -> OpResult<Value> {
     let (input, alpha) = (n.input()?, n.attr_or("alpha", 0.2)?);
     n.emit(LeakyRelu { input, alpha })
 }
-
-pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 
 /// A vector with an entry for each channel, shaped to broadcast against `like`.
 fn along_channels(n: &mut Node, vector: Value, like: Value) -> OpResult<Value> {
