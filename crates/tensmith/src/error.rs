@@ -25,6 +25,8 @@ pub enum Error {
     #[error(transparent)]
     TensorFlow(#[from] tensmith_tensorflow::ReadError),
     #[error("{}: {cause}", path.display())]
+    Keras { path: PathBuf, cause: tensmith_keras::ReadError },
+    #[error("{}: {cause}", path.display())]
     Tflite { path: PathBuf, cause: tensmith_tflite::ReadError },
     #[error("{}:{cause}", path.display())]
     Syntax { path: PathBuf, cause: ParseError },

@@ -10,8 +10,6 @@ use tensmith_tensorflow::{GraphDef, ReadOptions, read_saved_model};
 use crate::{Error, OpenOptions, Result};
 
 const DIALECTS: &[Dialect] = &[tensmith_ops::dialect, tensmith_tensorflow::dialect];
-const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
-const HDF5_MAGIC: &[u8] = b"\x89HDF";
 
 /// A kind of model file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -20,13 +18,14 @@ const HDF5_MAGIC: &[u8] = b"\x89HDF";
 pub enum Format {
     SavedModel,
     GraphDef,
+    Keras,
     Tflite,
     Mlir,
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["SavedModel", "GraphDef", "LiteRT model", "MLIR text"][*self as usize])
+        f.write_str(["SavedModel", "GraphDef", "Keras model", "LiteRT model", "MLIR text"][*self as usize])
     }
 }
 
@@ -63,10 +62,9 @@ fn recognize(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
     if tensmith_tflite::is_tflite(&bytes) {
         let module = tensmith_tflite::read(bytes).map_err(|cause| Error::Tflite { path: path.into(), cause })?;
         Ok((Format::Tflite, module))
-    } else if bytes.starts_with(ZIP_MAGIC) || bytes.starts_with(HDF5_MAGIC) {
-        unknown(
-            "archives and Keras files are not read; unpack it, or save a SavedModel with `model.export(\"folder\")`",
-        )
+    } else if tensmith_keras::is_container(&bytes) {
+        let module = tensmith_keras::read(bytes).map_err(|cause| Error::Keras { path: path.into(), cause })?;
+        Ok((Format::Keras, module))
     } else if let Some(graph) = GraphDef::from_binary(&bytes) {
         graph_def(graph)
     } else if let Some(folder) = path.parent().filter(|_| path.ends_with("saved_model.pb")) {
@@ -79,6 +77,6 @@ fn recognize(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
         let module = tensmith_ir::text::parse(text, DIALECTS);
         Ok((Format::Mlir, module.map_err(|cause| Error::Syntax { path: path.into(), cause })?))
     } else {
-        unknown("this is not a SavedModel, a GraphDef, a .tflite file or MLIR text, or it is cut short")
+        unknown("this is not a SavedModel, a GraphDef, a Keras file, a .tflite file or MLIR text, or it is cut short")
     }
 }
