@@ -49,6 +49,8 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "lstm",
     "no_value",
     "pseudo_",
+    "custom",
+    "detection_postprocess",
     "rank",
 ];
 
