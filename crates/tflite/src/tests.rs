@@ -108,7 +108,7 @@ fn every_attribute_of_every_row_round_trips() {
                 Kind::Choice([_, .., last]) => Attribute::String((*last).into()),
                 Kind::Ints => Attribute::List([Attribute::Int(-number, DType::I64)].into()),
                 Kind::Reals => Attribute::List([Attribute::float(0.25, DType::F32)].into()),
-                Kind::IndexType => tensmith_ir::view::AttributeValue::to_attribute(&DType::I64),
+                Kind::IndexType | Kind::Type => tensmith_ir::view::AttributeValue::to_attribute(&DType::I64),
                 Kind::Text => Attribute::String(field.name.into()),
                 _ => continue,
             };
