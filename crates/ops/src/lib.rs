@@ -63,7 +63,7 @@ pub use diagonal::*;
 pub use einsum::einsum;
 pub use emit::{Emit, Operand};
 pub use fake_quant::*;
-pub use formula::{Axis, Graph, Term, formula};
+pub use formula::{Axis, Graph, Resampling, Term, formula};
 pub use fourier::*;
 pub use gather::*;
 pub use interpreter::{Executor, Interpreter, State};

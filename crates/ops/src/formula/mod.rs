@@ -6,10 +6,13 @@
 mod arithmetic;
 mod arrange;
 mod repeat;
+mod resample;
 
 use std::cell::{OnceCell, RefCell};
 
 use tensmith_ir::{Builder, DType, Infer, Location, OpError, OpResult, OpView, Shape, Tensor, Value, Values};
+
+pub use resample::Resampling;
 
 use crate::{Emit, Fill, Operand};
 
