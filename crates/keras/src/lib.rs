@@ -27,9 +27,9 @@ pub fn read(bytes: Bytes) -> Result<Module, ReadError> {
     lower::lower(&model, file.version)
 }
 
-/// The generation of Keras that wrote a file. The two differ in what some layers compute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The version of Keras that wrote a file. Versions differ in what some layers compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Version {
     Keras2,
-    Keras3,
+    Keras3 { minor: u32 },
 }

@@ -41,11 +41,13 @@ fn load_layer(group: &Hdf5, layer: &Layer, slots: &[Slot]) -> Result<(), ReadErr
     if names.len() != slots.len() {
         return Err(layer.misfit(names.len(), slots.len()));
     }
-    let known: FxHashSet<&str> = slots.iter().map(|slot| slot.variable.name).collect();
+    let labels: FxHashSet<_> = slots.iter().map(|slot| (&*slot.owner.name, slot.variable.name)).collect();
     let mut saved: FxHashMap<*const Layer, Saved> = FxHashMap::default();
     for (name, &Slot { owner, variable, .. }) in names.iter().zip(slots) {
-        let short = name.rsplit('/').next().unwrap_or_default().trim_end_matches(":0");
-        if !short.ends_with(variable.name) && known.contains(short) {
+        // Keras 2 does not record every frozen model, so the order can be another. A name may show that.
+        let mut parts = name.trim_end_matches(":0").rsplit('/');
+        let (short, holder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        if (holder, short) != (&owner.name, variable.name) && labels.contains(&(holder, short)) {
             return Err(owner.fault(format!("the file has `{name}` where its `{}` should be", variable.name)));
         }
         let tensor = group.array(name)?.tensor()?.ok_or_else(|| owner.unreadable(variable))?;

@@ -48,9 +48,10 @@ impl ModelFile {
 }
 
 fn parse_version(version: &str) -> Result<Version, ReadError> {
-    match version.split('.').next() {
-        Some("2") => Ok(Version::Keras2),
-        Some("3") => Ok(Version::Keras3),
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    match numbers[..] {
+        [2, ..] => Ok(Version::Keras2),
+        [3, minor, ..] => Ok(Version::Keras3 { minor }),
         _ => Err(ReadError::UnknownVersion { version: version.into() }),
     }
 }

@@ -14,7 +14,8 @@ use crate::Version;
 use crate::model::{Dict, Flow, FromItem, Item, Layer};
 
 /// Options of any layer that have no bearing on what it computes at inference.
-const HARMLESS: &[&str] = &["name", "trainable", "seed", "batch_input_shape", "input_shape", "build_input_shape"];
+const HARMLESS: &[&str] =
+    &["name", "trainable", "seed", "rng_type", "batch_input_shape", "input_shape", "build_input_shape"];
 const HARMLESS_ENDINGS: &[&str] = &["_initializer", "_regularizer", "_constraint"];
 
 pub struct Call<'f> {

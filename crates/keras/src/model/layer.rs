@@ -208,7 +208,7 @@ fn classify(description: &Item, version: Version) -> Option<(SmolStr, bool)> {
     // An .h5 file names no modules. There, a function is known by lacking what every layer has.
     let module = match entries.get("module") {
         Some(module) => module.as_text().unwrap_or_default(),
-        None if version == Version::Keras3 && is_function_config(class, config) => "keras.ops",
+        None if version != Version::Keras2 && is_function_config(class, config) => "keras.ops",
         None => "keras",
     };
     let packages: Vec<&str> = module.split('.').collect();
@@ -223,7 +223,8 @@ fn classify(description: &Item, version: Version) -> Option<(SmolStr, bool)> {
 }
 
 fn is_function_config(class: &str, config: &Item) -> bool {
-    !["Functional", "InputLayer", "Pipeline", "Sequential"].contains(&class) && config["trainable"] == Item::None
+    const EXCEPTIONS: [&str; 5] = ["Discretization", "Functional", "InputLayer", "Pipeline", "Sequential"];
+    !EXCEPTIONS.contains(&class) && config["trainable"] == Item::None
 }
 
 /// A TensorFlow function without its modules. Only `where` means something else in `compat.v1`.

@@ -66,7 +66,7 @@ impl Wiring {
     fn count_calls_from_zero(&mut self, version: Version) {
         let models = self.nodes.iter().filter(|node| match version {
             Version::Keras2 => node.layer.wiring.is_some() || node.layer.class == "Sequential",
-            Version::Keras3 => node.layer.wiring.is_some(),
+            Version::Keras3 { .. } => node.layer.wiring.is_some(),
         });
         let mut first_calls: FxHashMap<SmolStr, usize> = models.map(|node| (node.name.clone(), 1)).collect();
         let mut links: Vec<&Link> = self.outputs.iter().map(|port| &port.link).collect();

@@ -68,7 +68,8 @@ fn discretize<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
     c.ignore(&["num_bins", "epsilon"]);
     let boundaries: Vec<f32> = c.get::<Vec<f64>>("bin_boundaries")?.into_iter().map(|bound| bound as f32).collect();
     let depth = boundaries.len() as i64 + 1;
-    encode(c, c.graph.emit(Bucketize { input: c.real_input()?.value, boundaries }), depth, output_type(c))
+    let dtype = if mode(c)? == Mode::Index && !c.is_keras2() { DType::I32 } else { output_type(c) };
+    encode(c, c.graph.emit(Bucketize { input: c.real_input()?.value, boundaries }), depth, dtype)
 }
 
 /// The indices of a lookup: one for the mask token if it has one, then those for unknown tokens, then the vocabulary.

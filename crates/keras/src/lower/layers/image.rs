@@ -1,7 +1,8 @@
 //! Layers that bring images to a size.
 
+use smol_str::SmolStr;
 use tensmith_ir::{OpResult, ensure};
-use tensmith_ops::{Resize, ResizeKind, Term};
+use tensmith_ops::{Resampling, Resize, ResizeKind, Term};
 
 use super::spatial::Space;
 use crate::lower::call::Call;
@@ -16,12 +17,27 @@ pub const ROWS: &[Row] = rows! {
 /// A height and a width.
 type Size<'f> = [Term<'f>; 2];
 
-pub fn interpolation(c: &Call) -> OpResult<ResizeKind> {
-    c.choice("interpolation|method", &[("bilinear", ResizeKind::Bilinear), ("nearest", ResizeKind::Nearest)])
+/// Resamples a batch of images that have their channels last, by a method of `tf.image.resize`.
+pub fn interpolate<'f>(images: Term<'f>, size: Size<'f>, method: &str, antialias: bool) -> OpResult<Term<'f>> {
+    let along = |images: Term<'f>, (axis, new): (usize, Term<'f>)| {
+        let span = images.size(axis).to_real() / new.to_real();
+        let resampling = Resampling { images, axis, new, span };
+        match method {
+            "area" => Ok(resampling.area()),
+            "bicubic" if !antialias => Ok(resampling.bicubic(true)),
+            "bicubic" => resampling.filtered("keyscubic", span.zero(), antialias),
+            "bilinear" => resampling.filtered("triangle", span.zero(), antialias),
+            kernel => resampling.filtered(kernel, span.zero(), antialias),
+        }
+    };
+    match method {
+        "nearest" => Ok(resize(images, ResizeKind::Nearest, size)),
+        "bilinear" if !antialias => Ok(resize(images, ResizeKind::Bilinear, size)),
+        _ => (1..).zip(size).try_fold(images.to_real(), along),
+    }
 }
 
-/// Resamples a batch of images that have their channels last.
-pub fn resize<'f>(images: Term<'f>, kind: ResizeKind, size: Size<'f>) -> Term<'f> {
+fn resize<'f>(images: Term<'f>, kind: ResizeKind, size: Size<'f>) -> Term<'f> {
     let input = if kind == ResizeKind::Bilinear { images.to_real() } else { images }.value;
     let size = images.graph.vector(&size).value;
     images.graph.emit(Resize { kind, input, size, align_corners: false, half_pixel_centers: true })
@@ -42,7 +58,6 @@ fn to_size<'f>(c: &Call<'f>, change: fn(&Call<'f>, Term<'f>, Size<'f>) -> OpResu
 }
 
 fn resizing<'f>(c: &Call<'f>, mut images: Term<'f>, size: Size<'f>) -> OpResult<Term<'f>> {
-    c.require("antialias", false)?;
     c.require("preserve_aspect_ratio", false)?;
     c.choice("fill_mode", &[("constant", ())])?;
     let (pads, fill) = (c.flag("pad_to_aspect_ratio")?, c.get_or("fill_value", 0.0)?);
@@ -54,7 +69,8 @@ fn resizing<'f>(c: &Call<'f>, mut images: Term<'f>, size: Size<'f>) -> OpResult<
             images = images.pad(axis, margin, margin, fill);
         }
     }
-    Ok(resize(images, interpolation(c)?, size))
+    let method = c.get_or("interpolation|method", SmolStr::from("bilinear"))?;
+    interpolate(images, size, &method, c.flag("antialias")?)
 }
 
 /// The height that goes with the images' width in the aspect of `size`, and the width that goes with their height.

@@ -13,7 +13,7 @@ pub const ROWS: &[Row] = rows! {
         let flows = c.flows(FIRST)?.into_iter();
         Ok(flows.map(|flow| masked(c.term(&flow), c.mask_on(&flow).filter(|_| !c.is_keras2()))).collect::<Vec<_>>())
     },
-    "AugMix" | "CutMix" | "Equalization" | "MixUp" | "RandAugment" | "RandomBrightness" | "RandomColorDegeneration"
+    "AugMix" | "CutMix" | "MixUp" | "RandAugment" | "RandomBrightness" | "RandomColorDegeneration"
     | "RandomColorJitter" | "RandomContrast" | "RandomElasticTransform" | "RandomErasing" | "RandomFlip"
     | "RandomGaussianBlur" | "RandomGrayscale" | "RandomHeight" | "RandomHue" | "RandomInvert" | "RandomPerspective"
     | "RandomPosterization" | "RandomRotation" | "RandomSaturation" | "RandomSharpness" | "RandomShear"

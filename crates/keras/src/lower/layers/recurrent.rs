@@ -6,6 +6,7 @@ use tensmith_ops::{AssignVariable, ReadVariable, Term, UpdateSlice, VarHandle};
 
 use super::cells::Cell;
 use super::spatial::Space;
+use crate::Version;
 use crate::lower::call::Call;
 use crate::lower::operands::{FIRST, masked};
 use crate::lower::table::{Row, rows};
@@ -34,6 +35,11 @@ fn with_cells(c: &Call) -> OpResult<Vec<Flow>> {
     let outputs = recur(c, &calls.iter().map(Cell::new).collect::<OpResult<Vec<_>>>()?, None)?;
     calls.iter().try_for_each(Call::finish)?;
     Ok(outputs)
+}
+
+/// Whether a layer that steps through time leaves its input's mask on its output. Since Keras 3.16, none does.
+pub fn passes_masks_on(c: &Call) -> bool {
+    c.version < Version::Keras3 { minor: 16 }
 }
 
 /// The sequence, and the initial states that the call gives. Keras 2 lists them behind the sequence.
@@ -83,11 +89,8 @@ fn recur<'f>(c: &Call<'f>, cells: &[Cell<'_, 'f>], space: Option<Space>) -> OpRe
     for (handle, state) in variables.iter().zip(&states) {
         c.graph.emit_all(AssignVariable { handle: handle.value, value: state.value })?;
     }
-    let mut outputs = vec![if scan.keeps_all {
-        masked(leave(output.move_axis(0, time_axis)), mask)
-    } else {
-        masked(leave(output), None)
-    }];
+    let output = leave(if scan.keeps_all { output.move_axis(0, time_axis) } else { output });
+    let mut outputs = vec![masked(output, mask.filter(|_| scan.keeps_all && passes_masks_on(c)))];
     if c.flag("return_state")? {
         outputs.extend(states.into_iter().map(|state| masked(leave(state), None)));
     }

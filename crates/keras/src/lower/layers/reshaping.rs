@@ -1,9 +1,10 @@
 //! Layers that only move elements.
 
+use smol_str::SmolStr;
 use tensmith_ir::{OpResult, ensure};
-use tensmith_ops::{Emit, ResizeKind, Term, Tile};
+use tensmith_ops::{Emit, Term, Tile};
 
-use super::image::{interpolation, resize};
+use super::image::interpolate;
 use super::spatial::{Space, is_channels_first};
 use crate::lower::call::Call;
 use crate::lower::table::{Row, rows};
@@ -102,6 +103,6 @@ fn upsample_images<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
     let space = Space::of(c, x.rank()?)?;
     let sizes: Vec<Term> =
         space.axes().zip(factors(c, space)?).map(|(axis, factor)| x.size(axis) * factor as f64).collect();
-    let kind = if c.has("interpolation") { interpolation(c)? } else { ResizeKind::Nearest };
-    Ok(space.leave(resize(space.enter(x), kind, [sizes[0], sizes[1]])))
+    let method = c.get_or("interpolation", SmolStr::from("nearest"))?;
+    Ok(space.leave(interpolate(space.enter(x), [sizes[0], sizes[1]], &method, false)?))
 }

@@ -3,7 +3,7 @@
 use tensmith_ir::{OpResult, ensure, op_error};
 use tensmith_ops::{ReduceKind, Term};
 
-use super::recurrent::sequence_and_states;
+use super::recurrent::{passes_masks_on, sequence_and_states};
 use crate::lower::call::{Call, first_argument};
 use crate::lower::operands::{FIRST, masked};
 use crate::lower::table::{Row, rows};
@@ -46,7 +46,7 @@ fn bidirectional<'f>(c: &Call<'f>) -> OpResult<Vec<Flow>> {
         Some("mul") => vec![forward * backward],
         Some(_) => return Err(c.unsupported("merge_mode")),
     };
-    let outputs = merged.into_iter().map(|output| masked(output, mask.filter(|_| keeps_all)));
+    let outputs = merged.into_iter().map(|output| masked(output, mask.filter(|_| keeps_all && passes_masks_on(c))));
     Ok(outputs.chain(forward_states).chain(backward_states).collect())
 }
 
@@ -68,7 +68,9 @@ fn time_distributed<'f>(c: &Call<'f>) -> OpResult<Vec<Flow>> {
 
     // Keras 2 prefers the mask that the layer gives, and else keeps a step of which anything was kept.
     let step_mask = mask.map(|mask| OpResult::Ok(mask.reduce(ReduceKind::Any, 2..mask.rank()?, false))).transpose()?;
-    let output_mask = |flow: &Flow| if c.is_keras2() { c.mask_on(flow).map(unfold).or(step_mask) } else { mask };
+    let output_mask = |flow: &Flow| {
+        if c.is_keras2() { c.mask_on(flow).map(unfold).or(step_mask) } else { mask.filter(|_| passes_masks_on(c)) }
+    };
     Ok(outputs.iter().map(|flow| masked(unfold(c.term(flow)), output_mask(flow))).collect())
 }
 
