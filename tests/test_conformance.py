@@ -4,6 +4,7 @@ import pytest
 
 from harness import cases, litert, tensmith
 from harness.compare import assert_agree
+from harness.keras_files import assert_keras_file_agrees
 
 FOLDERS = cases.discover()
 LINES = (cases.SUITES / "refused.txt").read_text().splitlines()
@@ -18,6 +19,8 @@ def test_agrees_with_tensorflow(name, output, tmp_path):
     assert litert.signatures(output)["serving_default"] == declared
     assert_agree(litert.run(output, case.feeds), case.expected, case.tolerance)
     assert_agree(tensmith.run(output, case.feeds, tmp_path), case.expected, case.tolerance)
+    if case.keras_file:
+        assert_keras_file_agrees(case.keras_file, output, case.feeds, case.expected, case.tolerance)
 
 
 @pytest.mark.parametrize("name", REFUSED)

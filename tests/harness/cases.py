@@ -35,6 +35,8 @@ class Saved:
     feeds: list[kit.Feed]
     expected: list[kit.Feed]
     tolerance: float
+    # The file that Keras itself saves the model in, if it is a Keras model.
+    keras_file: Path | None
 
 
 def discover():
@@ -58,7 +60,8 @@ def load(folder):
     def steps(kind):
         return [dict(np.load(folder / f"{kind}.{step}.npz")) for step in range(facts["steps"])]
 
-    return Saved(folder / "model", steps("inputs"), steps("expected"), facts["tolerance"])
+    keras_file = next(folder.glob("model.*"), None)
+    return Saved(folder / "model", steps("inputs"), steps("expected"), facts["tolerance"], keras_file)
 
 
 def build(folder):
@@ -67,6 +70,8 @@ def build(folder):
         library.utils.set_random_seed(zlib.crc32(folder.name.encode()) % 2**31)
     case = kit.CASES[folder.name]()
     save(case, str(folder / "model"))
+    if isinstance(case.model, (keras.Model, tf_keras.Model)):
+        case.model.save(folder / ("model.keras" if isinstance(case.model, keras.Model) else "model.h5"))
     loaded = tf.saved_model.load(str(folder / "model"))
     feeds = [case.inputs, *case.then]
     for step, feed in enumerate(feeds):

@@ -9,6 +9,7 @@ import inspect
 
 import keras
 import numpy as np
+import tensorflow as tf
 import tf_keras
 
 from suites.kit import Case, add, draw_steps, integers, unsettle
@@ -28,20 +29,18 @@ def chain(*layers):
     return apply
 
 
-def net(name, wire, *inputs, then=(), **options):
-    library = tf_keras if name.startswith("k2_") else keras
-    names = list(inspect.signature(wire).parameters)
+def wired(library, wire, *inputs, then=(), **options):
+    feeds, shapes = draw_steps(list(inspect.signature(wire).parameters), [inputs, *then])
+    sources = [
+        library.Input(shape[1:], shape[0], name=key, dtype=tf.as_dtype(feeds[0][key].dtype).name)
+        for key, shape in shapes.items()
+    ]
+    model = library.Model(sources if len(sources) > 1 else sources[0], wire(*sources))
+    return Case(unsettle(model), feeds[0], shapes, feeds[1:], **options)
 
-    def make():
-        feeds, shapes = draw_steps(names, [inputs, *then])
-        sources = [
-            library.Input(shape[1:], shape[0], name=key, dtype=feeds[0][key].dtype.name)
-            for key, shape in shapes.items()
-        ]
-        model = library.Model(sources if len(sources) > 1 else sources[0], wire(*sources))
-        return Case(unsettle(model), feeds[0], shapes, feeds[1:], **options)
 
-    add(name, make)
+def net(name, wire, *inputs, **options):
+    add(name, lambda: wired(tf_keras if name.startswith("k2_") else keras, wire, *inputs, **options))
 
 
 ROWS, SEQUENCE, IMAGE, VOLUME = (3, 8), (2, 6, 4), (2, 7, 8, 3), (1, 4, 5, 4, 2)
