@@ -43,7 +43,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Source {
-    /// A SavedModel folder, a GraphDef, a .tflite file or MLIR text; the content tells which
+    /// A SavedModel folder, a .keras or .h5 file, a GraphDef, a .tflite file or MLIR text; the content tells which
     pub model: PathBuf,
     /// The tags of the SavedModel's graph to read [default: the only graph, or `serve`]
     #[arg(long, value_delimiter = ',', value_name = "TAG,...")]

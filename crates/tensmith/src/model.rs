@@ -59,7 +59,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Opens a SavedModel, a GraphDef, a .tflite file or MLIR text, whichever the content is.
+    /// Opens a SavedModel, a Keras file, a GraphDef, a .tflite file or MLIR text, whichever the content is.
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
         Self::open_in(&mut Pipeline::new(&mut |_| {}), path, options)
     }

@@ -27,12 +27,20 @@ pub struct Archive {
 pub fn open(bytes: Bytes) -> Result<ModelFile, ReadError> {
     let zip = Zip::open(bytes)?;
     let member = |name| zip.member(name)?.ok_or(ReadError::NotKeras { missing: name });
-    let description = Item::from_json(&member("config.json")?)?;
+    let description = member("config.json")?;
     let metadata = Item::from_json(&member("metadata.json")?)?;
     let version = parse_version(metadata["keras_version"].as_text().ok_or_else(|| damaged!("it has no version"))?)?;
 
+    // Checking and indexing the weights takes about as long as parsing the description.
     let mut arrays = FxHashMap::default();
-    index(&Hdf5::open(member("model.weights.h5")?)?, "", &mut arrays)?;
+    let mut indexed = Ok(());
+    let description = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| {
+            indexed = member("model.weights.h5").and_then(|file| index(&Hdf5::open(file)?, "", &mut arrays))
+        });
+        Item::from_json(&description)
+    })?;
+    indexed?;
     Ok(ModelFile { version, description, weights: Weights::Archive(Archive { zip, arrays }) })
 }
 

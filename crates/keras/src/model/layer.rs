@@ -227,10 +227,10 @@ fn is_function_config(class: &str, config: &Item) -> bool {
     !EXCEPTIONS.contains(&class) && config["trainable"] == Item::None
 }
 
-/// A TensorFlow function without its modules. Only `where` means something else in `compat.v1`.
+/// A TensorFlow function without its modules. Two mean something else in `compat.v1`.
 fn short_name(function: &str) -> &str {
     match function {
-        "compat.v1.where" => function,
+        "compat.v1.image.resize" | "compat.v1.where" => function,
         _ => TF_MODULES.iter().fold(function, |name, module| name.strip_prefix(module).unwrap_or(name)),
     }
 }

@@ -26,7 +26,9 @@ pub const ROWS: &[Row] = rows! {
     "ops.Reshape" | "tf.reshape" => |c| Ok(c.input()?.reshape_to(sizes(c, "newshape|shape")?)),
     "ops.Ravel" => |c| Ok(c.input()?.flatten()),
     "ops.ExpandDims" | "tf.expand_dims" => |c| Ok(c.input()?.expand(c.get::<i32>("axis")?)),
-    "ops.Squeeze" | "tf.squeeze" => |c| Ok(c.graph.emit(Squeeze { input: c.input()?.value, axes: c.get_or("axis", Vec::new())? })),
+    "ops.Squeeze" | "tf.squeeze" => |c| {
+        Ok(c.graph.emit(Squeeze { input: c.input()?.value, axes: c.get_or("axis", Vec::new())? }))
+    },
     "ops.Transpose" | "tf.transpose" => transpose,
     "ops.Swapaxes" => swap_axes,
     "ops.Moveaxis" => |c| Ok(c.input()?.move_axis(only(c, "source")?, only(c, "destination")?)),

@@ -38,32 +38,27 @@ fn subscript<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
         Ok(term.to_index())
     };
 
-    let mut slice = StridedSlice::new(x.value, x.value, x.value, x.value);
-    let (mut begins, mut ends, mut steps) = (Vec::new(), Vec::new(), Vec::new());
-    for (place, entry) in entries.iter().enumerate() {
-        let bit = 1 << place;
-        let mut begin = scalar(&entry["start"], 0)?;
-        let mut end = scalar(&entry["stop"], 0)?;
-        match entry {
-            Item::None => slice.new_axis_mask |= bit,
-            Item::Ellipsis => slice.ellipsis_mask |= bit,
-            Item::Dict(bounds) => {
-                ensure!(bounds.contains_key("start"), "{}", c.unsupported(SUBSCRIPT));
-                slice.begin_mask |= if entry["start"] == Item::None { bit } else { 0 };
-                slice.end_mask |= if entry["stop"] == Item::None { bit } else { 0 };
-            }
-            index => {
-                slice.shrink_axis_mask |= bit;
-                begin = scalar(index, 0)?;
-                end = begin + 1.0;
-            }
-        }
-        begins.push(begin);
-        ends.push(end);
-        steps.push(scalar(&entry["step"], 1)?);
-    }
-    let [begin, end, strides] = [begins, ends, steps].map(|bounds| c.graph.vector(&bounds).value);
-    Ok(c.graph.emit(StridedSlice { begin, end, strides, ..slice }))
+    let bounds = |entry: &Item| match entry {
+        Item::Dict(slice) if !slice.contains_key("start") => Err(c.unsupported(SUBSCRIPT)),
+        index if is_index(index) => scalar(index, 0).map(|index| [index, index + 1.0, c.graph.int(1)]),
+        _ => Ok([scalar(&entry["start"], 0)?, scalar(&entry["stop"], 0)?, scalar(&entry["step"], 1)?]),
+    };
+    let bounds: Vec<[Term; 3]> = entries.iter().map(bounds).collect::<OpResult<_>>()?;
+    let column = |index: usize| c.graph.vector(&bounds.iter().map(|bounds| bounds[index]).collect::<Vec<_>>()).value;
+    let mask =
+        |holds: fn(&Item) -> bool| entries.iter().rev().fold(0, |mask, entry| mask << 1 | i32::from(holds(entry)));
+    Ok(c.graph.emit(StridedSlice {
+        begin_mask: mask(|entry| matches!(entry, Item::Dict(_)) && entry["start"] == Item::None),
+        end_mask: mask(|entry| matches!(entry, Item::Dict(_)) && entry["stop"] == Item::None),
+        ellipsis_mask: mask(|entry| *entry == Item::Ellipsis),
+        new_axis_mask: mask(|entry| *entry == Item::None),
+        shrink_axis_mask: mask(is_index),
+        ..StridedSlice::new(x.value, column(0), column(1), column(2))
+    }))
+}
+
+fn is_index(entry: &Item) -> bool {
+    !matches!(entry, Item::None | Item::Ellipsis | Item::Dict(_))
 }
 
 /// An index may count from the end.

@@ -5,11 +5,12 @@ mod arrays;
 mod indexing;
 mod math;
 mod neural;
+mod nodes;
 mod promotion;
 
 use super::table::Row;
 
-pub const FAMILIES: &[&[Row]] = &[arrays::ROWS, indexing::ROWS, math::ROWS, neural::ROWS];
+pub const FAMILIES: &[&[Row]] = &[arrays::ROWS, indexing::ROWS, math::ROWS, neural::ROWS, nodes::ROWS];
 
 /// The names that a second operand goes by.
 const SECOND: &str = "1|x2|y|b";

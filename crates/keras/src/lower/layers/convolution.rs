@@ -4,6 +4,7 @@ use tensmith_ir::{OpResult, ensure};
 use tensmith_ops::{Activation, Conv2D, Conv3D, DepthwiseConv2D, Padding, Term, TransposeConv, TransposeConv3D};
 
 use super::activation::activate;
+use super::dense::LOW_RANK_ADAPTATION;
 use super::spatial::{Space, as_images, padding, widened};
 use crate::lower::call::Call;
 use crate::lower::table::{Row, rows};
@@ -118,7 +119,8 @@ fn layer<'f>(c: &Call<'f>, kind: Kind) -> OpResult<Term<'f>> {
 }
 
 fn plain<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -> OpResult<Term<'f>> {
-    c.ignore(&["groups", "lora_rank", "lora_alpha"]);
+    c.ignore(LOW_RANK_ADAPTATION);
+    c.ignore(&["groups"]);
     let kernel = c.weight("kernel")?;
     c.confirm("kernel_size", kernel, 0)?;
     c.confirm("filters", kernel, -1)?;

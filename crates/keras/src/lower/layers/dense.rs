@@ -11,7 +11,7 @@ use crate::lower::table::{Row, rows};
 use crate::model::Flow;
 
 /// A `.keras` file holds kernels with the adaptation merged in. An `.h5` file has more weights, and is refused for it.
-const LOW_RANK_ADAPTATION: &[&str] = &["lora_rank", "lora_alpha"];
+pub const LOW_RANK_ADAPTATION: &[&str] = &["lora_rank", "lora_alpha"];
 
 pub const ROWS: &[Row] = rows! {
     "Dense" => dense,

@@ -9,9 +9,13 @@ use crate::lower::operands::FIRST;
 use crate::lower::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {
-    "AveragePooling1D" | "AveragePooling2D" | "AveragePooling3D" | "ops.AveragePool" => |c| windowed(c, Pool3DKind::Average),
+    "AveragePooling1D" | "AveragePooling2D" | "AveragePooling3D" | "ops.AveragePool" => |c| {
+        windowed(c, Pool3DKind::Average)
+    },
     "MaxPooling1D" | "MaxPooling2D" | "MaxPooling3D" | "ops.MaxPool" => |c| windowed(c, Pool3DKind::Max),
-    "AdaptiveAveragePooling1D" | "AdaptiveAveragePooling2D" | "AdaptiveAveragePooling3D" => |c| adaptive(c, ReduceKind::Mean),
+    "AdaptiveAveragePooling1D" | "AdaptiveAveragePooling2D" | "AdaptiveAveragePooling3D" => |c| {
+        adaptive(c, ReduceKind::Mean)
+    },
     "AdaptiveMaxPooling1D" | "AdaptiveMaxPooling2D" | "AdaptiveMaxPooling3D" => |c| adaptive(c, ReduceKind::Max),
     "GlobalAveragePooling1D" => average_of_steps,
     "GlobalAveragePooling2D" | "GlobalAveragePooling3D" => |c| global(c, ReduceKind::Mean),
