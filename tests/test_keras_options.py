@@ -16,9 +16,4 @@ def test_agrees_with_keras(name, output):
     for library in (keras, tf_keras):
         library.utils.set_random_seed(zlib.crc32(name.encode()) % 2**31)
     make, suffixes = CASES[name]
-    case = make()
-    # These keep a copy of their statistics, which have been changed since they were built.
-    for layer in case.model.layers:
-        if type(layer).__name__ == "Normalization":
-            layer.finalize_state()
-    assert_agrees_with_keras(case, output, suffixes)
+    assert_agrees_with_keras(make(), output, suffixes)

@@ -12,10 +12,10 @@ SUFFIXES = [".keras", ".h5"]
 
 
 def assert_keras_file_agrees(file, output, feeds, expected, tolerance=1e-4):
-    """A Keras file names its own outputs, so they are matched with `output_0` and so on by position."""
+    """A Keras file names its own inputs and outputs, so they are matched by position."""
     tensmith.succeed("convert", file, "-o", output)
     inputs, outputs = litert.signatures(output)["serving_default"]
-    assert inputs == list(feeds[0])
+    feeds = [dict(zip(inputs, feed.values(), strict=True)) for feed in feeds]
     found = [{f"output_{i}": step[name] for i, name in enumerate(outputs)} for step in litert.run(output, feeds)]
     assert_agree(found, expected, tolerance)
 
@@ -36,3 +36,4 @@ def assert_agrees_with_keras(case, output, suffixes=SUFFIXES):
     expected = [call(feed) for feed in feeds]
     for file in files:
         assert_keras_file_agrees(file, output, feeds, expected, case.tolerance)
+        assert litert.signatures(output)["serving_default"][0] == list(case.inputs)

@@ -86,4 +86,8 @@ def unsettle(model):
             weight.assign(uniform(0.5, 2, *value.shape))
         elif "embeddings" in weight.name or "bias" in weight.name or not value.any():
             weight.assign(0.4 * normal(*value.shape))
+    # These compute with a copy of their statistics.
+    for layer in getattr(model, "layers", []):
+        if type(layer).__name__ == "Normalization":
+            layer.finalize_state()
     return model
