@@ -19,9 +19,9 @@ def save(function, folder, *specs):
     return folder / "model"
 
 
-def by_tensorflow(model, ops=()):
+def by_tensorflow(model, ops=(), **settings):
     converter = tf.lite.TFLiteConverter.from_saved_model(str(model))
-    converter.allow_custom_ops = not ops
+    vars(converter).update(allow_custom_ops=not ops, **settings)
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, *ops]
     model.with_name("theirs.tflite").write_bytes(converter.convert())
     return model.with_name("theirs.tflite")
@@ -30,9 +30,9 @@ def by_tensorflow(model, ops=()):
 def custom_ops(path):
     """Each custom op's name, with its options and the types of its results."""
     root = schema.ModelT.InitFromPackedBuf(path.read_bytes())
-    graph = root.subgraphs[0]
     return {
-        name.decode(): (op.customOptions.tobytes(), [graph.tensors[index].type for index in op.outputs])
+        name.decode(): (bytes(op.customOptions if op.customOptions is not None else []), [graph.tensors[index].type for index in op.outputs])
+        for graph in root.subgraphs
         for op in graph.operators
         if (name := root.operatorCodes[op.opcodeIndex].customCode)
     }
@@ -115,3 +115,36 @@ def test_an_op_of_the_users_own_keeps_its_options(output, tmp_path):
     tensmith.succeed("convert", tmp_path / "graph.pbtxt", "-o", output, *flags, "--allow-custom")
     options, types = custom_ops(output)["Wobble"]
     assert (flexbuffers.Loads(options), types) == ({"taps": [1, 2]}, [schema.TensorType.FLOAT32])
+
+
+def test_tensor_lists_are_kept_as_tensorflow_keeps_them(output, tmp_path):
+    model = save(lambda x: tf.map_fn(tf.tanh, x), tmp_path, tf.TensorSpec((3, 4), name="x"))
+    tensmith.succeed("convert", model, "-o", output, "--keep-tensor-lists")
+    theirs = by_tensorflow(model, legalize_custom_tensor_list_ops=True, _experimental_lower_tensor_list_ops=False)
+    assert custom_ops(output) == custom_ops(theirs)
+    assert "TensorListSetItem" in custom_ops(output)
+
+    tensmith.succeed("convert", model, "-o", output, "--keep-tensor-lists", "--allow-flex")
+    theirs = by_tensorflow(model, [tf.lite.OpsSet.SELECT_TF_OPS], _experimental_lower_tensor_list_ops=False)
+    assert custom_ops(output).keys() == custom_ops(theirs).keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "gates"),
+    [("LSTMCellSimple", 4), ("LSTMCellSimple,CoupleInputForgetGates", 3), ("LayerNormalizedLstmCellSimple", 4)],
+)
+def test_a_simple_cell_steps_as_in_tensorflows_file(name, gates, output, tmp_path):
+    random = np.random.default_rng(0)
+    parameters = [random.standard_normal(shape, np.float32) for shape in [(3 + 2, gates * 5), gates * 5, (5, 2)]]
+    parameters += [random.standard_normal(gates * 5, np.float32)] * name.startswith("Layer")
+
+    @tf.function(experimental_implements=name, autograph=False)
+    def cell(x, *parameters):
+        return x[:, :2] + sum(map(tf.reduce_sum, parameters))
+
+    model = save(lambda x: cell(x, *map(tf.constant, parameters)), tmp_path, tf.TensorSpec((1, 3), name="x"))
+    feeds = [{"x": random.standard_normal((1, 3), np.float32)} for _ in range(3)]
+    expected = litert.run(by_tensorflow(model), feeds)
+    assert "in 2 calls" in tensmith.succeed("convert", model, "-o", output)
+    assert_agree(litert.run(output, feeds), expected)
+    assert_agree(tensmith.run(output, feeds, tmp_path), expected)

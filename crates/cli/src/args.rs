@@ -84,6 +84,9 @@ pub struct Parts {
     /// Leave ops that are not TensorFlow's own to kernels that the app registers
     #[arg(long)]
     allow_custom: bool,
+    /// Keep tensor lists as LiteRT's custom list ops, or with --allow-flex as Flex ops, in place of lowering them
+    #[arg(long)]
+    keep_tensor_lists: bool,
 }
 
 impl Parts {
@@ -91,7 +94,7 @@ impl Parts {
         OpenOptions {
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
-            escapes: Escapes { flex: self.allow_flex, custom: self.allow_custom },
+            escapes: Escapes { flex: self.allow_flex, custom: self.allow_custom, lists: self.keep_tensor_lists },
             ..self.source.options(self.signatures.clone())
         }
     }

@@ -17,7 +17,7 @@ pub use self::declared::is_tensorflows;
 use self::outputs::Registry;
 use self::schedule::{Schedule, Source};
 use crate::error::{Fault, malformed};
-use crate::proto::{self, Attr, AttrValue, Function, FunctionHeading, Node, OpDef, text};
+use crate::proto::{self, Attr, AttrValue, Function, FunctionHeading, Node, OpDef, Reference, text};
 use crate::{Escapes, ReadError, dialect, tensor};
 
 /// The most results that the ops of one model may have. A few bytes can claim any number.
@@ -67,7 +67,7 @@ pub struct Importer<'a> {
 impl<'a> Importer<'a> {
     /// `ops` are the definitions that the model carries.
     pub fn new(library: &'a Library, ops: &'a [OpDef], escapes: Escapes) -> Self {
-        let keeps_nodes = escapes.flex || escapes.custom;
+        let keeps_nodes = escapes.flex || escapes.custom || escapes.lists;
         Self { module: Module::default(), library, registry: Registry::new(ops), keeps_nodes, callees: Vec::new() }
     }
 
@@ -142,7 +142,11 @@ impl<'a> Importer<'a> {
     fn wrap_composite(&mut self, stored: &Function, inputs: &[Type]) -> Result<String, Fault> {
         let name = text(&stored.signature.name);
         let implements = proto::find(&stored.attrs, b"_implements").map(proto::decode::<AttrValue>).transpose()?;
-        let Some(Attr::Function(implements)) = implements.and_then(|attr| attr.value) else { return Ok(name.into()) };
+        let implements = match implements.and_then(|attr| attr.value) {
+            Some(Attr::Function(implements)) => implements,
+            Some(Attr::String(name)) => Reference { name, attrs: Vec::new() },
+            _ => return Ok(name.into()),
+        };
         let (wrapper, body) = (self.module.add_function(&*name, inputs.to_vec()), format!("{name}<body>"));
         wrapper.make_private(&mut self.module);
         let composite = NewOp::new(OpName::resolve("tf.Composite", &[]))

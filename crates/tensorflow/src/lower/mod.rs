@@ -21,6 +21,7 @@ mod list;
 mod list_ops;
 mod lookup;
 mod loops;
+mod lstm_cell;
 mod math;
 mod nn;
 mod node;
@@ -170,6 +171,9 @@ impl Lowerer<'_> {
         let (source, causes) = (self.source, gaps_among(operands));
         let lowering = table::find(&source[op]);
         let outcome = match lowering {
+            Some(Lowering::Listed(_)) if self.escapes.lists && causes.is_empty() => {
+                self.keep_list_op(op, operands, into).map_err(Some)
+            }
             None => Err(Some(op_error!("tensmith does not support this op"))),
             Some(Lowering::Structural(lower)) => lower(self, op, operands, into).map_err(Some),
             Some(_) if !causes.is_empty() => Err(None),
