@@ -1,8 +1,10 @@
 """The options of `convert`, and what it promises of every file."""
 
+import flatbuffers
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 from tensorflow.core.protobuf import saved_model_pb2
 
 from harness import litert, tensmith
@@ -112,6 +114,13 @@ def test_order_like_keeps_the_order_that_tensorflows_converter_shuffled(output, 
     feed = {"z": X, "a": X * 10, "m": X * 100}
     assert_agree(litert.run(output, [feed]), [heads(**feed)])
     assert "`image`" in tensmith.refuse(DIGITS, output, "--order-like", old)
+
+    order, unsigned = litert.signatures(old), schema.ModelT.InitFromPackedBuf(old.read_bytes())
+    unsigned.signatureDefs, builder = None, flatbuffers.Builder()
+    builder.Finish(unsigned.Pack(builder), b"TFL3")
+    old.write_bytes(builder.Output())
+    tensmith.succeed("convert", source, "-o", output, "--order-like", old)
+    assert litert.signatures(output) == order
 
 
 def test_says_what_was_checked(output):

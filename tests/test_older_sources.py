@@ -59,6 +59,14 @@ def counter(x):
     return v1.assign_add(total, x[0]) * 2
 
 
+def updated_first(x):
+    last = v1.get_variable("last", initializer=normal(4), use_resource=False)
+    total = v1.get_variable("total", initializer=normal(4), use_resource=False)
+    added = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y + v1.assign_add(total, y)), (0, x[0]))[1]
+    with tf.control_dependencies([tf.cond(x[0, 0] > 0, lambda: v1.assign(last, added) + 0, lambda: added)]):
+        return last * 2
+
+
 def table(x):
     ids = tf.lookup.KeyValueTensorInitializer(tf.constant([3, 1, 0], tf.int64), [0.5, 1.5, 2.5])
     return tf.lookup.StaticHashTable(ids, -1.0).lookup(tf.argmax(x, 1))
@@ -82,7 +90,7 @@ def assert_converts(source, expected, output, *flags):
     assert_agree(litert.run(output, [{"x": feed} for feed in FEEDS]), expected)
 
 
-@pytest.mark.parametrize("build", [dense, branches, guarded, loops, arrays, counter, table])
+@pytest.mark.parametrize("build", [dense, branches, guarded, loops, arrays, counter, updated_first, table])
 def test_saved_model(build, output, tmp_path):
     def save(session, x, y):
         v1.saved_model.simple_save(session, str(tmp_path / "old"), {"x": x}, {"y": y}, v1.tables_initializer())

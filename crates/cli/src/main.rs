@@ -14,8 +14,16 @@ use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, 
 
 use crate::args::{Bench, Cli, Command, Convert, Opt, Parts, Run};
 
+/// The status with which shells expect a process to end at Ctrl-C.
+const INTERRUPTED: i32 = 130;
+
 fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
+    let interrupted = || {
+        tensmith::discard_drafts();
+        std::process::exit(INTERRUPTED);
+    };
+    ctrlc::set_handler(interrupted).expect("no handler is set yet");
     let outcome = match command {
         Command::Convert(args) => convert(args),
         Command::Run(args) => run(args),

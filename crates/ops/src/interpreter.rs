@@ -25,6 +25,8 @@ pub struct State {
     tensors: FxHashMap<Value, Tensor>,
     called: FxHashSet<SmolStr>,
     draws: u64,
+    /// How many more turns all loops together may take, if that is limited.
+    pub turns_left: Option<u64>,
 }
 
 /// Something that runs regions. It gets the meaning of every single op from [`run_op`](Self::run_op), and may run the
@@ -49,6 +51,9 @@ pub trait Executor {
                 for _ in 0..MAX_TURNS {
                     if !holds(&self.run_region(module, condition, &carried)?).map_err(blame)? {
                         return Ok(carried);
+                    }
+                    if let Some(left) = &mut self.state().turns_left {
+                        *left = left.checked_sub(1).ok_or_else(|| blame(op_error!("it does not end in good time")))?;
                     }
                     carried = self.run_region(module, body, &carried)?;
                 }

@@ -111,6 +111,7 @@ impl Cut {
         match (self, self.span(size)) {
             (_, Some((_, len, _))) => len.into(),
             (Self::Range { begin: None, end: None, step: Dim::Fixed(-1) }, _) => size,
+            (Self::Range { end: Some(Dim::Fixed(0)), step: Dim::Fixed(1..), .. }, _) => Dim::Fixed(0),
             _ if self.keeps_all(size) => size,
             _ => Dim::Unknown,
         }

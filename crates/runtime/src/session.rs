@@ -95,6 +95,11 @@ impl Session {
         self.isa.name()
     }
 
+    /// Makes a run fail once all loops together have taken so many more turns.
+    pub fn limit_turns(&mut self, turns: u64) {
+        self.state.turns_left = Some(turns);
+    }
+
     /// Calls a function of the module.
     pub fn run(&mut self, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
         self.call(function, inputs, None)

@@ -97,7 +97,7 @@ const ROWS: &[(&str, Support)] = &[
     ("pad padv2", moves(Operands::at(&[0, 2]), NUMBERS, 5, &[Int32(1)])),
     ("mirror_pad", moves(FIRST, NUMBERS, ANY_RANK, &[Index(1)])),
     ("slice", moves(FIRST, MOVED_OR_STRING, 5, &[Int32(1), Int32(2)])),
-    ("strided_slice", moves(FIRST, MOVED_OR_STRING, 5, &[Int32(1), Int32(2), Int32(3), PlainCuts])),
+    ("strided_slice", moves(FIRST, MOVED_OR_STRING, 5, &[Int32(1), Int32(2), Int32(3), PlainCuts, NoEndAtZero])),
     ("gather", moves(FIRST, MOVED_OR_STRING, ANY_RANK, &[Index(1), FlatStrings])),
     ("gather_nd", moves(FIRST, MOVED_OR_STRING, ANY_RANK, &[Index(1)])),
     ("embedding_lookup", moves(Operands::from(1), FLOAT, ANY_RANK, &[Int32(0), Axes(1, 2)])),

@@ -37,6 +37,8 @@ pub enum Need {
     AdjacentAxes,
     /// A strided slice has an entry for each axis, and adds no axes.
     PlainCuts,
+    /// No range of a strided slice ends at 0, which XNNPACK takes for the axis's own end.
+    NoEndAtZero,
     /// A cast does not give `uint64` or `complex128`.
     CastResult,
     /// Strings are gathered from a vector.
@@ -60,6 +62,7 @@ impl Need {
             Self::EqualShapes => "operands of one shape",
             Self::AdjacentAxes => "constant axes",
             Self::PlainCuts => "one entry for each axis",
+            Self::NoEndAtZero => "an end other than 0",
             Self::CastResult => "another result type",
             Self::FlatStrings => "strings in a vector",
         }
@@ -104,6 +107,7 @@ impl Need {
                 (slice.ellipsis_mask, slice.new_axis_mask) == (0, 0)
                     && facts.dims(slice.begin) == rank.map(|rank| [rank])
             }),
+            Self::NoEndAtZero => module.view(op).is_some_and(|slice| axis_cut_at_zero(&facts, &slice).is_none()),
             Self::FlatStrings => facts.dtype(operands[0]) != Ok(DType::String) || facts.dims::<1>(operands[0]).is_ok(),
             Self::CastResult => {
                 module.view::<Cast>(op).is_some_and(|cast| !matches!(cast.to.plain(), Some(DType::U64 | DType::C128)))
@@ -126,6 +130,7 @@ impl Need {
             Self::EqualShapes => broadcast_first(rw),
             Self::AdjacentAxes => reverse_one_by_one(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::PlainCuts => spell_out_cuts(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::NoEndAtZero => gather_nothing(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::FlatStrings => types::move_indices(rw, support),
             Self::CastResult => Err(Decline::NoMatch),
         }
@@ -259,4 +264,24 @@ fn spell_out_cuts(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
         result = rw.expand_dims(result, axis)?;
     }
     rw.replace_root(result)
+}
+
+/// The axis of a slice with plain cuts along which it goes forward and ends at 0.
+fn axis_cut_at_zero(facts: &Infer, op: &StridedSlice) -> Option<usize> {
+    op.cuts(facts)
+        .ok()?
+        .iter()
+        .position(|cut| matches!(cut, Cut::Range { end: Some(Dim::Fixed(0)), step: Dim::Fixed(1..), .. }))
+}
+
+/// Empties that axis with a gather, after which the slice may as well run to its end.
+fn gather_nothing(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
+    let (axis, indices) = (axis_cut_at_zero(&rw.facts(), &op).ok_or(Decline::NoMatch)? as i32, rw.ints([]));
+    let input = rw.emit(tensmith_ops::Gather { input: op.input, indices, axis, batch_dims: 0 })?;
+    rw.replace_root_with(StridedSlice {
+        input,
+        begin_mask: op.begin_mask | 1 << axis,
+        end_mask: op.end_mask | 1 << axis,
+        ..op
+    })
 }

@@ -119,6 +119,7 @@ fn lossless(array: &Tensor, dtype: DType) -> Option<Tensor> {
 
 fn unzip(bytes: &[u8]) -> io::Result<Arrays> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
+    let count = archive.len();
     let read = |index| {
         let (mut entry, mut npy) = (archive.by_index(index)?, Vec::new());
         entry.read_to_end(&mut npy)?;
@@ -126,7 +127,6 @@ fn unzip(bytes: &[u8]) -> io::Result<Arrays> {
         let name = name.strip_suffix(".npy").unwrap_or(&name);
         Ok((name.to_owned(), decode(npy.into()).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?))
     };
-    let count = zip::ZipArchive::new(Cursor::new(bytes))?.len();
     (0..count).map(read).collect()
 }
 

@@ -6,10 +6,12 @@ use serde::Serialize;
 use tensmith_target::Target;
 use tensmith_tflite::Release;
 
-use crate::output::reserve;
+use crate::output::{reserve, spare_source};
 use crate::pipeline::Pipeline;
 use crate::verify::Reference;
-use crate::{Arrays, Error, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically};
+use crate::{
+    Arrays, Error, Format, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically,
+};
 
 /// How to convert.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +68,11 @@ pub struct Report {
 /// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
 pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
     let mut pipeline = Pipeline::new(progress);
-    let mut imported = Model::open_in(&mut pipeline, source, &options.open)?.module;
+    let Model { format, module: mut imported } = Model::open_in(&mut pipeline, source, &options.open)?;
+    // A .tflite file loses nothing by being replaced with its own conversion.
+    if format != Format::Tflite {
+        spare_source(source, output)?;
+    }
     if let Some(old) = &options.order_like {
         crate::order::order_like(&mut imported, old)?;
     }

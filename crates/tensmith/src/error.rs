@@ -78,7 +78,7 @@ fn list_faults(faults: &[Diagnostic]) -> String {
         write!(text, "\n  {}: {}\n    at {}{more}", fault.op, fault.cause, named.join(", ")).expect("a string grows");
     }
     text += "\nRewrite these layers with other ops, or move them out of the model and into the app.";
-    if faults.iter().any(|fault| fault.op.starts_with("tf.")) {
+    if faults.iter().any(|fault| fault.op.starts_with("tf.") && fault.cause.0.contains("support")) {
         text += "\nOr let the app run them: `--allow-flex` leaves TensorFlow's ops to the Flex delegate, and \
                  `--allow-custom` leaves others to kernels of your own.";
     }

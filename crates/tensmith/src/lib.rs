@@ -25,7 +25,7 @@ pub use convert::{Check, ConvertOptions, Report, convert};
 pub use error::{Error, Result};
 pub use model::{InputShape, Model, OpenOptions};
 pub use opt::{OptOptions, opt, passes};
-pub use output::write_atomically;
+pub use output::{discard_drafts, write_atomically};
 pub use pipeline::{Progress, Timing};
 pub use run::{Latency, Runner};
 pub use source::Format;

@@ -130,16 +130,22 @@ fn set_input_shape(module: &mut Module, InputShape { name, sizes }: &InputShape)
         return Err(Error::Usage(format!("the model has no input `{name}`; it has {names}")));
     }
     let asked: Shape = sizes.iter().map(|size| size.map_or(Dim::Unknown, |size| Dim::Fixed(size.into()))).collect();
-    for (_, argument) in matching {
-        let shaped = match module.ty(argument) {
-            Type::Tensor(declared) => declared.with_shape(declared.shape.unify(&asked).ok_or_else(|| {
-                Error::Usage(format!("input `{name}` has the shape {}, which {asked} does not fit", declared.shape))
-            })?),
-            Type::Unranked(element) => TensorType::new(element.clone(), asked.clone()),
-            _ => return Err(Error::Usage(format!("input `{name}` is not a tensor"))),
-        };
-        module.set_type(argument, shaped);
+    // Signatures may share a name but not a shape, so it is enough that it fits one of them.
+    let shaped = |&(_, argument): &(SmolStr, _)| match module.ty(argument) {
+        Type::Tensor(declared) => Some((argument, declared.with_shape(declared.shape.unify(&asked)?))),
+        Type::Unranked(element) => Some((argument, TensorType::new(element.clone(), asked.clone()))),
+        _ => None,
+    };
+    let fitting: Vec<_> = matching.iter().filter_map(shaped).collect();
+    if fitting.is_empty() {
+        let shapes: Vec<_> =
+            matching.iter().filter_map(|(_, input)| Some(module.tensor_type(*input)?.shape.to_string())).collect();
+        return Err(Error::Usage(format!(
+            "input `{name}` has the shape {}, which {asked} does not fit",
+            shapes.join(" or ")
+        )));
     }
+    fitting.into_iter().for_each(|(argument, ty)| module.set_type(argument, ty));
     Ok(())
 }
 

@@ -16,6 +16,7 @@ pub(crate) fn order_like(module: &mut Module, path: &Path) -> Result<()> {
     for (_, wanted) in old.entry_points() {
         let has_key = |function: &Function| function.signatures(module).iter().any(|own| own.key == wanted.key);
         let Some(mut function) = module.functions().find(has_key) else { continue };
+        let wanted = in_own_names(wanted, &function.signatures(module)[0]);
         let is_taken = |(taken, order): &(Function, Signature)| {
             *taken == function && (&order.inputs, &order.outputs) != (&wanted.inputs, &wanted.outputs)
         };
@@ -34,6 +35,29 @@ pub(crate) fn order_like(module: &mut Module, path: &Path) -> Result<()> {
         first.into_iter().for_each(|first| module.move_op(function.op, Position::Before(first)));
     }
     Ok(())
+}
+
+/// A file without signatures has only the names that TensorFlow gave its tensors. These are read as the model's own.
+fn in_own_names(mut old: Signature, own: &Signature) -> Signature {
+    for name in old.inputs.iter_mut().filter(|name| !own.inputs.contains(name)) {
+        let bare = name.trim_start_matches("serving_default_").trim_end_matches(":0");
+        *name = if own.inputs.iter().any(|own| own == bare) { bare.into() } else { name.clone() };
+    }
+    // A call's results are sorted as text. So are a function's if they have names, but not if they are a list.
+    let mut sorted = own.outputs.clone();
+    sorted.sort();
+    for name in old.outputs.iter_mut().filter(|name| !own.outputs.contains(name)) {
+        let index = match name.strip_prefix("Identity").filter(|_| sorted == own.outputs) {
+            Some("") => Some(0),
+            Some(suffix) => suffix.strip_prefix('_').and_then(|index| index.parse().ok()),
+            None => name
+                .rsplit_once(':')
+                .filter(|(call, _)| call.contains("PartitionedCall"))
+                .and_then(|(_, index)| index.parse().ok()),
+        };
+        *name = index.and_then(|index: usize| sorted.get(index)).unwrap_or(name).clone();
+    }
+    old
 }
 
 /// Gives the signature `key` a copy of the function that it shares with others.

@@ -78,7 +78,9 @@ impl Runner {
                 .iter()
                 .all(|&input| module.tensor_type(input).is_some_and(|ty| ty.shape.is_fixed())) =>
             {
-                Ok(crate::verify::draws(module, self.function).next().unwrap_or_default())
+                crate::verify::draws(module, self.function)
+                    .next()
+                    .ok_or_else(|| Error::Usage("an input is too large to draw".into()))
             }
             None => Err(Error::Usage("an input has an open size; give `--inputs` or `--input-shape`".into())),
         }

@@ -78,3 +78,12 @@ def batched(x):
 dyn("dataset_map_reduce", weighted, [M, (3,)], [(9, 8), (9,)])
 dyn("dataset_batches", batched, [M], [(4, 8)])
 dyn("dataset_range", lambda n: Dataset.range(n).reduce(n, lambda total, i: total + i * i), [i64(5)], [i64(1)])
+
+
+def remembered(v, x):
+    before = tf.reduce_sum(v, 0) / tf.cast(tf.shape(v)[0], tf.float32)
+    return before, tf.shape(v.assign(tf.concat([v, x], 0)))
+
+
+dyn("variable_grows", remembered, [(1, 2)], [(3, 2)], [(2, 2)], state=lambda: tf.Variable(w(1, 2), shape=[None, 2]))
+dyn("slice_to_zero", lambda x: tf.concat([x[:0], x[:, ::-1], x[1:0]], 0) * 2, [(3, 2)], [(5, 2)])

@@ -5,6 +5,11 @@ use tensmith_ir::{DType, Tensor};
 /// The greatest error that passes, as a share of the expected tensor's greatest magnitude.
 pub const TOLERANCE: f64 = 1e-4;
 
+/// Why results show nothing.
+pub const NOTHING_FINITE: &str = "its results are empty or not finite";
+/// The least magnitude that models mask scores with.
+const SMALLEST_MASK: f64 = 9e3;
+
 /// The error of `found`, or how it differs if that is too much. The expected magnitude counts as at least `floor`.
 ///
 /// Integers, booleans and strings must be equal. Where the expected value is NaN, any will do: runtimes differ in what
@@ -18,13 +23,13 @@ pub fn error(expected: &Tensor, found: &Tensor, floor: f64) -> Result<f64, Strin
         return if expected == found { Ok(0.0) } else { Err(format!("its {dtype} values differ")) };
     }
     let (expected, found) = (parts(expected), parts(found));
-    let distance = |(a, b): (&f64, &f64)| match (a - b).abs() {
+    let scale = peak_of(&expected).max(floor).max(SMALLEST);
+    let error = |(a, b): (&f64, &f64)| match (a - b).abs() / scale.max(a.abs()) {
         _ if a == b || a.is_nan() => 0.0,
-        distance if distance.is_nan() => f64::INFINITY,
-        distance => distance,
+        error if error.is_nan() => f64::INFINITY,
+        error => error,
     };
-    let error =
-        expected.iter().zip(&found).map(distance).fold(0.0, f64::max) / peak_of(&expected).max(floor).max(SMALLEST);
+    let error = expected.iter().zip(&found).map(error).fold(0.0, f64::max);
     let limit = match dtype {
         DType::F16 => 4.0 * 2f64.powi(-10),
         DType::BF16 => 4.0 * 2f64.powi(-7),
@@ -40,7 +45,7 @@ pub fn error(expected: &Tensor, found: &Tensor, floor: f64) -> Result<f64, Strin
 /// Below this, `float32` has lost too many digits to compare.
 const SMALLEST: f64 = 1e-32;
 
-/// The greatest finite magnitude in a float tensor, and 0 for any other.
+/// The peak of a float tensor, and 0 for any other.
 pub fn peak(tensor: &Tensor) -> f64 {
     if tensor.dtype().is_float() { peak_of(&tensor.to_reals()) } else { 0.0 }
 }
@@ -53,8 +58,19 @@ pub fn finite_share(tensors: &[Tensor]) -> f64 {
     (all - others) as f64 / all.max(1) as f64
 }
 
+/// Whether any of some results has floats that vary. Zeros and booleans may agree however wrong the layers before are.
+pub fn is_telling(results: &[Tensor]) -> bool {
+    results.iter().any(|result| {
+        result.dtype().is_float() && result.splat().is_none_or(|only| result.count() == 1 && only.to_reals() != [0.0])
+    })
+}
+
+/// The greatest finite magnitude, but for masks: huge values with nothing near them, which would hide any error in the rest.
 fn peak_of(values: &[f64]) -> f64 {
-    values.iter().filter(|x| x.is_finite()).fold(0.0, |peak, x| x.abs().max(peak))
+    let greatest_below = |limit: f64| values.iter().map(|x| x.abs()).filter(|&x| x < limit).fold(0.0, f64::max);
+    let peak = greatest_below(f64::INFINITY);
+    let rest = if peak >= SMALLEST_MASK { greatest_below(peak / 2.0) } else { peak };
+    if rest < peak / 100.0 { rest } else { peak }
 }
 
 fn parts(tensor: &Tensor) -> Vec<f64> {

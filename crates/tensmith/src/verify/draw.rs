@@ -8,7 +8,7 @@ use tensmith_ops::{
     Transpose, Unpack,
 };
 
-/// The most elements that an input is drawn with, where its sizes are open.
+/// The most elements that open sizes may make an input have, unless they merely double it.
 const MAX_ELEMENTS: i64 = 1 << 22;
 /// How many choices of sizes are run, of those that inference accepts.
 const MAX_SIZINGS: usize = 3;
@@ -39,16 +39,17 @@ pub fn draws(module: &Module, function: Function) -> impl Iterator<Item = Vec<Te
     })
 }
 
-/// Fixed types for the inputs, with which every op's shapes fit and no result is empty.
+/// Fixed types for the inputs, with which every op's shapes fit and no output is empty.
 ///
 /// Open axes get sizes above 1 that differ, so that a size which is frozen or swapped shows. Where the model does not
-/// allow that, the same axis of each input gets the same size, and at last all do. Images may need a multiple of 32.
+/// allow that, the same axis of each input gets the same size, and at last all do. Images may need a multiple of 32
+/// or more, and sound a thousand samples.
 fn sizings(module: &Module, function: Function) -> impl Iterator<Item = Vec<TensorType>> {
     let declared: Vec<TensorType> =
         module.arguments(function.body).iter().filter_map(|&input| module.tensor_type(input).cloned()).collect();
     let is_open = declared.iter().any(|ty| !ty.shape.is_fixed());
     let ranks: [fn(usize, usize) -> usize; 3] = [|_, nth| nth, |axis, _| axis, |_, _| 0];
-    let schemes = [(2, 1), (2, 4), (1, 32), (3, 32), (7, 32), (1, 1)]
+    let schemes = [(2, 1), (2, 4), (1, 32), (3, 32), (7, 32), (1, 128), (1, 256), (2, 1024), (8, 2048), (1, 1)]
         .into_iter()
         .flat_map(move |steps| ranks.map(|rank| (steps, rank)));
     let sized = schemes.map(move |((first, unit), rank)| {
@@ -69,17 +70,22 @@ fn sizings(module: &Module, function: Function) -> impl Iterator<Item = Vec<Tens
 }
 
 fn fits(module: &Module, function: Function, types: &[TensorType]) -> bool {
-    if types.iter().any(|ty| ty.shape.count().fixed().is_none_or(|count| count > MAX_ELEMENTS)) {
-        return false;
-    }
     let mut sized = module.clone();
-    module.arguments(function.body).iter().zip(types).for_each(|(&input, ty)| sized.set_type(input, ty.clone()));
-    let has_elements =
-        |module: &Module, value| module.tensor_type(value).is_none_or(|ty| ty.shape.count() != Dim::Fixed(0));
+    for (&input, ty) in module.arguments(function.body).iter().zip(types) {
+        let declared = module.tensor_type(input).into_iter().flat_map(|declared| declared.shape.iter());
+        let least = declared.filter_map(|size| size.fixed()).fold(1, i64::saturating_mul);
+        if ty.shape.count().fixed().is_none_or(|count| count > MAX_ELEMENTS.max(least.saturating_mul(2))) {
+            return false;
+        }
+        sized.set_type(input, ty.clone());
+    }
+    let is_empty =
+        |module: &Module, output| module.tensor_type(output).is_some_and(|ty| ty.shape.count() == Dim::Fixed(0));
+    let became_empty = |sized: &Module, at: usize| {
+        is_empty(sized, sized.yielded(function.body)[at]) && !is_empty(module, module.yielded(function.body)[at])
+    };
     refine_types(&mut sized, function.body).is_ok()
-        && sized.walk(function.body).into_iter().flat_map(|op| sized[op].results()).all(|&result| {
-            result.index() >= module.value_bound() || has_elements(&sized, result) || !has_elements(module, result)
-        })
+        && !(0..module.yielded(function.body).len()).any(|at| became_empty(&sized, at))
 }
 
 fn draw(ty: &TensorType, values: Values, bound: Option<i64>, random: &mut Rng) -> Option<Tensor> {

@@ -4,7 +4,7 @@
 //! source's. So rounding can neither build up nor flip an argmax, and what is left over is a real difference.
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{Function, Location, Module, OpId, Tensor, Value};
+use tensmith_ir::{Attribute, DType, Function, Location, Module, OpId, Tensor, Value};
 use tensmith_ops::{ArgReduce, Detect, Suppress, TopK};
 use tensmith_runtime::{RunError, Session};
 
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// A layer's result may be far smaller than its operands, by cancellation, and yet carry their rounding. So its
 /// magnitude counts as at least this share of theirs.
 const CANCELLATION: f64 = 1e-2;
-/// How far inputs are moved to see whether a model amplifies rounding.
+/// How far floats are moved to see whether a model amplifies rounding.
 const NUDGE: f32 = 1e-6;
 
 /// Whether a function makes choices whose results say little about the numbers ahead of them.
@@ -168,13 +168,23 @@ fn first_on_the_way(module: &Module, last: Value, agrees: impl Fn(Value) -> Opti
     first
 }
 
-/// Whether the source's own results leave the tolerance when its inputs move by a rounding error.
+/// Whether the source's own results leave the tolerance when its floats move by a rounding error, up or down.
 fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) -> Result<bool> {
-    let nudge = |input: &Tensor| match input.dtype() {
-        tensmith_ir::DType::F32 => input.scaled(&Tensor::scalar(1.0 + NUDGE)),
-        _ => input.clone(),
+    let results = |factor: f32| {
+        let nudge = |tensor: &Tensor| {
+            if tensor.dtype() == DType::F32 { tensor.scaled(&Tensor::scalar(factor)) } else { tensor.clone() }
+        };
+        let mut nudged = module.clone();
+        for op in module.walk(function.body) {
+            if let Some(value) = module[op].results().first().and_then(|&result| module.constant(result)) {
+                nudged.attributes_mut(op).set("value", Attribute::Dense(nudge(value)));
+            }
+        }
+        session(&nudged, cores(), 1)?.run(function, &inputs.iter().map(nudge).collect::<Vec<_>>())
     };
-    let nudged: Vec<Tensor> = inputs.iter().map(nudge).collect();
-    let [before, after] = [inputs, &nudged].map(|inputs| session(module, cores(), 1)?.run(function, inputs));
-    Ok(before?.iter().zip(&after?).any(|(before, after)| compare::error(before, after, 0.0).is_err()))
+    let before = results(1.0)?;
+    let differs = |after: Vec<Tensor>| {
+        before.iter().zip(&after).any(|(before, after)| compare::error(before, after, 0.0).is_err())
+    };
+    Ok([1.0 + NUDGE, 1.0 - NUDGE].into_iter().any(|factor| results(factor).map_or(true, differs)))
 }

@@ -52,7 +52,11 @@ impl Reference {
             for (entry, slot) in trials.iter_mut().enumerate() {
                 let Ok(trial) = slot else { continue };
                 let Some(inputs) = trial.inputs.get(round).cloned() else { continue };
-                match trial.known_results.take().map_or_else(|| reference.run(trial.function, &inputs), Ok) {
+                match trial.known_results.get(round).cloned().map_or_else(|| reference.run(trial.function, &inputs), Ok)
+                {
+                    Ok(expected) if trial.is_given && compare::finite_share(&expected) == 0.0 => {
+                        *slot = Err(format!("on sample {round} of your inputs, {}", compare::NOTHING_FINITE));
+                    }
                     Ok(expected) => calls.push(Call { entry, function: trial.function, inputs, expected }),
                     Err(cause) if trial.is_given => return Err(cause.into()),
                     Err(cause) => *slot = Err(trial::unsuited(cause)),
@@ -66,8 +70,9 @@ impl Reference {
     pub fn check(&self, written: &Module) -> Result<Verification> {
         let twin = |(_, signature): (_, tensmith_ir::Signature)| Ok(find_signature(written, Some(&signature.key))?.0);
         let twins: Vec<Function> = self.source.entry_points().map(twin).collect::<Result<_>>()?;
-        let has_choices = self.calls.iter().any(|call| layers::chooses(&self.source, call.function));
-        let at_outputs = if has_choices { None } else { self.compare_outputs(written, &twins)? };
+        let says_little =
+            |call: &Call| layers::chooses(&self.source, call.function) || !compare::is_telling(&call.expected);
+        let at_outputs = if self.calls.iter().any(says_little) { None } else { self.compare_outputs(written, &twins)? };
         let by_layer = at_outputs.is_none();
         let errors = at_outputs.map_or_else(|| layers::compare(self, written, &twins), Ok)?;
 

@@ -137,3 +137,42 @@ fn open_axes_differ_unless_the_model_ties_them() {
     let sum = "%sum = \"tfl.add\"(%a, %b) : (tensor<?x?xf32>, tensor<?x?xf32>) -> tensor<?x?xf32>\nreturn %sum : tensor<?x?xf32>";
     assert_eq!(shapes(sum), [[2, 3], [2, 3]]);
 }
+
+#[test]
+fn a_mask_does_not_hide_the_other_scores() {
+    let body = r#"%mask = arith.constant dense<[0.0, 0.0, -1.0e9]> : tensor<3xf32>
+        %scores = "tfl.tanh"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+        %masked = "tfl.add"(%scores, %mask) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+        return %masked : tensor<3xf32>"#;
+    assert_eq!(blamed(check("%x: tensor<3xf32>", body, ("tfl.tanh", "tfl.sin"))), "scores");
+}
+
+#[test]
+fn a_loop_that_does_not_end_on_one_draw_is_checked_on_the_next() {
+    let body = r#"%zero = arith.constant dense<0.0> : tensor<64xf32>
+        %axis = arith.constant dense<0> : tensor<i32>
+        %end = "tfl.while"(%x) ({
+        ^bb0(%y: tensor<64xf32>):
+          %below = "tfl.less"(%y, %zero) : (tensor<64xf32>, tensor<64xf32>) -> tensor<64xi1>
+          %any = "tfl.reduce_any"(%below, %axis) : (tensor<64xi1>, tensor<i32>) -> tensor<i1>
+          "tfl.yield"(%any) : (tensor<i1>) -> ()
+        }, {
+        ^bb0(%y: tensor<64xf32>):
+          "tfl.yield"(%y) : (tensor<64xf32>) -> ()
+        }) : (tensor<64xf32>) -> tensor<64xf32>
+        return %end : tensor<64xf32>"#;
+    assert!(matches!(check(VECTOR, body, ("end", "end")), Ok(Outcome::Matched { .. })));
+}
+
+#[test]
+fn inputs_that_give_nothing_finite_check_nothing() {
+    let arrays = Arrays(vec![("input_0".into(), Tensor::vector([f32::NAN; 64]))]);
+    let verification = Reference::prepare(module(VECTOR, CHAIN), Some(&arrays)).unwrap().check(&module(VECTOR, CHAIN));
+    assert!(verification.unwrap().to_string().starts_with("Not checked: serving_default: on sample 0 of your inputs"));
+}
+
+#[test]
+fn a_large_input_with_an_open_batch_is_drawn() {
+    let ty = "tensor<?x1280x1280x3xui8>";
+    assert_eq!(first_draw(&format!("%x: {ty}"), &format!("return %x : {ty}"))[0].shape(), [2, 1280, 1280, 3]);
+}

@@ -1,32 +1,69 @@
 //! Turns a frame of `Enter`, `Merge`, `Switch`, `NextIteration` and `Exit` nodes into a `While`.
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Graph, argument, edges, function_attr, new_node, operands, suffixed, unknown_types};
 use crate::error::{Fault, malformed};
 use crate::import::Library;
 use crate::proto::{Attr, Node, text};
 
-/// Replaces the graph's first loop, and says whether it had one. Loops inside it go with it.
-pub fn outline_first(graph: &mut Graph, library: &mut Library, depth: usize) -> Result<bool, Fault> {
-    let Some(condition) = graph.nodes().iter().find(|node| node.op == "LoopCond").cloned() else { return Ok(false) };
+/// Replaces every outermost loop, and says whether there was any. The loops inside one go with it.
+pub fn outline_all(graph: &mut Graph, library: &mut Library, depth: usize) -> Result<bool, Fault> {
+    let conditions: Vec<Node> = graph.nodes().iter().filter(|node| node.op == "LoopCond").cloned().collect();
+    if conditions.is_empty() {
+        return Ok(false);
+    }
+    let mut index = Index::default();
+    for (place, node) in graph.nodes().iter().enumerate() {
+        frame_of(node).into_iter().for_each(|frame| index.enters.entry(frame).or_default().push(place));
+        operands(node).for_each(|operand| index.readers.entry(operand.node).or_default().push(place));
+    }
+    let mut inner = FxHashSet::default();
+    for condition in &conditions {
+        if !inner.contains(&condition.name) {
+            outline(graph, &index, condition, library, depth, &mut inner)?.into_iter().for_each(|node| graph.put(node));
+        }
+    }
+    Ok(true)
+}
+
+/// The places of nodes.
+#[derive(Default)]
+struct Index {
+    /// By the name of the frame.
+    enters: FxHashMap<Bytes, Vec<usize>>,
+    /// By the name of the node that they read.
+    readers: FxHashMap<Bytes, Vec<usize>>,
+}
+
+/// The nodes that take the place of one loop. The conditions of the loops inside it are added to `inner`.
+fn outline(
+    graph: &Graph,
+    index: &Index,
+    condition: &Node,
+    library: &mut Library,
+    depth: usize,
+    inner: &mut FxHashSet<Bytes>,
+) -> Result<Vec<Node>, Fault> {
     let broken = || malformed!("the loop of `{}` is not whole", text(&condition.name));
-    let is_gate =
-        |node: &&Node| is(node, "Switch") && graph.producer(node, 1).is_some_and(|own| own.name == condition.name);
-    let gates: Vec<&Node> = graph.nodes().iter().filter(is_gate).collect();
-    let entered = |merge: &Node| (0..2).filter_map(|side| graph.producer(merge, side)).find(|node| is(node, "Enter"));
-    let frame = gates.iter().find_map(|gate| frame_of(entered(graph.producer(gate, 0)?)?)).ok_or_else(broken)?;
-    let enters: Vec<&Node> =
-        graph.nodes().iter().filter(|node| frame_of(node).is_some_and(|own| own == frame)).collect();
+    let readers = |node: &Node, op: &'static str| {
+        let places = index.readers.get(&node.name).into_iter().flatten();
+        places.map(|&place| &graph.nodes[place]).filter(move |reader| is(reader, op))
+    };
+    let operand_of = |merge: &Node, op| (0..2).filter_map(|side| graph.producer(merge, side)).find(|node| is(node, op));
+    let gates: Vec<&Node> = readers(condition, "Switch").collect();
+    let frame =
+        gates.iter().find_map(|gate| frame_of(operand_of(graph.producer(gate, 0)?, "Enter")?)).ok_or_else(broken)?;
+    let enters: Vec<&Node> = index.enters.get(&frame).into_iter().flatten().map(|&place| &graph.nodes[place]).collect();
 
     // Each value that enters is carried. A merge and its gate stand for it inside, and the merge names its next value.
     let mut slots: FxHashMap<Bytes, usize> = enters.iter().map(|enter| enter.name.clone()).zip(0..).collect();
     let mut next: Vec<Edge> = enters.iter().map(|enter| Edge::result(&enter.name, 0)).collect();
-    for merge in graph.nodes().iter().filter(|node| is(node, "Merge")) {
-        let slot = entered(merge).and_then(|enter| slots.get(&enter.name).copied());
-        let back = (0..2).filter_map(|side| graph.producer(merge, side)).find(|node| is(node, "NextIteration"));
-        if let Some((slot, back)) = slot.zip(back) {
+    for (slot, enter) in enters.iter().enumerate() {
+        if let Some((merge, back)) =
+            readers(enter, "Merge").find_map(|merge| Some((merge, operand_of(merge, "NextIteration")?)))
+        {
             slots.insert(merge.name.clone(), slot);
             next[slot] = Edge::result(&back.name, 0);
         }
@@ -37,7 +74,7 @@ pub fn outline_first(graph: &mut Graph, library: &mut Library, depth: usize) -> 
     }
 
     let name = suffixed(&condition.name, "_loop");
-    let mut outline = |roots: &[Edge], role: &str| {
+    let mut define = |roots: &[Edge], role: &str| {
         let cut = |edge: &Edge| slots.get(&edge.node).map(|&slot| edge.port.map(|_| argument(slot)));
         let mut body = graph.needed_by(roots, cut)?;
         // These only marked where a turn ends.
@@ -45,22 +82,19 @@ pub fn outline_first(graph: &mut Graph, library: &mut Library, depth: usize) -> 
             let marker = body.graph.get(&root.node).ok_or_else(broken)?;
             body.graph.put(Node { op: "Identity".into(), ..marker.clone() });
         }
+        inner.extend(body.graph.nodes().iter().filter(|node| node.op == "LoopCond").map(|node| node.name.clone()));
         body.define_nested(library, &suffixed(&name, role), enters.len(), depth + 1).map(function_attr)
     };
-    let (test, step) = (outline(&[Edge::result(&condition.name, 0)], "_cond")?, outline(&next, "_body")?);
+    let (test, step) = (define(&[Edge::result(&condition.name, 0)], "_cond")?, define(&next, "_body")?);
     let starts: Vec<Edge> =
         enters.iter().map(|enter| operands(enter).next().ok_or_else(broken)).collect::<Result<_, _>>()?;
     let waits = enters.iter().flat_map(|enter| edges(enter)).filter(|edge| edge.port.is_none());
     let attrs = vec![("T", unknown_types(enters.len())), ("cond", test), ("body", step)];
     let mut replacements = vec![new_node(&name, "While", starts.into_iter().chain(waits), attrs)];
-    for exit in graph.nodes().iter().filter(|node| is(node, "Exit")) {
-        if let Some(&slot) = graph.producer(exit, 0).and_then(|gate| slots.get(&gate.name)) {
-            replacements.push(new_node(&exit.name, "Identity", [Edge::result(&name, slot)], Vec::new()));
-        }
+    for (gate, exit) in gates.iter().flat_map(|&gate| readers(gate, "Exit").map(move |exit| (gate, exit))) {
+        replacements.push(new_node(&exit.name, "Identity", [Edge::result(&name, slots[&gate.name])], Vec::new()));
     }
-    replacements.push(new_node(&condition.name, "NoOp", [], Vec::new()));
-    replacements.into_iter().for_each(|node| graph.put(node));
-    Ok(true)
+    Ok(replacements)
 }
 
 /// Whether a node is of an op, or of its twin for references.

@@ -153,7 +153,7 @@ impl Body {
 
     /// Adds it to the library as a function with so many arguments, and gives that function's name.
     pub fn define(mut self, library: &mut Library, name: &[u8], arguments: usize) -> Result<Bytes, Fault> {
-        variables::use_resources(&mut self.graph);
+        variables::use_resources(&mut self.graph, &self.roots);
         self.define_nested(library, name, arguments, 0)
     }
 
@@ -167,7 +167,7 @@ impl Body {
         if depth > MAX_NESTING {
             return Err(Fault::Unsupported(format!("nesting branches and loops more than {MAX_NESTING} deep")));
         }
-        while loops::outline_first(&mut self.graph, library, depth)? {
+        if loops::outline_all(&mut self.graph, library, depth)? {
             self.prune()?;
         }
         if branches::outline_all(&mut self.graph, library, depth)? {

@@ -16,27 +16,40 @@ const ASSIGNMENTS: &[(&str, &str)] = &[
     ("ScatterUpdate", "ResourceScatterUpdate"),
 ];
 
-/// Gives each variable a handle that has its node's name. Where an old variable, which is a reference, was an operand,
-/// a read takes its place.
-pub fn use_resources(graph: &mut Graph) {
-    let is_reference = |node: &&Node| node.op == "Variable" || node.op == "VariableV2";
-    let references: FxHashSet<Bytes> = graph.nodes.iter().filter(is_reference).map(|node| node.name.clone()).collect();
+/// Gives each variable a handle that has its node's name. An old variable is a reference, which some ops pass on and
+/// others assign to. Any other op gets a read in its place, when that op runs.
+pub fn use_resources(graph: &mut Graph, results: &[Edge]) {
+    let is_variable = |node: &Node| node.op == "Variable" || node.op == "VariableV2";
+    let mut references = FxHashSet::<Bytes>::default();
+    let takes_reference = |node: &Node, references: &FxHashSet<Bytes>| {
+        operands(node).next().is_some_and(|first| references.contains(&first.node))
+    };
+    // An op stands after its operands, but for those that close a loop.
+    for node in &graph.nodes {
+        let is_snapshot = node.op == "Identity"
+            && node.name.ends_with(b"/read")
+            && results.iter().all(|result| result.node != node.name);
+        let passes_on = is_snapshot || node.op == "RefEnter" || node.op == "RefSwitch";
+        if is_variable(node) || (passes_on && takes_reference(node, &references)) {
+            references.insert(node.name.clone());
+        }
+    }
     for node in graph.nodes.clone() {
-        let handle = operands(&node).next().filter(|first| references.contains(&first.node));
-        let assignment = ASSIGNMENTS.iter().find(|(old, _)| node.op == old).zip(handle);
+        let assignment = ASSIGNMENTS.iter().find(|(old, _)| node.op == old && takes_reference(&node, &references));
         let mut inputs: Vec<Edge> = edges(&node).collect();
-        for (index, input) in inputs.iter_mut().enumerate().skip(assignment.is_some().into()) {
+        let kept = usize::from(assignment.is_some() || references.contains(&node.name));
+        for (index, input) in inputs.iter_mut().enumerate().skip(kept) {
             if input.port.is_some() && references.contains(&input.node) {
-                let (name, waits) =
-                    (suffixed(&node.name, &format!("/read_{index}")), edges(&node).filter(|edge| edge.port.is_none()));
+                let name = suffixed(&node.name, &format!("/read_{index}"));
+                let waits = edges(&node).filter(|edge| edge.port.is_none());
                 graph.put(new_node(&name, "ReadVariableOp", [input.clone()].into_iter().chain(waits), Vec::new()));
                 *input = Edge::result(&name, 0);
             }
         }
-        if references.contains(&node.name) || node.op == "VarHandleOp" {
+        if is_variable(&node) || node.op == "VarHandleOp" {
             graph.put(new_node(&node.name, "VarHandleOp", [], vec![("shared_name", Attr::String(node.name.clone()))]));
-        } else if let Some((&(_, op), handle)) = assignment {
-            let name = suffixed(&node.name, "/assign");
+        } else if let Some(&(_, op)) = assignment {
+            let (name, handle) = (suffixed(&node.name, "/assign"), inputs[0].clone());
             graph.put(new_node(&name, op, inputs, Vec::new()));
             graph.put(new_node(&node.name, "ReadVariableOp", [handle, Edge::after(&name)], Vec::new()));
         } else {

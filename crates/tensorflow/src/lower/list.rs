@@ -11,6 +11,8 @@ pub struct List {
     pub tensor: Value,
     /// For a blank list, what is declared of its items.
     blank: Option<Declared>,
+    /// Whether the items may differ in size, and so be padded. Stacking them is right only if they do not.
+    is_uneven: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,13 +25,13 @@ struct Declared {
 impl List {
     /// A list of `len` items that are zero until they are written.
     pub fn blank(len: Value, dtype: DType, item_shape: Value) -> Self {
-        Self { tensor: len, blank: Some(Declared { dtype, item_shape }) }
+        Self { tensor: len, blank: Some(Declared { dtype, item_shape }), is_uneven: false }
     }
 
     /// The list of the slices of `items` along its first axis.
     pub fn of(b: &Builder, items: Value) -> OpResult<Self> {
         ensure!(b.facts().shape(items)?.rank() > 0, "a scalar is no list");
-        Ok(Self { tensor: items, blank: None })
+        Ok(Self { tensor: items, blank: None, is_uneven: false })
     }
 
     /// The same kind of list, with another tensor.
@@ -48,6 +50,7 @@ impl List {
     /// The shape of an item, as far as it is known.
     pub fn item_shape(self, b: &mut Builder) -> OpResult<Value> {
         let Some(declared) = self.blank else {
+            self.require_even()?;
             let (input, begin, size) = (b.shape_of(self.tensor)?, b.ints([1]), b.ints([-1]));
             return b.emit(Slice { input, begin, size });
         };
@@ -72,7 +75,7 @@ impl List {
     /// This list, with items like `other`'s if only that has any. Symbols are those of the function's `arguments`.
     pub fn formed_like(self, b: &mut Builder, other: Self, arguments: &[Value]) -> OpResult<Self> {
         if !self.is_blank() || other.is_blank() {
-            return Ok(self);
+            return Ok(Self { is_uneven: self.is_uneven || other.is_uneven, ..self });
         }
         let shape = b.facts().shape(other.tensor)?;
         let size = |&size: &Dim| {
@@ -86,25 +89,32 @@ impl List {
         };
         let sizes = shape[1..].iter().map(size).collect::<OpResult<_>>()?;
         let (shape, dtype) = (b.sizes(sizes)?, b.facts().dtype(other.tensor)?);
-        Ok(Self { tensor: self.zeros(b, dtype, shape)?, blank: None })
+        Ok(other.carried_by(self.zeros(b, dtype, shape)?))
+    }
+
+    /// For ops that would give an item with its padding.
+    pub fn require_even(self) -> OpResult<()> {
+        ensure!(!self.is_uneven, "the items of its list may differ in size; give them one size, or only stack them");
+        Ok(())
     }
 
     pub fn get(self, b: &mut Builder, indices: Value, item_shape: Option<Value>) -> OpResult<Value> {
+        self.require_even()?;
         let input = self.items(b, item_shape)?;
         b.emit(Gather { input, indices, axis: 0, batch_dims: 0 })
     }
 
     pub fn set(self, b: &mut Builder, index: Value, item: Value) -> OpResult<Self> {
-        let (input, update) = (self.with_room_for(b, item)?, b.expand_dims(item, 0)?);
+        let (list, update) = (self.with_room_for(b, item)?, b.expand_dims(item, 0)?);
         let (index, rank) = (b.reshape(index, &[Dim::Fixed(1)])?, b.facts().shape(item)?.rank());
         let origin = b.ints(vec![0; rank]);
         let begin = if rank == 0 { index } else { b.concat(vec![index, origin], 0)? };
-        Ok(Self { tensor: b.emit(UpdateSlice { input, update, begin })?, blank: None })
+        Ok(list.carried_by(b.emit(UpdateSlice { input: list.tensor, update, begin })?))
     }
 
     pub fn push(self, b: &mut Builder, item: Value) -> OpResult<Self> {
-        let parts = vec![self.with_room_for(b, item)?, b.expand_dims(item, 0)?];
-        Ok(Self { tensor: b.concat(parts, 0)?, blank: None })
+        let (list, last) = (self.with_room_for(b, item)?, b.expand_dims(item, 0)?);
+        Ok(list.carried_by(b.concat(vec![list.tensor, last], 0)?))
     }
 
     /// Cut, or filled up with zeros, to `len` items.
@@ -116,7 +126,7 @@ impl List {
         let rank = b.facts().shape(self.tensor)?.rank();
         let sizes = [len].into_iter().chain((1..rank).map(|_| b.int(-1))).collect();
         let (begin, size) = (b.ints(vec![0; rank]), b.sizes(sizes)?);
-        Ok(Self { tensor: b.emit(Slice { input: longer.tensor, begin, size })?, blank: None })
+        Ok(self.carried_by(b.emit(Slice { input: longer.tensor, begin, size })?))
     }
 
     /// Filled up with zeros, if it has fewer than `len` items.
@@ -129,12 +139,12 @@ impl List {
         Ok(Self { tensor, ..self })
     }
 
-    /// The items, each of the shape of `item`.
-    pub fn with_room_for(self, b: &mut Builder, item: Value) -> OpResult<Value> {
+    /// This list, with items at least as large as `item`.
+    pub fn with_room_for(self, b: &mut Builder, item: Value) -> OpResult<Self> {
         let (shape, dtype) = (b.facts().shape(item)?, b.facts().dtype(item)?);
         if self.is_blank() {
             let shape = b.shape_of(item)?;
-            return self.zeros(b, dtype, shape);
+            return self.zeros(b, dtype, shape).and_then(|items| Self::of(b, items));
         }
         let own = Shape::from(&b.facts().shape(self.tensor)?[1..]);
         let may_grow = |(own, new): (&Dim, &Dim)| own.unify(*new).is_some() || *own == Dim::Fixed(0);
@@ -142,10 +152,9 @@ impl List {
             own.rank() == shape.rank() && own.iter().zip(shape.iter()).all(may_grow),
             "it puts an item of shape {shape} among those of {own}"
         );
-        let open = (0..own.rank())
-            .filter(|&axis| own[axis] == Dim::Unknown || (own[axis] == Dim::Fixed(0) && shape[axis] != own[axis]));
+        let open = (0..own.rank()).filter(|&axis| !own[axis].same(shape[axis]));
         let sizes: Vec<_> = open.map(|axis| Ok((axis + 1, b.size_of(item, [axis])?))).collect::<OpResult<_>>()?;
-        grown(b, self.tensor, &sizes)
+        Ok(Self { tensor: grown(b, self.tensor, &sizes)?, blank: None, is_uneven: self.is_uneven || !sizes.is_empty() })
     }
 
     fn zeros(self, b: &mut Builder, dtype: DType, item_shape: Value) -> OpResult<Value> {

@@ -104,6 +104,7 @@ fn pop(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {
 
 /// The items joined along their own first axis, and how much each adds to it.
 fn concat(n: &mut Node, list: List) -> OpResult<Vec<Lowered>> {
+    list.require_even()?;
     let items = list.items(n, None)?;
     let rank = n.rank(items)?;
     ensure!(rank >= 2, "scalars cannot be concatenated");
@@ -147,8 +148,8 @@ fn scatter(n: &mut Node, list: List, indices: Value, items: Value) -> OpResult<L
     let (needed, first) = (n.add(last, 1.0)?, n.index(items, 0)?);
     let old = list.at_least(n, needed)?.with_room_for(n, first)?;
     let indices = n.expand_dims(indices, 1)?;
-    let items = n.emit(Scatter { kind: ScatterKind::Replace, input: old, indices, updates: items })?;
-    List::of(n, items)
+    let items = n.emit(Scatter { kind: ScatterKind::Replace, input: old.tensor, indices, updates: items })?;
+    Ok(old.carried_by(items))
 }
 
 fn array(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {

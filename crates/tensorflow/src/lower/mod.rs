@@ -57,23 +57,14 @@ pub use self::table::supported_ops;
 ///
 /// Lists every op that is needed and cannot be lowered.
 pub fn lower(source: &Module, escapes: Escapes) -> Result<Module, Vec<Diagnostic>> {
-    let mut lowerer = Lowerer {
-        source,
-        escapes,
-        functions: source.functions().map(|function| (function.name(source), function)).collect(),
-        core: Module::default(),
-        lowered: vec![None; source.value_bound()],
-        gaps: Vec::new(),
-        fatal: Vec::new(),
-        arguments: Vec::new(),
-        callers: Vec::new(),
-        tables: Vec::new(),
-        datasets: Vec::new(),
-    };
-    for function in source.functions().filter(|function| !function.is_private(source)) {
-        lowerer.function(function).map_err(|cause| vec![source.diagnose(function.op, cause)])?;
+    // Lowering folds what it knows of a variable's shape, so it starts over when that proves to change.
+    let mut held_types = state::HeldTypes::default();
+    loop {
+        let core = Lowerer::new(source, escapes, &held_types).run()?;
+        if !state::widen_held_types(&core, &mut held_types).map_err(|fault| vec![fault])? {
+            return Ok(core);
+        }
     }
-    if lowerer.fatal.is_empty() { Ok(lowerer.core) } else { Err(lowerer.blame()) }
 }
 
 /// What a value of the source has become.
@@ -117,6 +108,7 @@ struct Gap {
 struct Lowerer<'s> {
     source: &'s Module,
     escapes: Escapes,
+    held_types: &'s state::HeldTypes,
     functions: FxHashMap<&'s str, Function>,
     core: Module,
     /// By the index of the source's value.
@@ -132,7 +124,32 @@ struct Lowerer<'s> {
     datasets: Vec<dataset::Dataset>,
 }
 
-impl Lowerer<'_> {
+impl<'s> Lowerer<'s> {
+    fn new(source: &'s Module, escapes: Escapes, held_types: &'s state::HeldTypes) -> Self {
+        Self {
+            source,
+            escapes,
+            held_types,
+            functions: source.functions().map(|function| (function.name(source), function)).collect(),
+            core: Module::default(),
+            lowered: vec![None; source.value_bound()],
+            gaps: Vec::new(),
+            fatal: Vec::new(),
+            arguments: Vec::new(),
+            callers: Vec::new(),
+            tables: Vec::new(),
+            datasets: Vec::new(),
+        }
+    }
+
+    fn run(mut self) -> Result<Module, Vec<Diagnostic>> {
+        let source = self.source;
+        for function in source.functions().filter(|function| !function.is_private(source)) {
+            self.function(function).map_err(|cause| vec![source.diagnose(function.op, cause)])?;
+        }
+        if self.fatal.is_empty() { Ok(self.core) } else { Err(self.blame()) }
+    }
+
     fn function(&mut self, function: Function) -> OpResult<()> {
         let (source, mut symbols) = (self.source, 0);
         let typed = |&argument: &Value| {

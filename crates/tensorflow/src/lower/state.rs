@@ -1,16 +1,23 @@
 //! Variables.
 
-use tensmith_ir::{DType, ElementType, OpResult, Tensor, Value, Values, ensure, op_error};
+use rustc_hash::FxHashMap;
+use tensmith_ir::{
+    DType, Diagnostic, ElementType, Module, OpId, OpResult, Region, SmolStr, Tensor, TensorType, Value, Values, ensure,
+    op_error,
+};
 use tensmith_ops::{
     AssignVariable, BinaryKind, BroadcastTo, Emit, Gather, GatherNd, ReadVariable, Scatter, ScatterKind, ShapeOf,
     VarHandle,
 };
 
 use super::node::Node;
+use super::table::Lowering::Structural;
 use super::table::{Row, rows};
+use super::{Lowered, Lowerer};
+
+pub const HANDLE: &[Row] = &[(&["VarHandleOp"], Structural(handle))];
 
 pub const ROWS: &[Row] = rows! {
-    "VarHandleOp" => handle,
     "ReadVariableOp" => read,
     "VarIsInitializedOp" => |n| Ok(n.builder().constant(Tensor::from_bools(&[], [true]))),
     "VariableShape" => shape,
@@ -33,10 +40,38 @@ pub const ROWS: &[Row] = rows! {
     "ResourceScatterNdUpdate" => |n| scatter(n, ScatterKind::Replace, None),
 };
 
-fn handle(n: &mut Node) -> OpResult<Value> {
+/// The types of the variables that do not keep the shape of their saved values, by name.
+pub type HeldTypes = FxHashMap<SmolStr, TensorType>;
+
+fn handle(lowerer: &mut Lowerer, op: OpId, _: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
+    let held_types = lowerer.held_types;
+    let mut n = lowerer.node(op, Vec::new(), into);
     let value: Tensor = n.optional("initial_value")?.ok_or_else(|| op_error!("the variable has no saved value"))?;
-    let (name, resource) = (n.attr("shared_name")?, ElementType::Resource(Some(value.ty().into())));
-    n.emit(VarHandle { name, initial_value: Some(value), resource })
+    let name: SmolStr = n.attr("shared_name")?;
+    let resource = ElementType::Resource(Some(held_types.get(&name).cloned().unwrap_or(value.ty()).into()));
+    Ok(vec![Lowered::Tensor(n.emit(VarHandle { name, initial_value: Some(value), resource })?)])
+}
+
+/// Opens each size of a variable that an assignment in `core` may change, and says whether there was any.
+pub fn widen_held_types(core: &Module, held_types: &mut HeldTypes) -> Result<bool, Diagnostic> {
+    let mut has_changed = false;
+    for op in core.walk(core.body()) {
+        let Some(AssignVariable { handle, value }) = core.view(op) else { continue };
+        let Some(VarHandle { name, resource: ElementType::Resource(Some(held)), .. }) =
+            core.producer(handle).and_then(|op| core.view(op))
+        else {
+            return Err(core.diagnose(op, op_error!("which variable it assigns is decided only when the model runs")));
+        };
+        let (known, assigned) = (held_types.get(&name).unwrap_or(&held), core.tensor_type(value));
+        let widened = assigned.and_then(|assigned| known.join(assigned));
+        let widened =
+            widened.ok_or_else(|| core.diagnose(op, op_error!("it changes the rank or the type of `{name}`")))?;
+        if widened != *known {
+            held_types.insert(name, widened);
+            has_changed = true;
+        }
+    }
+    Ok(has_changed)
 }
 
 /// What the variable holds that is the op's first operand.

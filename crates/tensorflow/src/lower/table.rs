@@ -16,6 +16,7 @@ const FAMILIES: &[&[Row]] = &[
     lookup::ROWS,
     loops::ROWS,
     optimizer::ROWS,
+    state::HANDLE,
     state::ROWS,
 ];
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tensmith_ir::{Attribute, DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
-use tensmith_ops::{Detect, Lstm, LstmOperands, STATE_TENSOR, encode_options};
+use tensmith_ops::{Detect, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, encode_options};
 
 use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
@@ -54,6 +54,9 @@ impl Writer<'_> {
             self.define(result, name, 0, tensors)
         });
         let outputs: Vec<_> = outputs.collect::<OpResult<_>>()?;
+        if module.is::<ReadVariable>(id) && module.tensor_type(op.results()[0]).is_some_and(|ty| !ty.shape.is_fixed()) {
+            tensors.make_dynamic(outputs[0]);
+        }
 
         let mut fields =
             vec![(operator::INPUTS, self.builder.vector(&inputs)), (operator::OUTPUTS, self.builder.vector(&outputs))];

@@ -49,6 +49,11 @@ impl Tensors {
         self.fields[index as usize].push((tensor::IS_VARIABLE, Datum::Byte(1)));
     }
 
+    /// Leaves a tensor's shape empty, which tells some operators to find it anew in each call.
+    pub fn make_dynamic(&mut self, index: i32) {
+        self.fields[index as usize].retain(|&(slot, _)| slot != tensor::SHAPE);
+    }
+
     /// Names tensors as a signature does. One that has several names keeps the first.
     pub fn name_by_signature<'a>(&mut self, names: impl DoubleEndedIterator<Item = (&'a SmolStr, &'a i32)>) {
         for (name, &index) in names.rev() {
