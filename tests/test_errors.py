@@ -39,7 +39,7 @@ def unconvertible(tmp_path):
     x = keras.Input((3, 3), batch_size=1)
     y = keras.layers.Lambda(lambda x: tf.linalg.svd(x)[1], name="first_factors")(x)
     y = keras.layers.Lambda(lambda x: tf.linalg.svd(x)[1], name="second_factors")(y)
-    y = keras.layers.Lambda(lambda x: tf.math.zeta(x, x), name="hurwitz")(y)
+    y = keras.layers.Lambda(lambda x: tf.math.igamma(x, x), name="gamma")(y)
     keras.Model(x, y).export(tmp_path / "model", verbose=False)
     return tmp_path / "model"
 
@@ -88,9 +88,9 @@ def test_an_output_that_cannot_be_written_is_named(tmp_path):
 
 def test_all_unsupported_ops_are_listed_with_their_layers(unconvertible, output):
     message = tensmith.refuse(unconvertible, output)
-    assert all(word in message for word in ("tf.Svd", "tf.Zeta", "first_factors", "second_factors", "hurwitz"))
+    assert all(word in message for word in ("tf.Svd", "tf.Igamma", "first_factors", "second_factors", "gamma"))
     data = json.loads(tensmith.execute(["convert", unconvertible, "-o", output, "--json"], 1).stdout)
-    assert {fault["op"] for fault in data["ops"]} == {"tf.Svd", "tf.Zeta"}
+    assert {fault["op"] for fault in data["ops"]} == {"tf.Svd", "tf.Igamma"}
 
 
 def test_a_failure_leaves_an_existing_output_as_it_was(unconvertible, output, tmp_path):
@@ -107,9 +107,8 @@ def test_items_that_may_differ_in_size_are_not_read_with_padding(output, tmp_pat
         def step(i, rows):
             return i + 1, rows.write(i, tf.boolean_mask(x[i], x[i] > 0))
 
-        return tf.while_loop(lambda i, _: i < 3, step, (0, tf.TensorArray(tf.float32, 3, infer_shape=False)))[
-            1
-        ].concat()
+        rows = tf.TensorArray(tf.float32, 3, infer_shape=False)
+        return tf.while_loop(lambda i, _: i < 3, step, (0, rows))[1].concat()
 
     root = tf.Module()
     root.serve = tf.function(positives, input_signature=[tf.TensorSpec((3, 4))], autograph=False)

@@ -19,9 +19,6 @@ import tf_keras
 from harness.tensmith import ROOT, TARGET
 from suites import kit
 
-# Grappler would turn `~(x >= y)` into `x < y`, which is not what the ops give for NaN.
-tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
-
 TESTS = ROOT / "tests"
 SUITES = TESTS / "suites"
 SHARED = [SUITES / "kit.py", *sorted(SUITES.rglob("rows.py")), Path(__file__), TESTS / "requirements.txt"]

@@ -27,7 +27,6 @@ pub const ROWS: &[Row] = rows! {
     "Lgamma" => |n| unary(n, UnaryKind::Lgamma),
     "Log" => |n| unary(n, UnaryKind::Log),
     "Log1p" => |n| unary(n, UnaryKind::Log1p),
-    "LogicalNot" => |n| unary(n, UnaryKind::LogicalNot),
     "Neg" => |n| unary(n, UnaryKind::Neg),
     "Rint" | "Round" => |n| unary(n, UnaryKind::Round),
     "Rsqrt" => |n| unary(n, UnaryKind::Rsqrt),

@@ -23,6 +23,7 @@ mod lookup;
 mod loops;
 mod lstm_cell;
 mod math;
+mod negation;
 mod nn;
 mod node;
 mod optimizer;

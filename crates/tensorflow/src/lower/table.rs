@@ -15,6 +15,7 @@ const FAMILIES: &[&[Row]] = &[
     list_ops::ROWS,
     lookup::ROWS,
     loops::ROWS,
+    negation::ROWS,
     optimizer::ROWS,
     state::HANDLE,
     state::ROWS,
