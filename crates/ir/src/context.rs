@@ -110,6 +110,16 @@ pub struct Eval<'a> {
 }
 
 impl<'a> Eval<'a> {
+    /// The evaluation of an op that inference has accepted. Floats may stand in for its quantized operands and results.
+    pub fn new(module: &'a Module, op: OpId, operands: &'a [Tensor], results: &'a [TensorType]) -> Self {
+        Self { operands: Infer::with_operands(module, op, operands), results }
+    }
+
+    /// Computes the results with the op's own `eval`.
+    pub fn run(&self, op: OpId) -> OpResult<Vec<Tensor>> {
+        (self.module[op].def().semantics.as_ref().expect("inference needs them too").eval)(self, op)
+    }
+
     /// An operand's content.
     pub fn tensor(&self, operand: Value) -> &'a Tensor {
         self.operands.constant(operand).expect("an op evaluates only its own operands")
@@ -203,13 +213,16 @@ impl Module {
 
     /// Computes an op's results from its operands with the op's own `eval`.
     pub fn evaluate(&self, op: OpId, operands: &[Tensor]) -> OpResult<Vec<Tensor>> {
+        Eval::new(self, op, operands, &self.actual_results(op, operands)?).run(op)
+    }
+
+    /// The types of an op's results for actual operands, unless they are too large to compute.
+    pub fn actual_results(&self, op: OpId, operands: &[Tensor]) -> OpResult<Types> {
         let results = self.infer(op, operands)?;
         for TensorType { shape, .. } in results.iter().filter(|ty| ty.shape.is_fixed()) {
             let fits = shape.count().fixed().is_some_and(|count| count <= MAX_ELEMENTS);
             ensure!(fits, "its result of shape {shape} is past the limit of {MAX_ELEMENTS} elements");
         }
-        let operands = Infer::with_operands(self, op, operands);
-        let semantics = self[op].def().semantics.as_ref().expect("inference needs them too");
-        (semantics.eval)(&Eval { operands, results: &results }, op)
+        Ok(results)
     }
 }

@@ -92,6 +92,12 @@ impl Module {
         nested.map(|op| self.effects(op)).fold(self[op].def().effects, Effects::max)
     }
 
+    /// Whether an op reads or gives a quantized tensor. Such an op also rescales and rounds, so few identities hold.
+    pub fn is_quantized(&self, op: OpId) -> bool {
+        let mut values = self[op].operands().iter().chain(self[op].results());
+        values.any(|&value| self.ty(value).element().is_some_and(|element| element.quantized().is_some()))
+    }
+
     /// Whether nothing reads any of an op's results.
     pub fn is_unused(&self, op: OpId) -> bool {
         self[op].results().iter().all(|&result| self.uses(result).is_empty())

@@ -104,9 +104,10 @@ impl Rewriter<'_> {
         self[self.root].results()[0]
     }
 
-    /// The op that defines a value, which must be a `V`.
+    /// The op that defines a value, which must be a `V` and not quantized.
     pub fn producer<V: OpView>(&self, value: Value) -> Result<V, Decline> {
-        Module::producer(self, value).and_then(|op| self.view(op)).ok_or(Decline::NoMatch)
+        let op = Module::producer(self, value).filter(|&op| !self.is_quantized(op));
+        op.and_then(|op| self.view(op)).ok_or(Decline::NoMatch)
     }
 
     /// Whether just one operand reads a value, so that its producer dies with that reader.
@@ -187,7 +188,7 @@ fn keep_type(module: &mut Module, old: Value, new: Value) {
 }
 
 /// Applies `rules` to the ops of a region, at any depth, until none applies. On the way it folds constants and erases
-/// dead ops. Of the rules for one op, the first that applies wins.
+/// dead ops. Of the rules for one op, the first that applies wins. All decline a quantized op.
 pub fn apply_rules(module: &mut Module, region: Region, rules: &[&[Rule]], remarks: &mut Vec<Remark>) {
     let mut by_root: FxHashMap<TypeId, Vec<&Rule>> = FxHashMap::default();
     for rule in rules.iter().copied().flatten() {
@@ -223,7 +224,10 @@ fn folds(module: &mut Module, op: OpId) -> bool {
 }
 
 fn try_and_remark(module: &mut Module, op: OpId, rule: &Rule, remarks: &mut Vec<Remark>) -> Option<Vec<OpId>> {
-    let outcome = attempt(module, op, rule.apply);
+    let outcome = attempt(module, op, |rw| {
+        rw.require(!rw.is_quantized(op), "it is quantized, and so also rescales")?;
+        (rule.apply)(rw)
+    });
     let declined = outcome.as_ref().err().cloned();
     if declined != Some(Decline::NoMatch) {
         let location = module[op].location().clone();

@@ -1,6 +1,6 @@
-//! Branches and loops. Their regions may read values from outside.
+//! Ops with regions. Those of branches and loops may read values from outside.
 
-use tensmith_ir::{DType, Infer, OpResult, Region, Role, TensorType, Value, ensure, op, op_error};
+use tensmith_ir::{DType, Infer, OpResult, Region, Role, SmolStr, TensorType, Value, ensure, op, op_error};
 
 use crate::check;
 
@@ -30,7 +30,19 @@ fn infer_while(cx: &Infer, op: &While) -> OpResult<Vec<TensorType>> {
 }
 
 op! {
-    /// Ends the region of a branch or a loop.
+    /// An op that a runtime may know by its name, and otherwise runs as its decomposition, which reads nothing from
+    /// outside but constants. Its `composite_attributes` and its `version` are for that runtime alone.
+    Composite = "tfl.composite" { inputs: Vec<Value>, name: SmolStr, decomposition: Region }
+    infer: infer_composite,
+    facts: { folds: false },
+}
+
+fn infer_composite(cx: &Infer, op: &Composite) -> OpResult<Vec<TensorType>> {
+    enter(cx, op.decomposition, op.inputs.len())?.iter().map(|&result| cx.ty(result)).collect()
+}
+
+op! {
+    /// Ends the region of a branch, a loop or a composite.
     Yield = "tfl.yield" { values: Vec<Value> }
     infer: |_, _| Ok(Vec::new()),
     facts: { role: Role::Terminator, folds: false },

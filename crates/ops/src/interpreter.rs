@@ -9,8 +9,8 @@ use tensmith_ir::{
 
 use crate::lookup::Entries;
 use crate::{
-    AssignVariable, CallOnce, Hashtable, HashtableFind, HashtableImport, HashtableSize, Lstm, LstmOperands, NO_VALUE,
-    Random, RandomKind, ReadVariable, STATE_TENSOR, VarHandle,
+    AssignVariable, CallOnce, Composite, Hashtable, HashtableFind, HashtableImport, HashtableSize, Lstm, LstmOperands,
+    NO_VALUE, Random, RandomKind, ReadVariable, Rounding, STATE_TENSOR, VarHandle, quantized,
 };
 
 /// The most turns that one run of a loop may take.
@@ -19,6 +19,8 @@ const MAX_TURNS: u64 = 1 << 24;
 /// What lasts from one run of a model to the next.
 #[derive(Clone, Debug, Default)]
 pub struct State {
+    /// How quantized ops round.
+    pub rounding: Rounding,
     variables: FxHashMap<SmolStr, Tensor>,
     tables: FxHashMap<SmolStr, Entries>,
     /// What each [`STATE_TENSOR`] holds, once it has been written.
@@ -59,6 +61,7 @@ pub trait Executor {
                 }
                 Err(blame(op_error!("it has not ended after {MAX_TURNS} turns")))
             }
+            (_, &[decomposition]) if module.is::<Composite>(op) => self.run_region(module, decomposition, operands),
             _ => match module.view::<CallOnce>(op) {
                 Some(CallOnce { function }) if self.state().called.insert(function.clone()) => {
                     let found =
@@ -75,6 +78,13 @@ pub trait Executor {
 fn holds(values: &[Tensor]) -> OpResult<bool> {
     let condition = values.first().filter(|value| value.dtype() == DType::Bool && value.count() == 1);
     Ok(condition.ok_or_else(|| op_error!("its condition is not one boolean"))?.to_bools()[0])
+}
+
+/// The tensor of a value's type that stands for zeros.
+fn zeros_like(module: &Module, value: Value) -> OpResult<Tensor> {
+    let ty = module.tensor_type(value).and_then(|ty| Some((&ty.element, ty.element.storage()?, ty.shape.fixed()?)));
+    let (element, dtype, shape) = ty.ok_or_else(|| op_error!("its type is open"))?;
+    quantized::stored(&Tensor::zeros(dtype, &shape), element)
 }
 
 impl State {
@@ -116,24 +126,17 @@ impl State {
         } else if std::ptr::eq(module[op].def(), &NO_VALUE) {
             Ok(vec![Tensor::zeros(DType::Bool, &[0])])
         } else if let (true, &[state]) = (std::ptr::eq(module[op].def(), &STATE_TENSOR), module[op].results()) {
-            let zeros =
-                module.tensor_type(state).and_then(|ty| Some(Tensor::zeros(ty.element.plain()?, &ty.shape.fixed()?)));
-            Ok(vec![
-                self.tensors
-                    .get(&state)
-                    .cloned()
-                    .or(zeros)
-                    .ok_or_else(|| op_error!("its type is open or quantized"))?,
-            ])
+            Ok(vec![self.tensors.get(&state).cloned().map_or_else(|| zeros_like(module, state), Ok)?])
         } else if let Some(Random { kind, .. }) = module.view(op) {
             let shape = module.infer(op, operands)?[0].shape.fixed().expect("the shape is actual");
             let values: Vec<f64> = (0..shape.iter().product()).map(|_: usize| self.draw(kind)).collect();
             Ok(vec![Tensor::from_reals(DType::F32, &shape, values)])
         } else {
-            let is_quantized = |&value: &Value| module.ty(value).element().is_some_and(|ty| ty.quantized().is_some());
-            let mut values = module[op].operands().iter().chain(module[op].results());
-            ensure!(!values.any(is_quantized), "tensmith cannot run quantized ops yet");
-            let mut results = module.evaluate(op, operands)?;
+            let mut results = if module.is_quantized(op) {
+                quantized::evaluate(module, op, operands, self.rounding)?
+            } else {
+                module.evaluate(op, operands)?
+            };
             if module.is::<Lstm>(op) {
                 self.tensors.extend(
                     LstmOperands::STATE.map(|at| module[op].operands()[at]).into_iter().zip(results.drain(1..)),

@@ -1,8 +1,7 @@
 //! LiteRT's fused LSTMs, and the tensors that keep their state.
 
 use tensmith_ir::{
-    DType, Dim, Effects, Eval, Infer, Module, OpDef, OpResult, Role, Tensor, TensorType, Type, Value, ensure, op,
-    op_error,
+    Dim, Effects, Eval, Infer, Module, OpDef, OpResult, Role, Tensor, TensorType, Type, Value, ensure, op, op_error,
 };
 
 use crate::matmul::dot;
@@ -13,6 +12,9 @@ pub static NO_VALUE: OpDef = OpDef::new("tfl.no_value", Role::Plain, Effects::Pu
 
 /// A tensor of its result's type that starts as zeros, and keeps what the op that takes it as state leaves there.
 pub static STATE_TENSOR: OpDef = OpDef::new("tfl.pseudo_variable", Role::Plain, Effects::Reads);
+
+/// The attribute that lists the types of the tensors inside a quantized [`Lstm`], for their scales.
+pub const INTERMEDIATES: &str = "intermediates";
 
 op! {
     /// An LSTM over a sequence of `[time, batch, depth]`, or one step of it on `[batch, depth]`. It gives each step's
@@ -28,7 +30,7 @@ op! {
         time_major: Option<bool>,
     }
     infer: infer_lstm,
-    eval: eval_lstm,
+    eval: |cx, op| op.eval_floats(cx, &|_| {}),
     // It may leave its last state in a `STATE_TENSOR`, and evaluating it gives that state as two more results.
     facts: { effects: Effects::Writes },
 }
@@ -95,6 +97,44 @@ impl Lstm {
             norms: gates(20),
         })
     }
+
+    /// Evaluates it in floats. `coarsen` may round each vector that a matrix multiplies.
+    pub(crate) fn eval_floats(&self, cx: &Eval, coarsen: &dyn Fn(&mut [f64])) -> OpResult<Vec<Tensor>> {
+        let parts = self.named(cx.module())?;
+        let load = |operand: Option<Value>| operand.map_or(Vec::new(), |operand| cx.tensor(operand).to_reals());
+        let cell = Cell {
+            op: self,
+            coarsen,
+            weights: parts.weights.map(load),
+            recurrent: parts.recurrent.map(load),
+            peepholes: parts.peepholes.map(load),
+            biases: parts.biases.map(load),
+            norms: parts.norms.map(load),
+            projection: parts.projection.map(load),
+        };
+        self.scan(cx, |input, hidden, memory| cell.step(input, hidden, memory))
+    }
+
+    /// Has `step` take each input, and update the output and the cell. It gives the outputs of all steps, and then the
+    /// last output and the last cell.
+    pub(crate) fn scan(&self, cx: &Eval, step: impl Fn(&[f64], &mut [f64], &mut [f64])) -> OpResult<Vec<Tensor>> {
+        let (parts, shape) = (self.named(cx.module())?, cx.result_shape());
+        let (input, state) = (cx.tensor(parts.input), parts.state.map(|state| cx.tensor(state)));
+        let [mut hidden, mut memory] = state.map(Tensor::to_reals);
+        let is_time_major = self.time_major == Some(true) && self.kind == LstmKind::Sequence;
+        let (batch, last) = (shape[usize::from(is_time_major)], shape.len() - 1);
+        let (depth, width, rows) = (input.shape()[last], shape[last], shape[..last].iter().product::<usize>());
+        let (values, units, mut outputs) = (input.to_reals(), memory.len() / batch.max(1), Vec::new());
+        // In either order, each member of the batch meets its steps in turn.
+        for row in 0..rows {
+            let member = if is_time_major { row % batch } else { row / (rows / batch) };
+            let hidden = &mut hidden[member * width..][..width];
+            step(&values[row * depth..][..depth], hidden, &mut memory[member * units..][..units]);
+            outputs.extend_from_slice(hidden);
+        }
+        let like = |state: &Tensor, values| Tensor::from_reals(state.dtype(), state.shape(), values);
+        Ok(vec![Tensor::from_reals(input.dtype(), &shape, outputs), like(state[0], hidden), like(state[1], memory)])
+    }
 }
 
 fn infer_lstm(cx: &Infer, op: &Lstm) -> OpResult<TensorType> {
@@ -130,43 +170,10 @@ fn infer_lstm(cx: &Infer, op: &Lstm) -> OpResult<TensorType> {
     Ok(input.with_shape(input.shape.with(input.shape.rank() - 1, outputs)))
 }
 
-/// The outputs of all steps, and then the last output and the last cell.
-fn eval_lstm(cx: &Eval, op: &Lstm) -> OpResult<Vec<Tensor>> {
-    let (parts, shape) = (op.named(cx.module())?, cx.result_shape());
-    let load = |operand: Option<Value>| operand.map_or(Vec::new(), |operand| cx.tensor(operand).to_reals());
-    let cell = Cell {
-        op,
-        weights: parts.weights.map(load),
-        recurrent: parts.recurrent.map(load),
-        peepholes: parts.peepholes.map(load),
-        biases: parts.biases.map(load),
-        norms: parts.norms.map(load),
-        projection: parts.projection.map(load),
-    };
-    let (input, [mut hidden, mut memory]) = (cx.tensor(parts.input), parts.state.map(|state| load(Some(state))));
-    let is_time_major = op.time_major == Some(true) && op.kind == LstmKind::Sequence;
-    let batch = shape[usize::from(is_time_major)];
-    let (depth, width, rows) =
-        (input.shape()[shape.len() - 1], shape[shape.len() - 1], shape[..shape.len() - 1].iter().product::<usize>());
-    let (values, units, mut outputs) = (input.to_reals(), memory.len() / batch.max(1), Vec::new());
-    // In either order, each member of the batch meets its steps in turn.
-    for row in 0..rows {
-        let member = if is_time_major { row % batch } else { row / (rows / batch) };
-        let hidden = &mut hidden[member * width..][..width];
-        cell.step(&values[row * depth..][..depth], hidden, &mut memory[member * units..][..units]);
-        outputs.extend_from_slice(hidden);
-    }
-    let like = |state: Value, values| Tensor::from_reals(DType::F32, cx.tensor(state).shape(), values);
-    Ok(vec![
-        Tensor::from_reals(input.dtype(), &shape, outputs),
-        like(parts.state[0], hidden),
-        like(parts.state[1], memory),
-    ])
-}
-
 /// The parameters of an LSTM, each empty if it is left out.
 struct Cell<'a> {
     op: &'a Lstm,
+    coarsen: &'a dyn Fn(&mut [f64]),
     weights: [Vec<f64>; 4],
     recurrent: [Vec<f64>; 4],
     peepholes: [Vec<f64>; 4],
@@ -180,22 +187,29 @@ impl Cell<'_> {
         let function = |kind: Option<UnaryKind>| kind.and_then(UnaryKind::on_reals).unwrap_or(|x| x);
         let (logistic, squash) = (function(Some(UnaryKind::Logistic)), function(self.op.activation.unary()));
         let clip = |x: f64, limit: f32| if limit > 0.0 { x.clamp((-limit).into(), limit.into()) } else { x };
-        let (forget, candidate) = (self.gate(1, input, hidden, memory), self.gate(2, input, hidden, memory));
-        let admit = (!self.weights[0].is_empty()).then(|| self.gate(0, input, hidden, memory));
+        let (input, last) = (&self.coarsened(input), &self.coarsened(hidden));
+        let (forget, candidate) = (self.gate(1, input, last, memory), self.gate(2, input, last, memory));
+        let admit = (!self.weights[0].is_empty()).then(|| self.gate(0, input, last, memory));
         for (unit, memory) in memory.iter_mut().enumerate() {
             let kept = logistic(forget[unit]);
             let admitted = admit.as_ref().map_or(1.0 - kept, |admit| logistic(admit[unit]));
             *memory = clip(kept * *memory + admitted * squash(candidate[unit]), self.op.cell_clip);
         }
-        let shown = self.gate(3, input, hidden, memory).into_iter().zip(&*memory);
+        let shown = self.gate(3, input, last, memory).into_iter().zip(&*memory);
         let shown: Vec<f64> = shown.map(|(gate, &memory)| logistic(gate) * squash(memory)).collect();
-        let [projection, bias] = &self.projection;
+        let ([projection, bias], projected) = (&self.projection, self.coarsened(&shown));
         for (index, output) in hidden.iter_mut().enumerate() {
             *output = match projection.get(index * shown.len()..).filter(|_| !projection.is_empty()) {
-                Some(row) => clip(dot(&shown, row) + bias.get(index).unwrap_or(&0.0), self.op.projection_clip),
+                Some(row) => clip(dot(&projected, row) + bias.get(index).unwrap_or(&0.0), self.op.projection_clip),
                 None => shown[index],
             };
         }
+    }
+
+    fn coarsened(&self, vector: &[f64]) -> Vec<f64> {
+        let mut vector = vector.to_vec();
+        (self.coarsen)(&mut vector);
+        vector
     }
 
     /// One gate, ahead of its activation.

@@ -15,7 +15,9 @@ fn merge_in(module: &mut Module, region: Region, visible: &mut FxHashMap<u64, Ve
     let mut own = Vec::new();
     for op in module.ops(region).collect::<Vec<_>>() {
         for nested in module[op].regions().to_vec() {
-            merge_in(module, nested, visible);
+            let may_capture = matches!(module[op].def().role, Role::Branch | Role::Loop);
+            let mut nothing = FxHashMap::default();
+            merge_in(module, nested, if may_capture { visible } else { &mut nothing });
         }
         let def = module[op].def();
         if def.effects != Effects::Pure || def.role == Role::Terminator || !module[op].regions().is_empty() {

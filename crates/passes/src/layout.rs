@@ -24,7 +24,6 @@ pub const RULES: &[Rule] = &[
 /// The input and the order of the transpose that must define a value.
 fn transposed(rw: &Rewriter, value: Value) -> Result<(Value, Vec<usize>), Decline> {
     let op: Transpose = rw.producer(value)?;
-    rw.matches(rw.is_plain(value))?;
     Ok((op.input, op.permutation(&rw.facts())?.ok_or(Decline::Because("the order is not constant"))?))
 }
 

@@ -10,8 +10,6 @@ pub trait Matching {
     fn shape(&self, value: Value) -> Result<Shape, Decline>;
     /// Whether a value holds plain floats.
     fn is_float(&self, value: Value) -> bool;
-    /// Whether a value holds plain elements. A quantized op also rescales, so few identities hold for it.
-    fn is_plain(&self, value: Value) -> bool;
     /// The tensor that a value must be a constant of.
     fn tensor(&self, value: Value) -> Result<Tensor, Decline>;
     /// The one real number in every element of a constant.
@@ -31,12 +29,8 @@ impl Matching for Rewriter<'_> {
         plain(self, value).is_some_and(DType::is_float)
     }
 
-    fn is_plain(&self, value: Value) -> bool {
-        plain(self, value).is_some()
-    }
-
     fn tensor(&self, value: Value) -> Result<Tensor, Decline> {
-        Module::constant(self, value).filter(|_| self.is_plain(value)).cloned().ok_or(Decline::NoMatch)
+        Module::constant(self, value).filter(|_| plain(self, value).is_some()).cloned().ok_or(Decline::NoMatch)
     }
 
     fn number(&self, value: Value) -> Option<f64> {

@@ -1,9 +1,9 @@
 //! The public face of the runtime, and its cache of plans.
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{Diagnostic, Function, Module, OpError, Tensor, refine_types};
+use tensmith_ir::{Builder, Diagnostic, Function, Module, OpError, Tensor, refine_types};
 use tensmith_kernels::{Context, Isa, IsaError, ThreadPool};
-use tensmith_ops::{Executor, State};
+use tensmith_ops::{Dequantize, Executor, State};
 
 use crate::execute::{Observer, Prepared, Registers, Run, check_type};
 
@@ -162,9 +162,21 @@ impl Plan {
                 module.set_type(argument, ty);
             }
         }
+        expand_weights(&mut module)?;
         refine_types(&mut module, function.body)?;
         let prepared = Prepared { registers: Registers::new(&module), schedules: FxHashMap::default() };
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
         Ok(Plan { function, shapes, is_observed, module, prepared })
     }
+}
+
+/// Dequantizes constants ahead of the run, so that the kernels that read them can pack them.
+fn expand_weights(module: &mut Module) -> Result<(), Diagnostic> {
+    for op in module.walk(module.body()) {
+        let Some(narrow) = module.view(op).and_then(|Dequantize { input }| module.constant(input)) else { continue };
+        let wide = module.evaluate(op, std::slice::from_ref(narrow)).map_err(|cause| module.diagnose(op, cause))?;
+        let wide = Builder::before(module, op).constant(wide[0].clone());
+        module.replace(op, &[wide]);
+    }
+    Ok(())
 }

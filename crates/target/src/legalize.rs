@@ -43,6 +43,7 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<(), Vec<Diagnost
 }
 
 fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
+    rw.require(!rw.is_quantized(rw.root()), "it is quantized, so any other form would round differently")?;
     let support = target.support(rw[rw.root()].name());
     match (misfit, support) {
         (Misfit::Unmet(need), Some(support)) => need.meet(rw, support),

@@ -106,11 +106,15 @@ impl Target {
             return None;
         }
         let Some(support) = self.support(module[op].name()) else { return Some(Misfit::Absent) };
-        let data = module[op].operands().get(support.data.first()).and_then(|&data| module.ty(data).element()?.plain());
+        // Types and needs describe the plain kernels. A quantized op was made for a kernel of its own.
+        let (data, needs) = match module[op].operands().get(support.data.first()) {
+            _ if module.is_quantized(op) => (None, &[][..]),
+            data => (data.and_then(|&data| module.ty(data).element()?.plain()), support.needs),
+        };
         let values = module[op].operands().iter().chain(module[op].results());
         let mut ranks = values.filter_map(|&value| Some(module.tensor_type(value)?.shape.rank()));
         let unmet = |is_early: bool| {
-            let mut needs = support.needs.iter().copied().filter(|need| need.precedes_type() == is_early);
+            let mut needs = needs.iter().copied().filter(|need| need.precedes_type() == is_early);
             needs.find(|need| !need.is_met(module, op)).map(Misfit::Unmet)
         };
         unmet(true)

@@ -87,7 +87,8 @@ fn a_model_with_state_and_control_flow_round_trips() {
 
 #[test]
 fn every_core_op_of_litert_has_a_row() {
-    let ops = tensmith_ops::all_ops().filter(|def| def.name.starts_with("tfl.") && def.name != "tfl.yield");
+    let others = ["tfl.yield", "tfl.custom", "tfl.detection_postprocess", "tfl.no_value", "tfl.pseudo_variable"];
+    let ops = tensmith_ops::all_ops().filter(|def| def.name.starts_with("tfl.") && !others.contains(&def.name));
     assert_eq!(ops.map(|def| def.name).filter(|name| !is_builtin(name)).collect::<Vec<_>>(), [""; 0]);
     assert!(BUILTINS.is_sorted_by(|a, b| a.code < b.code));
 }

@@ -18,7 +18,7 @@ pub const RULES: &[Rule] = &[
 
 /// `c + x` becomes `x + c`, so that other rules look on one side only.
 fn move_constant_right(rw: &mut Rewriter, op: Binary) -> Rewrite {
-    rw.matches(rw.tensor(op.lhs).is_ok() && rw.tensor(op.rhs).is_err() && rw.is_plain(rw.result()))?;
+    rw.matches(rw.tensor(op.lhs).is_ok() && rw.tensor(op.rhs).is_err())?;
     rw.require(op.kind.commutes(), "the order of its operands matters")?;
     rw.replace_root_with(Binary { lhs: op.rhs, rhs: op.lhs, ..op })
 }
@@ -63,7 +63,7 @@ fn drop_cast_round_trip(rw: &mut Rewriter, op: Cast) -> Rewrite {
 /// A choice whose condition is all true or all false becomes what it chooses.
 fn take_decided_choice(rw: &mut Rewriter, op: Select) -> Rewrite {
     let condition = rw.tensor(op.condition)?.splat();
-    rw.matches(condition.is_some() && rw.is_plain(rw.result()))?;
+    rw.matches(condition.is_some())?;
     let chosen = if condition.is_some_and(|holds| holds.to_bools()[0]) { op.on_true } else { op.on_false };
     let shape = rw.shape(chosen)?;
     let fits = |&operand| operand == chosen || rw.shape(operand).is_ok_and(|other| other.fits_in(&shape));

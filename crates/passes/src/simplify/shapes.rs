@@ -27,7 +27,7 @@ pub const RULES: &[Rule] = &[
 /// A reshape to the shape that its input has goes. Where all sizes but one agree, that one does too.
 fn drop_idle_reshape(rw: &mut Rewriter, op: Reshape) -> Rewrite {
     let (from, to) = (rw.shape(op.input)?, rw.shape(rw.result())?);
-    rw.matches(from.unify(&to).is_some() && rw.is_plain(op.input))?;
+    rw.matches(from.unify(&to).is_some())?;
     let differing = from.iter().zip(to.iter()).filter(|(a, b)| !a.same(**b)).count();
     rw.require(differing == 0 || (differing == 1 && !from.contains(&Dim::Fixed(0))), "the shapes may differ")?;
     rw.replace_root(op.input)
@@ -36,7 +36,6 @@ fn drop_idle_reshape(rw: &mut Rewriter, op: Reshape) -> Rewrite {
 /// Of two reshapes in a row, the second is enough.
 fn merge_reshapes(rw: &mut Rewriter, op: Reshape) -> Rewrite {
     let first = Regroup::of(rw, op.input)?;
-    rw.require(rw.facts().element(first.input)? == rw.facts().element(rw.result())?, "one of them rescales")?;
     rw.replace_root_with(Reshape { input: first.input, ..op })
 }
 
@@ -59,7 +58,7 @@ fn strided_slice_to_reshape(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
     let (cuts, shape) = (op.cuts(&rw.facts())?, rw.shape(op.input)?);
     let along_input = cuts.iter().filter(|cut| !matches!(cut, Cut::NewAxis));
     rw.require(along_input.zip(shape.iter()).all(|(cut, &size)| cut.keeps_all(size)), "it may drop elements")?;
-    if cuts.iter().all(|cut| matches!(cut, Cut::Range { .. })) && rw.is_plain(op.input) {
+    if cuts.iter().all(|cut| matches!(cut, Cut::Range { .. })) {
         return rw.replace_root(op.input);
     }
     reshape_to_result(rw, op.input)
@@ -107,14 +106,13 @@ fn drop_idle_reduction(rw: &mut Rewriter, op: Reduce) -> Rewrite {
 
 /// For a root that does nothing unless it changes the shape.
 fn drop_if_shape_is_kept(rw: &mut Rewriter, input: Value) -> Rewrite {
-    rw.matches(rw.is_plain(input))?;
     rw.require(rw.shape(input)?.same(&rw.shape(rw.result())?), "it may change the shape")?;
     rw.replace_root(input)
 }
 
 /// Parts of a concatenation that add nothing along its axis go.
 fn drop_empty_parts(rw: &mut Rewriter, op: Concat) -> Rewrite {
-    rw.matches(op.activation == Activation::None && rw.is_plain(rw.result()))?;
+    rw.matches(op.activation == Activation::None)?;
     let axis = tensmith_ops::axis(op.axis, rw.shape(rw.result())?.rank())?;
     let adds = |&part: &Value| rw.shape(part).is_ok_and(|shape| shape[axis] != Dim::Fixed(0));
     let parts: Vec<Value> = op.inputs.iter().copied().filter(adds).collect();

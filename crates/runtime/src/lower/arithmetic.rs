@@ -81,7 +81,11 @@ pub(super) fn cast(lowering: &Lowering) -> Option<Vec<Node>> {
 pub(super) fn pool(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: Pool2D = lowering.view()?;
     let window = Lowering::window(op.windows().ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
-    let kernel = if op.kind == PoolKind::Max { Kernel::MaxPool } else { Kernel::AveragePool };
+    let kernel = match op.kind {
+        PoolKind::Max => Kernel::MaxPool,
+        PoolKind::Average => Kernel::AveragePool,
+        PoolKind::RootMeanSquare => return None,
+    };
     lowering.node(kernel(window, op.input), op.activation)
 }
 

@@ -42,6 +42,7 @@ pub fn fold_empty_tensors(rw: &mut Rewriter) -> Rewrite {
     let root = &rw[rw.root()];
     let def = root.def();
     rw.matches(def.role == Role::Plain && def.effects == Effects::Pure && def.semantics.is_some())?;
+    rw.matches(root.regions().is_empty() && !rw.is_quantized(rw.root()))?;
     let empty = |&value: &Value| {
         let ty = rw.tensor_type(value).filter(|ty| ty.shape.count() == Dim::Fixed(0))?;
         Some(Tensor::zeros(ty.element.plain()?, &ty.shape.fixed()?))

@@ -34,7 +34,7 @@ const SHAPES: &[&[usize]] = &[
     &[0, 2, 4, 4],
 ];
 
-/// How the names begin of ops that need more than tensors to run, draw random numbers, or always fold.
+/// How the names begin of ops that need more than plain tensors to run, draw random numbers, or always fold.
 const TESTED_ELSEWHERE: &[&str] = &[
     "if",
     "while",
@@ -52,6 +52,9 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "custom",
     "detection_postprocess",
     "rank",
+    "composite",
+    "quantize",
+    "dequantize",
 ];
 
 #[test]

@@ -19,7 +19,7 @@ const NAMES: &[(i32, &str)] = &[
     (193, "stablehlo.dynamic_slice"), (194, "stablehlo.dynamic_update_slice"), (195, "stablehlo.pad"),
     (196, "stablehlo.iota"), (197, "stablehlo.dot_general"), (198, "stablehlo.reduce_window"), (199, "stablehlo.sort"),
     (200, "stablehlo.while"), (201, "stablehlo.gather"), (202, "stablehlo.transpose"), (203, "tfl.dilate"),
-    (204, "stablehlo.rng_bit_generator"), (205, "tfl.reduce_window"), (206, "stablehlo.composite"),
+    (204, "stablehlo.rng_bit_generator"), (205, "tfl.reduce_window"),
     (207, "stablehlo.shift_left"), (208, "stablehlo.cbrt"), (209, "stablehlo.case"),
 ];
 

@@ -14,7 +14,7 @@ pub use self::foreign::foreign_name;
 pub use self::release::Release;
 pub use self::table::{ACTIVATION, BUILTINS};
 pub use self::version::{Need, Usage};
-use crate::schema::Slot;
+use crate::schema::{Slot, operator};
 
 /// One builtin operator.
 pub struct Builtin {
@@ -22,7 +22,7 @@ pub struct Builtin {
     pub code: i32,
     /// The name of its op, whose operands are in the operator's order.
     pub name: &'static str,
-    /// The number of its options' table in the schema's `BuiltinOptions`, or 0 if the runtime reads none.
+    /// The number of its options' table in their union, or 0 if the runtime reads none.
     pub options: u8,
     /// The fields of that table.
     pub fields: &'static [Field],
@@ -69,6 +69,7 @@ pub enum Kind {
     /// A vector of `f32`.
     Reals,
     Text,
+    Bytes,
     /// The type of indices, which is `int32` by default.
     IndexType,
     /// An element type.
@@ -89,6 +90,16 @@ pub enum Kind {
 impl Builtin {
     pub fn with_code(code: i32) -> Option<&'static Self> {
         BUILTINS.binary_search_by_key(&code, |builtin| builtin.code).ok().map(|index| &BUILTINS[index])
+    }
+
+    /// An operator's slots for that number and that table. The options of StableHLO's operators are a second union.
+    pub fn options_slots(&self) -> (Slot, Slot) {
+        const FIRST_OF_STABLEHLO: i32 = 162;
+        if self.code < FIRST_OF_STABLEHLO {
+            (operator::BUILTIN_OPTIONS_TYPE, operator::BUILTIN_OPTIONS)
+        } else {
+            (operator::BUILTIN_OPTIONS_2_TYPE, operator::BUILTIN_OPTIONS_2)
+        }
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {

@@ -219,6 +219,10 @@ pub static BUILTINS: &[Builtin] = &[
     op(159, "tfl.bitcast"),
     op(160, "tfl.bitwise_xor"),
     op(161, "tfl.right_shift"),
+    op(206, "tfl.composite").options(21, &[
+        field(0, "name", Kind::Text), field(1, "decomposition", Kind::Region),
+        field(2, "composite_attributes", Kind::Bytes), int(4, "version"),
+    ]),
 ];
 
 type Versions = &'static [(i32, Need)];

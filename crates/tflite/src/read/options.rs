@@ -10,14 +10,14 @@ use crate::ReadError;
 use crate::builtins::{Builtin, Field, Kind};
 use crate::elements;
 use crate::error::damaged;
-use crate::schema::operator;
 
 impl<'a> Reader<'a> {
     /// An op for `operator`, without operands and results.
     pub(super) fn builtin(&mut self, builtin: &Builtin, operator: Table<'a>) -> Result<NewOp> {
         // As the runtime does, take options of another type for none.
-        let fits = operator.scalar(operator::BUILTIN_OPTIONS_TYPE, 0u8)? == builtin.options;
-        let options = operator.table(operator::BUILTIN_OPTIONS)?.filter(|_| fits).unwrap_or(operator.emptied());
+        let (type_slot, table_slot) = builtin.options_slots();
+        let fits = operator.scalar(type_slot, 0u8)? == builtin.options;
+        let options = operator.table(table_slot)?.filter(|_| fits).unwrap_or(operator.emptied());
         let mut op = NewOp::new(OpName::resolve(SmolStr::new_static(builtin.name), &[tensmith_ops::dialect]));
         for field in builtin.fields {
             let attribute = match field.kind {
@@ -68,6 +68,7 @@ fn attribute(builtin: &Builtin, field: &Field, options: Table) -> Result<Option<
             dtype.ok_or_else(|| damaged!("an operator names an unknown type"))?.to_attribute()
         }
         Kind::Text => Attribute::String(options.string(slot)?.into()),
+        Kind::Bytes => Attribute::Bytes(options.bytes(slot)?.to_vec().into()),
         Kind::ResultType | Kind::BiasType | Kind::PowerOfTwo | Kind::Region | Kind::Function => return Ok(None),
     }))
 }

@@ -1,8 +1,8 @@
 //! Reads a subgraph's operators into a region.
 
-use tensmith_ir::{Location, NewOp, OpName, OpView, Position, Region, Tensor, Type, Value, Values};
+use tensmith_ir::{Attribute, Location, NewOp, OpName, OpView, Position, Region, Tensor, Type, Value, Values};
 
-use tensmith_ops::{Detect, NO_VALUE, custom, decode_options};
+use tensmith_ops::{Detect, INTERMEDIATES, NO_VALUE, custom, decode_options};
 
 use super::flatbuffer::Table;
 use super::{Reader, Result, item, tensor};
@@ -59,6 +59,14 @@ impl<'a> Reader<'a> {
             location: results.first().map_or(Ok(Location::Unknown), |&result| tensor::location(result))?,
             ..self.bare_op(operator, code, entry)?
         };
+        let mut intermediates = Vec::new();
+        for index in operator.vector(operator::INTERMEDIATES)? {
+            let ty = tensor::declared_type(*item(&scope.tensors, index, "tensor")?)?;
+            intermediates.push(Attribute::Type(Type::from(ty).into()));
+        }
+        if !intermediates.is_empty() {
+            op.attributes.set(INTERMEDIATES, Attribute::List(intermediates.into()));
+        }
         if code == RESHAPE {
             self.adopt_new_shape(&mut op, operator, scope.region)?;
         } else if code == CUSTOM {

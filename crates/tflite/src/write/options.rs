@@ -1,7 +1,8 @@
 //! Turns an op's attributes and regions into its operator's options, field by field as its row says.
 
 use tensmith_ir::view::AttributeValue;
-use tensmith_ir::{DType, ElementType, Op, OpId, OpResult, SmolStr, Value, ensure, op_error};
+use tensmith_ir::{Attribute, DType, ElementType, Op, OpId, OpResult, SmolStr, Value, ensure, op_error};
+use tensmith_ops::INTERMEDIATES;
 
 use super::Writer;
 use super::flatbuffer::Datum;
@@ -15,7 +16,8 @@ impl Writer<'_> {
         for (name, attribute) in op.attributes().iter() {
             // A name with a dialect is an annotation, which does not change what the op computes.
             let is_idle = name.contains('.') || (name, attribute.as_str()) == (ACTIVATION, Some("NONE"));
-            ensure!(is_idle || builtin.fields.iter().any(|field| field.name == name), "LiteRT's has no `{name}`");
+            let is_known = name == INTERMEDIATES || builtin.fields.iter().any(|field| field.name == name);
+            ensure!(is_idle || is_known, "LiteRT's has no `{name}`");
         }
         let gives_int16 = self.element(op.results().first()).storage() == Some(DType::I16);
         let mut regions = op.regions().iter();
@@ -39,6 +41,11 @@ impl Writer<'_> {
                     get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
                 }
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
+                Kind::Bytes => match op.attributes().get(name) {
+                    Some(Attribute::Bytes(bytes)) => Some(self.builder.vector(bytes)),
+                    Some(_) => return Err(op_error!("its `{name}` is not valid")),
+                    None => None,
+                },
                 Kind::Type => {
                     get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
                 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tensmith_ir::{Attribute, DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
-use tensmith_ops::{Detect, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, encode_options};
+use tensmith_ops::{Detect, INTERMEDIATES, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, encode_options};
 
 use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
@@ -60,13 +60,16 @@ impl Writer<'_> {
 
         let mut fields =
             vec![(operator::INPUTS, self.builder.vector(&inputs)), (operator::OUTPUTS, self.builder.vector(&outputs))];
+        if let Some(Attribute::List(types)) = op.attributes().get(INTERMEDIATES) {
+            fields.push((operator::INTERMEDIATES, self.intermediates(op, types, tensors)?));
+        }
         let code = if let Some(builtin) = builtin {
             let options = self.options(builtin, id)?;
             let version = builtin.version(module, id, &options);
             if builtin.options != 0 {
                 let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
-                fields.push((operator::BUILTIN_OPTIONS, table.into()));
-                fields.push((operator::BUILTIN_OPTIONS_TYPE, Datum::Byte(builtin.options)));
+                let (type_slot, table_slot) = builtin.options_slots();
+                fields.extend([(table_slot, table.into()), (type_slot, Datum::Byte(builtin.options))]);
             }
             Code { builtin: builtin.code, version, custom: None }
         } else {
@@ -76,6 +79,15 @@ impl Writer<'_> {
         };
         fields.push((operator::OPCODE_INDEX, Datum::index(self.operator_code_index(code))));
         Ok(self.builder.table(fields))
+    }
+
+    fn intermediates(&mut self, op: &Op, types: &[Attribute], tensors: &mut Tensors) -> OpResult<Datum> {
+        let add = |ty: &Attribute| match ty {
+            Attribute::Type(ty) => tensors.add(&mut self.builder, ty, format!("{}/inner", name_of(op)).into(), 0),
+            _ => Err(op_error!("its `{INTERMEDIATES}` are not types")),
+        };
+        let indices: Vec<_> = types.iter().map(add).collect::<OpResult<_>>()?;
+        Ok(self.builder.vector(&indices))
     }
 
     fn inputs(&mut self, no_bias: NoBias, id: OpId, tensors: &mut Tensors) -> OpResult<Vec<i32>> {
