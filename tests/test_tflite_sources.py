@@ -44,6 +44,8 @@ def by_tensorflow(function, mode, path):
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if mode == "f16":
         converter.target_spec.supported_types = [tf.float16]
+    elif mode == "sparse":
+        converter.optimizations = [tf.lite.Optimize.EXPERIMENTAL_SPARSITY]
     elif mode != "dynamic":
         converter.representative_dataset = lambda: ([sample] for sample in samples(8))
     if mode == "16x8":
@@ -133,3 +135,16 @@ def test_a_composite_keeps_its_name_attributes_and_decomposition(tmp_path, outpu
     kept = load(output).subgraphs[0].operators[0].builtinOptions2
     assert (kept.name, kept.version) == (b"test.products", 3)
     assert flexbuffers.Loads(kept.compositeAttributes.tobytes()) == {"scale": 0.5}
+
+
+@pytest.mark.parametrize("block", [1, 4])
+def test_sparse_weights_are_spelt_out(block, tmp_path, output):
+    def function(x):
+        kept = np.repeat(weights(64 // block, 32) > 0.9 / np.sqrt(64 // block), block, axis=0)
+        rows = tf.reshape(x, [-1, 64]) @ (weights(64, 32) * kept)
+        return tf.nn.conv2d(tf.reshape(rows, [1, 4, 4, 64]), (weights(64, 32) * kept)[None, None], 1, "SAME")
+
+    source, feeds = by_tensorflow(function, "sparse", tmp_path / "source.tflite"), [{"x": samples(1)[0]}]
+    assert any(tensor.sparsity for tensor in load(source).subgraphs[0].tensors)
+    assert "Checked" in tensmith.succeed("convert", source, "-o", output)
+    np.testing.assert_allclose(litert.run(output, feeds)[0]["y"], function(feeds[0]["x"]), atol=1e-5)

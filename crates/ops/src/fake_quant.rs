@@ -19,27 +19,46 @@ op! {
     eval: eval_fake_quant,
 }
 
+op! {
+    /// A [`FakeQuant`] with one range that is fixed, and all levels: the form that LiteRT has.
+    FixedFakeQuant = "tfl.fake_quant" { input: Value, min: f32, max: f32, bits as "num_bits": i32 }
+    infer: |cx, op| check_input(cx, op.input, op.bits),
+    eval: |cx, op| Ok(round_to_levels(cx.tensor(op.input), &[op.min], &[op.max], levels(op.bits, false))),
+}
+
 impl FakeQuant {
     /// The numbers of the lowest and the highest level.
     pub fn levels(&self) -> (f32, f32) {
-        (u8::from(self.narrow_range).into(), ((1 << self.bits) - 1) as f32)
+        levels(self.bits, self.narrow_range)
     }
 }
 
+fn levels(bits: i32, narrow_range: bool) -> (f32, f32) {
+    (u8::from(narrow_range).into(), ((1 << bits) - 1) as f32)
+}
+
+fn check_input(cx: &Infer, input: Value, bits: i32) -> OpResult<TensorType> {
+    ensure!((2..=16).contains(&bits), "it has {bits} bits; the limit is 2 to 16");
+    ensure!(cx.dtype(input)? == DType::F32, "it takes only float32");
+    cx.ty(input)
+}
+
 fn infer_fake_quant(cx: &Infer, op: &FakeQuant) -> OpResult<TensorType> {
-    ensure!((2..=16).contains(&op.bits), "it has {} bits; the limit is 2 to 16", op.bits);
-    let element = check::common_element(cx, &[op.input, op.min, op.max])?;
-    ensure!(element.plain() == Some(DType::F32), "it takes only float32");
+    check::common_element(cx, &[op.input, op.min, op.max])?;
     let (shape, range) = (cx.shape(op.input)?, check::same_shape(&cx.shape(op.min)?, &cx.shape(op.max)?)?);
     if range.rank() > 0 {
         check::same_shape(&range, &[shape[check::axis(-1, shape.rank())?]].into())?;
     }
-    cx.ty(op.input)
+    check_input(cx, op.input, op.bits)
+}
+
+fn eval_fake_quant(cx: &Eval, op: &FakeQuant) -> OpResult<Tensor> {
+    let [min, max] = [op.min, op.max].map(|operand| cx.tensor(operand).values::<f32>());
+    Ok(round_to_levels(cx.tensor(op.input), &min, &max, op.levels()))
 }
 
 /// Each step is TensorFlow's, in `f32`: wider numbers would round some elements to another level.
-fn eval_fake_quant(cx: &Eval, op: &FakeQuant) -> OpResult<Tensor> {
-    let (lowest, highest) = op.levels();
+fn round_to_levels(input: &Tensor, min: &[f32], max: &[f32], (lowest, highest): (f32, f32)) -> Tensor {
     let round = |(&x, (&min, &max)): (&f32, (&f32, &f32))| {
         if min == 0.0 && max == 0.0 {
             return 0.0;
@@ -49,6 +68,5 @@ fn eval_fake_quant(cx: &Eval, op: &FakeQuant) -> OpResult<Tensor> {
         let (least, greatest) = ((lowest - zero_point) * scale, (highest - zero_point) * scale);
         ((x.min(greatest).max(least) - least) * inverse - (zero_point - lowest) + 0.5).floor() * scale
     };
-    let [input, min, max] = [op.input, op.min, op.max].map(|operand| cx.tensor(operand).values::<f32>());
-    Ok(Tensor::from_vec(&cx.result_shape(), input.iter().zip(min.iter().zip(max.iter()).cycle()).map(round).collect()))
+    Tensor::from_vec(input.shape(), input.values::<f32>().iter().zip(min.iter().zip(max).cycle()).map(round).collect())
 }

@@ -35,6 +35,7 @@ const VIEWS: &[fn() -> &'static [OpDef]] = &[
     ExpandDims::defs,
     FakeQuant::defs,
     Fill::defs,
+    FixedFakeQuant::defs,
     Fourier::defs,
     FullyConnected::defs,
     Gather::defs,

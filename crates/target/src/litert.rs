@@ -35,6 +35,7 @@ const fn moves(data: Operands, types: &'static [DType], max_rank: usize, needs: 
 const ROWS: &[(&str, Support)] = &[
     ("ceil cos elu exp floor gelu hard_swish leaky_relu log log_softmax logistic", takes(FLOAT, ANY_RANK, &[])),
     ("relu relu6 relu_0_to_1 relu_n1_to_1 round rsqrt sin softmax sqrt square tanh", takes(FLOAT, ANY_RANK, &[])),
+    ("fake_quant", takes(FLOAT, ANY_RANK, &[])),
     ("abs sign", takes(FLOAT_INT, ANY_RANK, &[])),
     ("neg zeros_like", takes(NUMBERS, ANY_RANK, &[])),
     ("logical_not", takes(&[Bool], ANY_RANK, &[])),

@@ -15,6 +15,9 @@ pub const CUSTOM: i32 = 32;
 /// The builtin code of the one operator whose options are not attributes.
 pub const RESHAPE: i32 = 22;
 
+/// The builtin code of the operator that spells out a sparse constant, which reading has already done.
+pub const DENSIFY: i32 = 124;
+
 /// Declares a module of slot numbers for each table.
 macro_rules! tables {
     ($($table:ident { $($field:ident = $slot:literal),* })*) => {
@@ -32,6 +35,12 @@ tables! {
         SHAPE_SIGNATURE = 7, HAS_RANK = 8, EXTERNAL_BUFFER = 10
     }
     quantization_parameters { SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, QUANTIZED_DIMENSION = 6 }
+    sparsity_parameters { TRAVERSAL_ORDER = 0, BLOCK_MAP = 1, DIM_METADATA = 2 }
+    dimension_metadata {
+        FORMAT = 0, DENSE_SIZE = 1, ARRAY_SEGMENTS_TYPE = 2, ARRAY_SEGMENTS = 3, ARRAY_INDICES_TYPE = 4,
+        ARRAY_INDICES = 5
+    }
+    index_vector { VALUES = 0 }
     operator {
         OPCODE_INDEX = 0, INPUTS = 1, OUTPUTS = 2, BUILTIN_OPTIONS_TYPE = 3, BUILTIN_OPTIONS = 4, CUSTOM_OPTIONS = 5,
         INTERMEDIATES = 8, BUILTIN_OPTIONS_2_TYPE = 11, BUILTIN_OPTIONS_2 = 12

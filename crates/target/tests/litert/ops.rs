@@ -100,6 +100,7 @@ fn neural(cases: &mut Cases) {
     let (bias, padding, activation) = (None, Padding::Same, Activation::Relu6);
     cases.op("gelu", |x, _| Gelu { input: x.value, approximate: true });
     cases.op("leaky_relu", |x, _| LeakyRelu { input: x.value, alpha: -1.5 });
+    cases.op("fixed_fake_quant", |x, _| FixedFakeQuant { input: x.value, min: -2.0, max: 3.1, bits: 4 });
     cases.op("softmax", |x, _| Softmax { input: x.value, beta: 0.5 });
     cases.op("log_softmax", |x, _| LogSoftmax { input: x.value });
     cases.op("l2_normalize", |x, _| L2Normalize { input: x.value });

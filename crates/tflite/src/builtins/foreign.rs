@@ -6,7 +6,6 @@ const NAMES: &[(i32, &str)] = &[
     (29, "tfl.concat_embeddings"), (30, "tfl.skip_gram"), (31, "tfl.call"), (33, "tfl.embedding_lookup_sparse"),
     (35, "tfl.unidirectional_sequence_rnn"),
     (46, "tfl.bidirectional_sequence_rnn"), (51, "tfl.delegate"), (52, "tfl.bidirectional_sequence_lstm"),
-    (80, "tfl.fake_quant"), (124, "tfl.densify"),
     (149, "tfl.multinomial"), (162, "stablehlo.logistic"),
     (163, "stablehlo.add"), (164, "stablehlo.divide"), (165, "stablehlo.multiply"), (166, "stablehlo.maximum"),
     (167, "stablehlo.reshape"), (168, "stablehlo.clamp"), (169, "stablehlo.concatenate"),

@@ -132,6 +132,7 @@ pub static BUILTINS: &[Builtin] = &[
     op(77, "tfl.shape").options(55, RESULT_TYPE),
     op(78, "tfl.pow"),
     op(79, "tfl.arg_min").options(57, RESULT_TYPE).versions(ARG_EXTREMUM),
+    op(80, "tfl.fake_quant").options(58, &[real(0, "min"), real(1, "max"), int(2, "num_bits")]),
     reduction(81, "tfl.reduce_prod").versions(INTEGERS),
     reduction(82, "tfl.reduce_max").versions(INT8_INT16),
     op(83, "tfl.pack").options(59, &[int(0, "values_count"), int(1, "axis")])

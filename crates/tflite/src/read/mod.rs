@@ -2,6 +2,7 @@
 
 pub(crate) mod flatbuffer;
 mod options;
+mod sparse;
 mod subgraph;
 mod tensor;
 mod variables;

@@ -9,7 +9,7 @@ use super::{Reader, Result, item, tensor};
 use crate::ReadError;
 use crate::builtins::{Builtin, foreign_name};
 use crate::error::damaged;
-use crate::schema::{ABSENT, CUSTOM, RESHAPE, operator, operator_code, reshape_options, sub_graph};
+use crate::schema::{ABSENT, CUSTOM, DENSIFY, RESHAPE, operator, operator_code, reshape_options, sub_graph};
 
 /// How deep subgraphs may nest. One that uses itself goes past any limit.
 const MAX_DEPTH: usize = 32;
@@ -48,11 +48,15 @@ impl<'a> Reader<'a> {
         let results: Vec<Table> = results.collect::<Result<_>>()?;
         let mut inputs: Vec<i32> = operator.vector(operator::INPUTS)?;
         while inputs.pop_if(|input| *input == ABSENT).is_some() {}
-        let operands = inputs.into_iter().map(|input| self.value(input, scope)).collect::<Result<_>>()?;
+        let operands: Values = inputs.into_iter().map(|input| self.value(input, scope)).collect::<Result<_>>()?;
 
         let entry = *item(&self.operator_codes, operator.scalar(operator::OPCODE_INDEX, 0)?, "operator code")?;
         let short_code = entry.scalar(operator_code::DEPRECATED_BUILTIN_CODE, 0i8)?;
         let code = entry.scalar(operator_code::BUILTIN_CODE, 0i32)?.max(short_code.into());
+        if let (DENSIFY, &[dense], &[output]) = (code, &operands[..], &outputs[..]) {
+            scope.values[output as usize] = Some(dense);
+            return Ok(());
+        }
         let mut op = NewOp {
             operands,
             results: results.iter().map(|&result| tensor::result_type(result)).collect::<Result<_>>()?,
@@ -93,7 +97,7 @@ impl<'a> Reader<'a> {
                     None => custom(&name, self.bytes.slice_ref(options)),
                 })
             }
-            None => Ok(foreign(&foreign_name(code))),
+            None => Ok(NewOp::new(OpName::resolve(foreign_name(code), &[]))),
         }
     }
 
@@ -132,9 +136,4 @@ impl<'a> Reader<'a> {
         let op = self.module.insert(Position::End(region), op);
         self.module[op].results()[0]
     }
-}
-
-/// An op that no dialect describes.
-pub fn foreign(name: &str) -> NewOp {
-    NewOp::new(OpName::resolve(name, &[]))
 }

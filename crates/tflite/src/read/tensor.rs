@@ -3,8 +3,7 @@
 use tensmith_ir::{DType, Dim, ElementType, Location, NewOp, QuantType, Shape, Tensor, TensorType, Type, builtin};
 
 use super::flatbuffer::Table;
-use super::subgraph::foreign;
-use super::{Reader, Result, item};
+use super::{Reader, Result, item, sparse};
 use crate::error::damaged;
 use crate::schema::{buffer, quantization_parameters as quantization, tensor};
 use crate::{ReadError, elements};
@@ -68,14 +67,14 @@ impl Reader<'_> {
             return Err(unsupported("a buffer in another file", tensor));
         } else if tensor.flag(tensor::IS_VARIABLE)? {
             return Ok(Some(NewOp::new(&tensmith_ops::STATE_TENSOR).results([ty.into()])));
-        } else if tensor.table(tensor::SPARSITY)?.is_some() {
-            return Ok(Some(foreign("tfl.pseudo_sparse_const").results([ty.into()])));
         }
         let (Some(dtype), Some(shape)) = (ty.element.storage(), ty.shape.fixed()) else { return Ok(None) };
-        let value = match self.buffer(tensor.scalar(tensor::BUFFER, 0)?)? {
+        let bytes = self.bytes.slice_ref(self.buffer(tensor.scalar(tensor::BUFFER, 0)?)?);
+        let value = match tensor.table(tensor::SPARSITY)? {
             _ if shape.contains(&0) => Some(Tensor::zeros(dtype, &shape)),
-            [] => return Ok(None),
-            bytes => elements::decode(dtype, &shape, &self.bytes.slice_ref(bytes)),
+            Some(sparsity) => Some(sparse::densify(sparsity, dtype, &shape, &bytes)?),
+            None if bytes.is_empty() => return Ok(None),
+            None => elements::decode(dtype, &shape, &bytes),
         };
         match value {
             Some(value) => Ok(Some(builtin::constant(value, ty))),
