@@ -6,7 +6,7 @@ from tensorflow.python.framework import op_def_registry
 
 
 def spell(op: op_def_pb2.OpDef, output: op_def_pb2.OpDef.ArgDef) -> str:
-    name = output.type_attr or output.type_list_attr
+    name: str = output.type_attr or output.type_list_attr
     default = output.type or next(attr.default_value.type for attr in op.attr if attr.name == name)
     return name + (f"={default}" if default else "") + (f"*{output.number_attr}" if output.number_attr else "")
 

@@ -58,7 +58,6 @@ const TESTED_ELSEWHERE: &[&str] = &[
 ];
 
 #[test]
-#[ignore = "needs LiteRT, which scripts/setup installs"]
 fn what_is_legal_runs_right() {
     let (folder, target, mut written) = (tempfile::tempdir().unwrap(), litert(), BTreeSet::new());
     let shapes = SHAPES
