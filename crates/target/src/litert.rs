@@ -116,8 +116,9 @@ const ROWS: &[(&str, Support)] = &[
     ("lstm unidirectional_sequence_lstm", takes(FLOAT, 3, &[])),
     ("custom detection_postprocess no_value pseudo_variable", takes(ALL, ANY_RANK, &[])),
     ("composite if while", takes(ALL, ANY_RANK, &[])),
-    ("call_once read_variable var_handle", takes(ALL, ANY_RANK, &[])),
-    ("assign_variable", takes_at(1, ALL, ANY_RANK, &[])),
+    ("call_once var_handle", takes(ALL, ANY_RANK, &[])),
+    ("read_variable", takes(ALL, ANY_RANK, &[SteadyFloats])),
+    ("assign_variable", takes_at(1, ALL, ANY_RANK, &[SteadyFloats])),
     ("hashtable hashtable_find hashtable_import hashtable_size", takes(ALL, ANY_RANK, &[])),
 ];
 

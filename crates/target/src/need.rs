@@ -5,7 +5,7 @@ use tensmith_ir::view::Reader;
 use tensmith_ir::{DType, Dim, Infer, Module, NewOp, OpId, Tensor, Value};
 use tensmith_ops::*;
 
-use crate::repair::{broadcast_shape, replace_by, types};
+use crate::repair::{broadcast_shape, replace_by, types, variables};
 use crate::{Support, decompose};
 
 /// A condition on an op.
@@ -43,6 +43,8 @@ pub enum Need {
     CastResult,
     /// Strings are gathered from a vector.
     FlatStrings,
+    /// A variable of floats keeps its size.
+    SteadyFloats,
 }
 
 impl Need {
@@ -65,6 +67,7 @@ impl Need {
             Self::NoEndAtZero => "an end other than 0",
             Self::CastResult => "another result type",
             Self::FlatStrings => "strings in a vector",
+            Self::SteadyFloats => "a variable of one size",
         }
     }
 
@@ -109,6 +112,7 @@ impl Need {
             }),
             Self::NoEndAtZero => module.view(op).is_some_and(|slice| axis_cut_at_zero(&facts, &slice).is_none()),
             Self::FlatStrings => facts.dtype(operands[0]) != Ok(DType::String) || facts.dims::<1>(operands[0]).is_ok(),
+            Self::SteadyFloats => variables::open_floats(module, operands[0]).is_none(),
             Self::CastResult => {
                 module.view::<Cast>(op).is_some_and(|cast| !matches!(cast.to.plain(), Some(DType::U64 | DType::C128)))
             }
@@ -132,6 +136,7 @@ impl Need {
             Self::PlainCuts => spell_out_cuts(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::NoEndAtZero => gather_nothing(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::FlatStrings => types::move_indices(rw, support),
+            Self::SteadyFloats => variables::hold_bits(rw),
             Self::CastResult => Err(Decline::NoMatch),
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod rank;
 pub mod types;
+pub mod variables;
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{Dim, Effects, Module, OpResult, Role, Tensor, Value};
