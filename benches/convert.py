@@ -18,7 +18,7 @@ ROUNDS = 3
 EXPORT = """
 import sys, keras
 keras.utils.set_random_seed(0)
-image = keras.Input((224, 224, 3), batch_size=1)
+image = keras.Input((224, 224, 3))
 getattr(keras.applications, sys.argv[1])(weights=None, input_tensor=image).export(sys.argv[2])
 """
 INCUMBENT = """
