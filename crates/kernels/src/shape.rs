@@ -24,7 +24,7 @@ pub(crate) fn span(dims: &[usize], strides: &[usize]) -> usize {
 /// How a window slides along one axis of an image.
 ///
 /// Tap `t` of output `o` reads input `o * stride + t * dilation - padding`, or padding where there is no such input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
     /// The size of the input.
     pub input: usize,

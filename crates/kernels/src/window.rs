@@ -9,7 +9,7 @@ use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Axis, Clamp, Context};
 
 /// A window that slides over a batch of images.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     /// The number of images.
     pub batch: usize,

@@ -10,10 +10,15 @@ use tensmith_ops::{Executor, State};
 
 use crate::lower::lower_late;
 use crate::memory::Operands;
+use crate::plan::Visibility;
 use crate::schedule::{Purpose, Schedule, Step};
+use crate::weights::PackedWeights;
 
 /// Is shown a value as it is computed, and may give another tensor of the same type to take its place.
 pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
+
+/// Is shown a value of floats, with its shape, where it lies.
+pub type Watcher<'a> = dyn FnMut(Value, &[usize], &[f32]) + 'a;
 
 /// The tensors that values hold. Each has its value's type, so kernels can trust the types.
 pub(crate) struct Registers(Vec<Option<Tensor>>);
@@ -70,17 +75,19 @@ pub(crate) struct Prepared {
 }
 
 /// One run of a plan.
-pub(crate) struct Run<'a, 'o> {
+pub(crate) struct Run<'a, 'o, 'w> {
     pub cx: Context<'a>,
     pub state: &'a mut State,
+    pub weights: &'a PackedWeights,
     pub prepared: &'a mut Prepared,
     /// Whether the region about to be run will be run again.
     pub repeats: bool,
-    /// Watches the first region that is entered.
+    /// Sees the first region that is entered.
     pub observer: Option<&'a mut Observer<'o>>,
+    pub watcher: Option<&'a mut Watcher<'w>>,
 }
 
-impl Executor for Run<'_, '_> {
+impl Executor for Run<'_, '_, '_> {
     fn state(&mut self) -> &mut State {
         self.state
     }
@@ -91,7 +98,12 @@ impl Executor for Run<'_, '_> {
         let mut schedule = match schedules.get_mut(&region) {
             Some(slot) => slot.take().ok_or_else(|| blame(op_error!("it calls itself, which is not supported")))?,
             None => {
-                let purpose = Purpose { repeats: self.repeats, is_observed: observer.is_some() };
+                let visibility = match (&observer, &self.watcher) {
+                    (Some(_), _) => Visibility::Observed,
+                    (_, Some(_)) => Visibility::Watched,
+                    _ => Visibility::Results,
+                };
+                let purpose = Purpose { packs: self.repeats.then_some(self.weights), visibility };
                 let schedule = Schedule::new(self.cx, module, region, purpose, registers)?;
                 schedules.insert(region, None);
                 schedule
@@ -106,10 +118,16 @@ impl Executor for Run<'_, '_> {
     }
 }
 
-impl Run<'_, '_> {
+impl Run<'_, '_, '_> {
     fn bind(&mut self, module: &Module, values: &[Value], tensors: Vec<Tensor>) -> OpResult<()> {
         ensure!(values.len() == tensors.len(), "expected {} values, but found {}", values.len(), tensors.len());
-        values.iter().zip(tensors).try_for_each(|(&value, tensor)| self.prepared.registers.set(module, value, tensor))
+        for (&value, tensor) in values.iter().zip(tensors) {
+            if let Some(watcher) = self.watcher.as_mut().filter(|_| tensor.dtype() == DType::F32) {
+                watcher(value, tensor.shape(), &tensor.values());
+            }
+            self.prepared.registers.set(module, value, tensor)?;
+        }
+        Ok(())
     }
 
     fn run_steps(
@@ -122,6 +140,9 @@ impl Run<'_, '_> {
             match *step {
                 Step::Node(ref node) => {
                     arena.run(self.cx, node, &self.prepared.registers);
+                    if let Some(watcher) = &mut self.watcher {
+                        watcher(node.output, &node.shape, arena.floats_mut(node.output));
+                    }
                     if let Some(observer) = &mut observer {
                         let floats = arena.floats_mut(node.output);
                         let tensor = Tensor::from_vec(&node.shape, floats.to_vec());

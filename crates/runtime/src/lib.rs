@@ -10,8 +10,10 @@ mod linear;
 mod lower;
 mod memory;
 mod node;
+mod plan;
 mod schedule;
 mod session;
+mod weights;
 
-pub use execute::Observer;
+pub use execute::{Observer, Watcher};
 pub use session::{Options, Reuse, RunError, Session};

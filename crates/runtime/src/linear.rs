@@ -1,10 +1,14 @@
 //! The node for everything that is a matrix product, and where its weights come from.
 
-use tensmith_ir::{OpResult, Tensor, Value, Values};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
 use tensmith_kernels::{Clamp, Context, Epilogue, Gemm, Weights, Winograd};
 
 use crate::buffer::Buffer;
 use crate::memory::Operands;
+use crate::weights::PackedWeights;
 
 pub(crate) struct Linear {
     pub gemm: Gemm,
@@ -17,9 +21,9 @@ pub(crate) struct Linear {
 pub(crate) enum WeightSource {
     /// A dense value, such as another node's result.
     Operand(Value),
-    /// A strided view, read where it lies: usually in a mapped file.
-    View(Tensor),
-    Packed(Buffer),
+    /// A constant, read where it lies if it can be: usually in a mapped file.
+    Constant(Value, Tensor),
+    Packed(Arc<Buffer>),
 }
 
 impl Linear {
@@ -29,11 +33,13 @@ impl Linear {
     }
 
     /// Packs constant weights now, so that each run need not.
-    pub fn pack(&mut self, cx: Context) -> OpResult<()> {
-        if let WeightSource::View(view) = &self.weights {
-            let mut panels = Buffer::zeroed(self.gemm.packed_len(cx.isa))?;
-            self.gemm.pack(cx, stored_bytes(view), panels.floats_mut());
-            self.weights = WeightSource::Packed(panels);
+    pub fn pack(&mut self, cx: Context, packed: &PackedWeights) -> OpResult<()> {
+        if let WeightSource::Constant(value, tensor) = &self.weights {
+            self.weights = WeightSource::Packed(packed.get(*value, self.gemm, || {
+                let mut panels = Buffer::zeroed(self.gemm.packed_len(cx.isa))?;
+                self.gemm.pack(cx, &stored_bytes(tensor), panels.floats_mut());
+                Ok(panels)
+            })?);
         }
         Ok(())
     }
@@ -43,13 +49,16 @@ impl Linear {
     }
 
     pub fn run(&self, cx: Context, values: &Operands, clamp: Clamp, workspace: &mut [f32], output: &mut [f32]) {
-        let operand;
+        let (operand, stored);
         let weights = match &self.weights {
             WeightSource::Operand(weights) => {
                 operand = values.floats(*weights);
                 Weights::Strided(bytemuck::cast_slice(&operand))
             }
-            WeightSource::View(view) => Weights::Strided(stored_bytes(view)),
+            WeightSource::Constant(_, tensor) => {
+                stored = stored_bytes(tensor);
+                Weights::Strided(&stored)
+            }
             WeightSource::Packed(panels) => Weights::Packed(cx.isa, panels.floats()),
         };
         let [bias, residual] = [self.bias, self.residual].map(|value| value.map(|value| values.floats(value)));
@@ -67,8 +76,15 @@ impl Linear {
     }
 }
 
-/// The bytes from a view's first element on.
-fn stored_bytes(view: &Tensor) -> &[u8] {
-    let (storage, layout) = view.strided().expect("only a strided tensor is made a view");
-    &storage[layout.offset * size_of::<f32>()..]
+/// The storage and the layout of a constant that the kernels can read where it lies.
+pub(crate) fn in_place(tensor: &Tensor) -> Option<(&[u8], &Layout)> {
+    tensor.strided().filter(|(_, layout)| layout.strides.iter().all(|&stride| stride >= 0))
+}
+
+/// The bytes from a constant's first element on: [`in_place`], or else dense.
+fn stored_bytes(tensor: &Tensor) -> Cow<'_, [u8]> {
+    match in_place(tensor) {
+        Some((storage, layout)) => Cow::Borrowed(&storage[layout.offset * tensor.dtype().width()..]),
+        None => tensor.bytes(),
+    }
 }

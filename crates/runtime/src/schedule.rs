@@ -16,6 +16,8 @@ use crate::fuse::fuse;
 use crate::lower::lower_early;
 use crate::memory::Arena;
 use crate::node::{Kernel, Node};
+use crate::plan::Visibility;
+use crate::weights::PackedWeights;
 
 pub(crate) enum Step {
     Node(Node),
@@ -40,11 +42,10 @@ impl Step {
 
 /// What a schedule is for.
 #[derive(Clone, Copy)]
-pub(crate) struct Purpose {
-    /// Whether it runs often enough to repay packing weights.
-    pub repeats: bool,
-    /// Whether each op's result must exist, in memory of its own.
-    pub is_observed: bool,
+pub(crate) struct Purpose<'a> {
+    /// Where packed weights go, if it runs often enough to repay packing them.
+    pub packs: Option<&'a PackedWeights>,
+    pub visibility: Visibility,
 }
 
 pub(crate) struct Schedule {
@@ -77,17 +78,18 @@ impl Schedule {
                 },
             }
         }
-        let mut steps = if purpose.is_observed { steps } else { fuse(module, steps) };
+        let mut steps = if purpose.visibility == Visibility::Results { fuse(module, steps) } else { steps };
         let blame_region = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
-        for step in steps.iter_mut().filter(|_| purpose.repeats) {
-            let Step::Node(node) = step else { continue };
+        for step in &mut steps {
+            let (Step::Node(node), Some(weights)) = (step, purpose.packs) else { continue };
             if let Kernel::Linear(linear) = &mut node.kernel {
-                linear.pack(cx).map_err(blame_region)?;
+                linear.pack(cx, weights).map_err(blame_region)?;
             }
             node.inputs().into_iter().for_each(|input| make_readable(module, input, registers));
         }
         let steps = with_register_traffic(module, region, steps);
-        Ok(Schedule { arena: Arena::new(cx, &steps, !purpose.is_observed).map_err(blame_region)?, steps })
+        let arena = Arena::new(cx, &steps, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
+        Ok(Schedule { steps, arena })
     }
 }
 
@@ -166,8 +168,10 @@ mod tests {
         let input = module.arguments(function.body)[0];
         let results = body(&mut Builder::new(&mut module, Position::End(function.body)), input).unwrap();
         function.finish(&mut module, results);
-        let (cx, purpose) =
-            (Context { isa: Isa::best(), workers: &SingleThread }, Purpose { repeats: false, is_observed: false });
+        let (cx, purpose) = (
+            Context { isa: Isa::best(), workers: &SingleThread },
+            Purpose { packs: None, visibility: Visibility::Results },
+        );
         let Schedule { steps, arena } =
             Schedule::new(cx, &module, function.body, purpose, &mut Registers::new(&module)).unwrap();
         let count = |is_counted: fn(&&Step) -> bool| steps.iter().filter(is_counted).count();

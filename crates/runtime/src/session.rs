@@ -1,13 +1,15 @@
 //! The public face of the runtime, and its cache of plans.
 
-use rustc_hash::FxHashMap;
-use tensmith_ir::{Builder, Diagnostic, Function, Module, OpError, Tensor, refine_types};
-use tensmith_kernels::{Context, Isa, IsaError, ThreadPool};
-use tensmith_ops::{Dequantize, Executor, State};
+use std::sync::{Arc, OnceLock};
 
-use crate::execute::{Observer, Prepared, Registers, Run, check_type};
+use tensmith_ir::{Diagnostic, Function, Module, OpError, Tensor};
+use tensmith_kernels::{Context, Isa, IsaError, ThreadPool, Workers};
+use tensmith_ops::{Executor, State};
 
-/// How many plans a session keeps. Each has its own arena and packed weights.
+use crate::execute::{Observer, Run, Watcher, check_type};
+use crate::plan::{Model, Plan, Visibility};
+
+/// How many plans a session keeps. Each has its own arena.
 const MAX_PLANS: usize = 8;
 
 /// How often a session's functions will be run. It changes how long they take, and no bit of their results.
@@ -59,7 +61,9 @@ pub enum RunError {
 
 /// A model that is ready to run. Its variables keep their values from run to run, and are shared by its functions.
 pub struct Session {
-    module: Module,
+    module: Arc<Module>,
+    /// Made by the first run of this session or of a fork.
+    model: Arc<OnceLock<Result<Model, Diagnostic>>>,
     reuse: Reuse,
     isa: Isa,
     pool: ThreadPool,
@@ -68,21 +72,30 @@ pub struct Session {
     plans: Vec<Plan>,
 }
 
-/// A function, made ready for inputs of certain shapes.
-struct Plan {
-    function: Function,
-    shapes: Vec<Vec<usize>>,
-    is_observed: bool,
-    /// The session's module, with the function's types refined and its shape computations folded.
-    module: Module,
-    prepared: Prepared,
-}
-
 impl Session {
     /// Starts the threads. Planning waits for the first inputs.
     pub fn new(module: Module, options: Options) -> Result<Session, RunError> {
         let (isa, pool) = (Isa::from_env().map_err(RunError::Isa)?, ThreadPool::new(options.threads));
-        Ok(Session { module, reuse: options.reuse, isa, pool, state: State::default(), plans: Vec::new() })
+        let (module, model) = (Arc::new(module), Arc::default());
+        Ok(Session { module, model, reuse: options.reuse, isa, pool, state: State::default(), plans: Vec::new() })
+    }
+
+    /// Another session with the same model and options, and with its own threads, arenas and fresh state. Whichever
+    /// of the two first needs a weight packs it for both.
+    pub fn fork(&self) -> Session {
+        let (module, model, pool) = (self.module.clone(), self.model.clone(), ThreadPool::new(self.pool.count()));
+        Session { module, model, reuse: self.reuse, isa: self.isa, pool, state: self.fresh_state(), plans: Vec::new() }
+    }
+
+    /// Puts variables, tables and recurrent state back as they were before the first run. A limit on turns stays.
+    pub fn reset_state(&mut self) {
+        self.state = self.fresh_state();
+    }
+
+    fn fresh_state(&self) -> State {
+        let mut state = State::default();
+        (state.rounding, state.turns_left) = (self.state.rounding, self.state.turns_left);
+        state
     }
 
     /// The module that it runs.
@@ -102,7 +115,19 @@ impl Session {
 
     /// Calls a function of the module.
     pub fn run(&mut self, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        self.call(function, inputs, None)
+        self.call(function, inputs, None, None)
+    }
+
+    /// Calls a function with no ops fused, and shows `watcher` each `f32` value that is not a constant of the module:
+    /// arguments and results at any depth, each time that they are computed. Those that are constant for these input
+    /// shapes are shown once, at the start. It costs about as much as [`run`](Self::run).
+    pub fn run_watched(
+        &mut self,
+        function: Function,
+        inputs: &[Tensor],
+        watcher: &mut Watcher,
+    ) -> Result<Vec<Tensor>, RunError> {
+        self.call(function, inputs, None, Some(watcher))
     }
 
     /// Calls a function with no ops fused, and shows `observer` each result of its own ops, in order. Results that are
@@ -113,7 +138,7 @@ impl Session {
         inputs: &[Tensor],
         observer: &mut Observer,
     ) -> Result<Vec<Tensor>, RunError> {
-        self.call(function, inputs, Some(observer))
+        self.call(function, inputs, Some(observer), None)
     }
 
     fn call(
@@ -121,24 +146,35 @@ impl Session {
         function: Function,
         inputs: &[Tensor],
         observer: Option<&mut Observer>,
+        mut watcher: Option<&mut Watcher>,
     ) -> Result<Vec<Tensor>, RunError> {
         self.check_inputs(function, inputs)?;
-        let is_observed = observer.is_some();
-        let fits = |plan: &Plan| {
-            (plan.function, plan.is_observed) == (function, is_observed)
-                && plan.shapes.iter().eq(inputs.iter().map(Tensor::shape))
+        let visibility = match (&observer, &watcher) {
+            (Some(_), _) => Visibility::Observed,
+            (_, Some(_)) => Visibility::Watched,
+            _ => Visibility::Results,
         };
-        let plan = match self.plans.iter().position(fits) {
+        let model =
+            self.model.get_or_init(|| Model::new(Module::clone(&self.module))).as_ref().map_err(Clone::clone)?;
+        let plan = match self.plans.iter().position(|plan| plan.fits(function, inputs, visibility)) {
             Some(index) => self.plans.remove(index),
-            None => Plan::new(self.module.clone(), function, inputs, is_observed)?,
+            None => Plan::new(model, function, inputs, visibility)?,
         };
         if self.plans.len() == MAX_PLANS {
             self.plans.remove(0);
         }
         self.plans.push(plan);
-        let Plan { module, prepared, .. } = self.plans.last_mut().expect("one was just added");
+        let Plan { module, folded, prepared, .. } = self.plans.last_mut().expect("one was just added");
+        if let Some(watcher) = &mut watcher {
+            folded.iter().for_each(|(value, tensor)| watcher(*value, tensor.shape(), &tensor.values()));
+        }
         let (cx, repeats) = (Context { isa: self.isa, workers: &self.pool }, self.reuse == Reuse::Repeated);
-        Ok(Run { cx, state: &mut self.state, prepared, repeats, observer }.run_region(module, function.body, inputs)?)
+        let (state, weights) = (&mut self.state, &model.weights);
+        Ok(Run { cx, state, weights, prepared, repeats, observer, watcher }.run_region(
+            module,
+            function.body,
+            inputs,
+        )?)
     }
 
     fn check_inputs(&self, function: Function, inputs: &[Tensor]) -> Result<(), RunError> {
@@ -153,30 +189,4 @@ impl Session {
             })
         })
     }
-}
-
-impl Plan {
-    fn new(mut module: Module, function: Function, inputs: &[Tensor], is_observed: bool) -> Result<Plan, Diagnostic> {
-        for (argument, input) in module.arguments(function.body).to_vec().into_iter().zip(inputs) {
-            if let Some(ty) = module.ty(argument).refined_by(&input.ty()) {
-                module.set_type(argument, ty);
-            }
-        }
-        expand_weights(&mut module)?;
-        refine_types(&mut module, function.body)?;
-        let prepared = Prepared { registers: Registers::new(&module), schedules: FxHashMap::default() };
-        let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        Ok(Plan { function, shapes, is_observed, module, prepared })
-    }
-}
-
-/// Dequantizes constants ahead of the run, so that the kernels that read them can pack them.
-fn expand_weights(module: &mut Module) -> Result<(), Diagnostic> {
-    for op in module.walk(module.body()) {
-        let Some(narrow) = module.view(op).and_then(|Dequantize { input }| module.constant(input)) else { continue };
-        let wide = module.evaluate(op, std::slice::from_ref(narrow)).map_err(|cause| module.diagnose(op, cause))?;
-        let wide = Builder::before(module, op).constant(wide[0].clone());
-        module.replace(op, &[wide]);
-    }
-    Ok(())
 }

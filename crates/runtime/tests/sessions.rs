@@ -92,6 +92,59 @@ fn variables_last_across_runs_and_functions() {
         assert_eq!(call(&mut session, "get", &[]).unwrap(), [floats(expected)]);
         call(&mut session, "add", &[floats([1.0, 10.0])]).unwrap();
     }
+    assert_eq!(call(&mut session.fork(), "get", &[]).unwrap(), [floats([1.0, 1.0])]);
+    session.reset_state();
+    assert_eq!(call(&mut session, "get", &[]).unwrap(), [floats([1.0, 1.0])]);
+}
+
+#[test]
+fn a_watcher_sees_every_float_at_any_depth() {
+    let mut session = session(
+        r#"func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+          %limit = arith.constant dense<[5.0]> : tensor<1xf32>
+          %shape = "tfl.shape"(%x) : (tensor<?xf32>) -> tensor<1xi32>
+          %len = "tfl.cast"(%shape) : (tensor<1xi32>) -> tensor<1xf32>
+          %sum = "tfl.add"(%x, %len) : (tensor<?xf32>, tensor<1xf32>) -> tensor<?xf32>
+          %positive = "tfl.relu"(%sum) : (tensor<?xf32>) -> tensor<?xf32>
+          %end = "tfl.while"(%positive) ({
+          ^bb0(%y: tensor<?xf32>):
+            %more = "tfl.less"(%y, %limit) : (tensor<?xf32>, tensor<1xf32>) -> tensor<?xi1>
+            "tfl.yield"(%more) : (tensor<?xi1>) -> ()
+          }, {
+          ^bb0(%y: tensor<?xf32>):
+            %square = "tfl.square"(%y) : (tensor<?xf32>) -> tensor<?xf32>
+            "tfl.yield"(%square) : (tensor<?xf32>) -> ()
+          }) : (tensor<?xf32>) -> tensor<?xf32>
+          return %end : tensor<?xf32>
+        }"#,
+    );
+    let module = session.module().clone();
+    for _ in 0..2 {
+        let mut seen = Vec::new();
+        let mut watcher = |value, shape: &[usize], floats: &[f32]| {
+            assert_eq!(shape, [1]);
+            seen.push(format!("{} {}", module.producer(value).map_or("in", |op| &module[op].name()[4..]), floats[0]));
+        };
+        session.run_watched(module.function("main").unwrap(), &[floats([1.0])], &mut watcher).unwrap();
+        let expected = "cast 1, in 1, add 2, relu 2, in 2, in 2, square 4, in 4, in 4, square 16, in 16, while 16";
+        assert_eq!(seen.join(", "), expected);
+    }
+}
+
+#[test]
+fn forks_agree_whatever_shapes_each_has_planned_for() {
+    let source = r#"func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+          %swap = arith.constant dense<[[0.0, 1.0], [1.0, 0.0]]> : tensor<2x2xf32>
+          %y = "tfl.fully_connected"(%x, %swap) : (tensor<?x2xf32>, tensor<2x2xf32>) -> tensor<?x2xf32>
+          return %y : tensor<?x2xf32>
+        }"#;
+    let first = Session::new(text::parse(source, &[tensmith_ops::dialect]).unwrap(), Options::default()).unwrap();
+    std::thread::scope(|scope| {
+        for (rows, mut fork) in (1..4).map(|rows| (rows, first.fork())) {
+            let [input, swapped] = [[1.0, 2.0], [2.0, 1.0]].map(|row| floats(row).broadcast(&[rows, 2]));
+            scope.spawn(move || assert_eq!(call(&mut fork, "main", &[input]).unwrap(), [swapped]));
+        }
+    });
 }
 
 #[test]

@@ -21,10 +21,10 @@ use self::product::Product;
 pub use self::winograd::Winograd;
 use crate::context::{Shared, split};
 use crate::shape::{span, volume};
-use crate::{Clamp, Context, Isa, Window};
+use crate::{Axis, Clamp, Context, Isa, Window};
 
 /// The shape of a convolution.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Conv {
     /// The input, and the window over it.
     pub window: Window,
@@ -37,7 +37,7 @@ pub struct Conv {
 }
 
 /// The shape of a batch of products of an input, `rows` by `depth`, with weights, `depth` by `columns`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatMul {
     /// The number of products, along two axes so that either operand can repeat along either.
     pub batch: [usize; 2],
@@ -54,7 +54,7 @@ pub struct MatMul {
 }
 
 /// An operation that runs as matrix products. Its output is contiguous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gemm {
     /// A convolution. Padding is read as zeros.
     Conv(Conv),
@@ -113,6 +113,18 @@ impl Gemm {
     pub fn packed_len(&self, isa: Isa) -> usize {
         self.check_shape();
         volume(&[self.product_count(), self.packed_stride(isa)])
+    }
+
+    /// The operation without the sizes that packing ignores. Two that agree in this can share packed weights.
+    pub fn packing(&self) -> Gemm {
+        match *self {
+            Gemm::Conv(conv @ Conv { window, .. }) => {
+                let [y, x] = [window.y, window.x].map(|axis| Axis { taps: axis.taps, ..Axis::pointwise(0) });
+                Gemm::Conv(Conv { window: Window { batch: 0, y, x, ..window }, ..conv })
+            }
+            Gemm::TransposeConv(_) => *self,
+            Gemm::MatMul(matmul) => Gemm::MatMul(MatMul { rows: 0, input_strides: [0; 4], ..matmul }),
+        }
     }
 
     /// Packs strided weights ahead of time, for repeated runs. It is best if `panels` starts on a cache line.

@@ -5,7 +5,7 @@ use tensmith_kernels::{Axis, Conv, Gemm, MatMul, Window};
 use tensmith_ops::{Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, TransposeConv};
 
 use super::Lowering;
-use crate::linear::{Linear, WeightSource};
+use crate::linear::{Linear, WeightSource, in_place};
 use crate::node::{Kernel, Node};
 
 pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
@@ -74,13 +74,9 @@ impl Lowering<'_> {
     /// Where weights are read from, and how they are laid out there.
     fn weights(&self, operand: Value) -> Option<(WeightSource, Layout)> {
         let dense = Layout::dense(&self.floats(operand)?);
-        if let Some(tensor) = self.cx.constant(operand)
-            && let Some((_, layout)) = tensor.strided()
-            && layout.strides.iter().all(|&stride| stride >= 0)
-        {
-            return Some((WeightSource::View(tensor.clone()), layout.clone()));
-        }
-        Some((WeightSource::Operand(operand), dense))
+        let Some(tensor) = self.cx.constant(operand) else { return Some((WeightSource::Operand(operand), dense)) };
+        let layout = in_place(tensor).map_or(dense, |(_, layout)| layout.clone());
+        Some((WeightSource::Constant(operand, tensor.clone()), layout))
     }
 
     fn linear(

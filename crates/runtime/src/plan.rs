@@ -1,0 +1,99 @@
+//! Makes a function ready for inputs of certain shapes.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{
+    Builder, DType, Diagnostic, Function, Module, OpId, OpView, Position, Role, Tensor, Value, refine_types,
+};
+use tensmith_ops::{Dequantize, Yield};
+
+use crate::execute::{Prepared, Registers};
+use crate::weights::PackedWeights;
+
+/// How much of a run its caller sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Visibility {
+    /// The function's results alone.
+    Results,
+    /// Each value, for a moment. No op can be fused away.
+    Watched,
+    /// Each value, which it may replace. No two values can share memory either.
+    Observed,
+}
+
+/// What all plans of a model start from.
+pub(crate) struct Model {
+    /// With its constants dequantized, so that the kernels that read them can pack them.
+    module: Module,
+    /// The values that this has made constant.
+    expanded: Vec<(Value, Tensor)>,
+    pub weights: PackedWeights,
+}
+
+impl Model {
+    pub fn new(mut module: Module) -> Result<Model, Diagnostic> {
+        let mut expanded = Vec::new();
+        for op in module.walk(module.body()) {
+            let narrow = module.view(op).and_then(|Dequantize { input }| module.constant(input));
+            let Some(narrow) = narrow.cloned() else { continue };
+            let wide = module.evaluate(op, &[narrow]).map_err(|cause| module.diagnose(op, cause))?.remove(0);
+            expanded.push((module[op].results()[0], wide.clone()));
+            let wide = Builder::before(&mut module, op).constant(wide);
+            module.replace(op, &[wide]);
+        }
+        Ok(Model { weights: PackedWeights::new(module.value_bound()), module, expanded })
+    }
+}
+
+pub(crate) struct Plan {
+    function: Function,
+    shapes: Vec<Vec<usize>>,
+    visibility: Visibility,
+    /// The model, with the function's types refined and its shape computations folded.
+    pub module: Module,
+    /// For a watcher, the floats that are constant here but not in the session's module.
+    pub folded: Vec<(Value, Tensor)>,
+    pub prepared: Prepared,
+}
+
+impl Plan {
+    pub fn new(
+        model: &Model,
+        function: Function,
+        inputs: &[Tensor],
+        visibility: Visibility,
+    ) -> Result<Plan, Diagnostic> {
+        let mut module = model.module.clone();
+        for (argument, input) in module.arguments(function.body).to_vec().into_iter().zip(inputs) {
+            if let Some(ty) = module.ty(argument).refined_by(&input.ty()) {
+                module.set_type(argument, ty);
+            }
+        }
+        let folded = if visibility == Visibility::Watched {
+            [model.expanded.clone(), refine_and_list_folded(&mut module, function)?].concat()
+        } else {
+            refine_types(&mut module, function.body).map(|()| Vec::new())?
+        };
+        let prepared = Prepared { registers: Registers::new(&module), schedules: FxHashMap::default() };
+        let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
+        Ok(Plan { function, shapes, visibility, module, folded, prepared })
+    }
+
+    pub fn fits(&self, function: Function, inputs: &[Tensor], visibility: Visibility) -> bool {
+        (self.function, self.visibility) == (function, visibility)
+            && self.shapes.iter().eq(inputs.iter().map(Tensor::shape))
+    }
+}
+
+/// Refines a function, and gives the floats that fold. An op that reads them all learns what takes the place of each.
+fn refine_and_list_folded(module: &mut Module, function: Function) -> Result<Vec<(Value, Tensor)>, Diagnostic> {
+    let computes = |&op: &OpId| module[op].def().role != Role::Constant;
+    let ops = module.walk(function.body).into_iter().filter(computes);
+    let values: Vec<Value> = ops.flat_map(|op| module[op].results()).copied().collect();
+    let aside = module.new_region([]);
+    let witness = module.insert(Position::End(aside), Yield { values: values.clone() }.write());
+    refine_types(module, function.body)?;
+    let constant = |(value, &now)| Some((value, module.constant(now).filter(|it| it.dtype() == DType::F32)?.clone()));
+    let folded = values.into_iter().zip(module[witness].operands()).filter_map(constant).collect();
+    module.erase(witness);
+    Ok(folded)
+}
