@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
-use tensmith::{Escapes, InputShape, OpenOptions, Release};
+use tensmith::{DataSource, Escapes, InputShape, OpenOptions, Release};
+
+use crate::data_args::Images;
 
 /// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
 #[derive(Parser)]
@@ -116,15 +118,17 @@ pub struct Convert {
     /// Write each batch of matrix products as fully-connected ops
     #[arg(long)]
     pub unfold_batch_matmul: bool,
-    /// Check on these arrays, named for the inputs, in place of drawn ones; an extra first axis counts samples
-    #[arg(long, value_name = "FILE.npz", conflicts_with = "no_verify")]
-    pub check_inputs: Option<PathBuf>,
+    /// Check on these samples, in place of drawn ones: an .npz or .npy file, or a folder of arrays or images (repeatable)
+    #[arg(long, value_name = "[NAME=]PATH", conflicts_with = "no_verify")]
+    pub check_inputs: Vec<DataSource>,
     /// Write the file without checking it
     #[arg(long)]
     pub no_verify: bool,
     /// Show how long each stage took
     #[arg(long)]
     pub timings: bool,
+    #[command(flatten)]
+    pub images: Images,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The `tensmith` command: a thin front on the `tensmith` crate.
 
 mod args;
+mod data_args;
 mod show;
 
 use std::io::Write;
@@ -55,8 +56,9 @@ struct Output {
 }
 
 fn convert(args: Convert) -> Result<Output> {
-    let check = match &args.check_inputs {
-        Some(path) => Check::Given(Arrays::read(path)?),
+    let [given] = args.images.open([&args.check_inputs])?;
+    let check = match given {
+        Some(data) => Check::Given(data),
         None if args.no_verify => Check::Skip,
         None => Check::Drawn,
     };

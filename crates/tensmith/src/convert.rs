@@ -10,7 +10,7 @@ use crate::output::{reserve, spare_source};
 use crate::pipeline::Pipeline;
 use crate::verify::Reference;
 use crate::{
-    Arrays, Error, Format, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically,
+    Data, Error, Format, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically,
 };
 
 /// How to convert.
@@ -47,7 +47,7 @@ pub enum Check {
     #[default]
     Drawn,
     /// These, each with or without a leading axis of samples. A signature that they do not feed gets drawn ones.
-    Given(Arrays),
+    Given(Data),
     /// None: it is not checked.
     Skip,
 }
@@ -80,7 +80,7 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
     std::thread::scope(|scope| {
         let reference = match &options.check {
             Check::Drawn => Some(scope.spawn(|| Reference::prepare(imported, None))),
-            Check::Given(arrays) => Some(scope.spawn(|| Reference::prepare(imported, Some(arrays)))),
+            Check::Given(data) => Some(scope.spawn(|| Reference::prepare(imported, Some(data)))),
             Check::Skip => None,
         };
         pipeline.optimize(&mut module)?;

@@ -7,7 +7,9 @@
 //! ```
 
 mod arrays;
+mod compare;
 mod convert;
+mod data;
 mod error;
 mod model;
 mod opt;
@@ -21,7 +23,9 @@ mod support;
 mod verify;
 
 pub use arrays::Arrays;
+pub use compare::Fidelity;
 pub use convert::{Check, ConvertOptions, Report, convert};
+pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
 pub use error::{Error, Result};
 pub use model::{InputShape, Model, OpenOptions};
 pub use opt::{OptOptions, opt, passes};

@@ -26,14 +26,14 @@ op! {
 }
 
 /// The numbers that a tensor of `element`s stands for.
-pub(super) fn expressed(tensor: &Tensor, element: &ElementType) -> OpResult<Tensor> {
+pub fn expressed(tensor: &Tensor, element: &ElementType) -> OpResult<Tensor> {
     let Some(quant) = element.quantized() else { return Ok(tensor.clone()) };
     let reals = map(tensor, quant, |int, scale, zero_point| (int - zero_point) * scale)?;
     Ok(Tensor::from_reals(DType::F32, tensor.shape(), reals))
 }
 
 /// The tensor of `element`s that is nearest to `reals`. The quotient is an `f32`, as in LiteRT, which decides ties.
-pub(crate) fn stored(reals: &Tensor, element: &ElementType) -> OpResult<Tensor> {
+pub fn stored(reals: &Tensor, element: &ElementType) -> OpResult<Tensor> {
     let Some(quant) = element.quantized() else { return Ok(reals.clone()) };
     let (least, greatest) = (quant.range.0 as f64, quant.range.1 as f64);
     let nearest = |real, scale, zero_point| f64::from((real / scale) as f32).round() + zero_point;

@@ -12,9 +12,7 @@ mod recurrent;
 
 use tensmith_ir::{DType, Eval, Module, OpId, OpResult, Tensor, TensorType, Value};
 
-use self::convert::expressed;
-pub(crate) use self::convert::stored;
-pub use self::convert::{Dequantize, Quantize};
+pub use self::convert::{Dequantize, Quantize, expressed, stored};
 use self::hybrid::Levels;
 pub use self::multiplier::Rounding;
 use crate::*;

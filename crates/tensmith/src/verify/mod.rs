@@ -18,7 +18,7 @@ pub(crate) use self::draw::draws;
 pub use self::outcome::{Checked, Outcome, Verification};
 use self::trial::Trial;
 use crate::model::find_signature;
-use crate::{Arrays, Result};
+use crate::{Data, Result};
 
 /// Something about a function, or why the function cannot be checked.
 type Checkable<T> = std::result::Result<T, String>;
@@ -42,7 +42,7 @@ struct Call {
 
 impl Reference {
     /// Chooses inputs and runs the source on them, on half of the cores: the conversion goes on meanwhile.
-    pub fn prepare(source: Module, given: Option<&Arrays>) -> Result<Self> {
+    pub fn prepare(source: Module, given: Option<&Data>) -> Result<Self> {
         let threads = cores().div_ceil(2);
         let mut trials = trial::plan(&source, given, threads)?;
         let rounds = trials.iter().flatten().map(|trial| trial.inputs.len()).max().unwrap_or(0);

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use tensmith_ir::{Dim, Effects, Function, Module, OpDef, Role, Signature, Tensor, TensorType};
+use tensmith_ir::{Effects, Function, Module, OpDef, Role, Tensor};
 
 use super::{Checkable, compare, draws, session};
-use crate::{Arrays, Error, Result};
+use crate::data::Reading;
+use crate::{Data, Result};
 
 /// How many turns all of a model's loops may take on drawn inputs, on which they need not end.
 const MAX_TURNS: u64 = 1 << 16;
@@ -24,19 +25,23 @@ pub struct Trial {
 }
 
 /// A trial for each entry point.
-pub fn plan(module: &Module, given: Option<&Arrays>, threads: usize) -> Result<Vec<Checkable<Trial>>> {
+pub fn plan(module: &Module, given: Option<&Data>, threads: usize) -> Result<Vec<Checkable<Trial>>> {
     let has = |function: Function, is_sought: fn(&OpDef) -> bool| {
         module.walk(function.body).into_iter().any(|op| is_sought(module[op].def()))
     };
     let has_state = module.entry_points().any(|(function, _)| has(function, |def| def.effects == Effects::Writes));
     let mut trials = Vec::new();
-    for ((function, _), given) in module.entry_points().zip(distribute(module, given)?) {
-        let mut trial = match given {
+    let feed = given.map(|data| data.bind_as(module, Reading::AsGiven)).transpose()?;
+    for (entry, (function, _)) in module.entry_points().enumerate() {
+        let mut trial = match feed.as_ref().filter(|feed| feed.count(entry) > 0) {
             _ if has(function, |def| def.effects == Effects::Random) => Err("it draws random numbers".into()),
             _ if has(function, |def| def.name == tensmith_ops::CUSTOM.name) => {
                 Err("it has custom or Flex ops, which only the app can run".into())
             }
-            Some(inputs) => Ok(Trial { function, inputs, known_results: Vec::new(), is_given: true }),
+            Some(feed) => {
+                let inputs = (0..feed.count(entry)).map(|index| feed.get(entry, index)).collect::<Result<_>>()?;
+                Ok(Trial { function, inputs, known_results: Vec::new(), is_given: true })
+            }
             None => drawn(
                 module,
                 function,
@@ -57,55 +62,6 @@ pub fn plan(module: &Module, given: Option<&Arrays>, threads: usize) -> Result<V
 /// Why a function is not checked, when it fails on drawn inputs.
 pub fn unsuited(cause: impl Display) -> String {
     format!("no drawn inputs suit it ({cause}); give some with `--check-inputs`")
-}
-
-/// The inputs of some calls.
-type Samples = Vec<Vec<Tensor>>;
-
-/// For each entry point, the samples that the user's arrays hold for it. Every array must serve some entry point.
-fn distribute(module: &Module, given: Option<&Arrays>) -> Result<Vec<Option<Samples>>> {
-    let Some(arrays) = given else { return Ok(module.entry_points().map(|_| None).collect()) };
-    let (mut used, mut misfit) = (Vec::new(), None);
-    let feed = |(function, signature): (Function, Signature)| {
-        let names = arrays.names_for(&signature)?;
-        let fed = arrays.typed(&names, module, function).and_then(|typed| samples(module, function, &names, &typed));
-        fed.inspect(|_| used.extend(names)).map_err(|error| misfit = Some(error)).ok()
-    };
-    let samples = module.entry_points().map(feed).collect();
-    let inputs: Vec<_> = module.entry_points().flat_map(|(_, signature)| signature.inputs).collect();
-    arrays.require_all_used(&used, &inputs).map_err(|unused| misfit.unwrap_or(unused))?;
-    Ok(samples)
-}
-
-/// The arrays as one call. Or their first axis counts calls, if it is one too many, or if the model fixes it at 1.
-fn samples(module: &Module, function: Function, names: &[String], arrays: &[Tensor]) -> Result<Samples> {
-    let types: Vec<_> = module.arguments(function.body).iter().filter_map(|&input| module.tensor_type(input)).collect();
-    let misfit = |call: &[Tensor]| {
-        types.iter().zip(call).position(|(ty, array)| ty.shape.unify(&array.shape().into()).is_none())
-    };
-    let Some(at) = misfit(arrays) else { return Ok(vec![arrays.to_vec()]) };
-    let count = arrays[0]
-        .shape()
-        .first()
-        .copied()
-        .filter(|count| arrays.iter().all(|array| array.shape().first() == Some(count)));
-    let sample = |index| {
-        let row = |(array, ty): (&Tensor, &&TensorType)| match array.sliced(0, index, 1, 1) {
-            row if ty.shape.rank() == row.shape().len() && ty.shape[0] == Dim::Fixed(1) => row,
-            row => row.reshaped(&array.shape()[1..]),
-        };
-        arrays.iter().zip(&types).map(row).collect()
-    };
-    let samples: Samples = (0..count.unwrap_or(0)).map(sample).collect();
-    if samples.first().is_some_and(|first| misfit(first).is_none()) {
-        return Ok(samples);
-    }
-    Err(Error::Usage(format!(
-        "array `{}` is {}, which is neither its input, {}, nor samples of that",
-        names[at],
-        arrays[at].ty(),
-        types[at]
-    )))
 }
 
 /// Up to `wanted` draws whose results are all finite, or else the first with some that are.
