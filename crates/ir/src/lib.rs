@@ -45,6 +45,6 @@ pub use refine::refine_types;
 pub use shape::{Dim, Shape};
 pub use smol_str::SmolStr;
 pub use tensor::{Element, Layout, Tensor};
-pub use types::{ElementType, FunctionType, QuantType, TensorType, Type};
+pub use types::{Blocks, ElementType, FunctionType, QuantType, TensorType, Type};
 pub use verify::verify;
 pub use view::OpView;

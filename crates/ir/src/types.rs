@@ -58,10 +58,21 @@ pub struct QuantType {
     pub expressed: DType,
     /// The axis that `scales` and `zero_points` run along, or `None` if each holds one entry for the whole tensor.
     pub axis: Option<usize>,
+    /// How each row of a matrix is cut further, into blocks that have an entry each. `axis` is then 0.
+    pub blocks: Option<Blocks>,
     /// The size of a step.
     pub scales: Vec<f64>,
     /// The stored value that stands for zero.
     pub zero_points: Vec<i64>,
+}
+
+/// Runs of equal length along the rows of a matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Blocks {
+    /// The number of elements in each.
+    pub size: usize,
+    /// How many make a row.
+    pub per_row: usize,
 }
 
 /// The arguments and results of a function.
@@ -168,9 +179,36 @@ impl ElementType {
 }
 
 impl QuantType {
+    /// All the values of an integer type, which stand for `float32`.
+    pub fn new(storage: DType, axis: Option<usize>, scales: Vec<f64>, zero_points: Vec<i64>) -> Self {
+        let (least, greatest) = storage.integer_range().expect("the storage is an integer type");
+        let range = (least as i64, greatest as i64);
+        Self { storage, range, expressed: DType::F32, axis, blocks: None, scales, zero_points }
+    }
+
+    /// Symmetric steps for each block of a matrix, in row-major order.
+    pub fn blockwise(storage: DType, blocks: Blocks, scales: Vec<f64>) -> Self {
+        let zero_points = vec![0; scales.len()];
+        Self { blocks: Some(blocks), ..Self::new(storage, Some(0), scales, zero_points) }
+    }
+
+    /// How many elements in a row-major tensor of `shape` share a step before the next entry applies, if the entries
+    /// fit that shape. After the last entry, the first applies again.
+    pub fn run_length(&self, shape: &[usize]) -> Option<usize> {
+        let (entries, run) = match (self.axis, self.blocks, shape) {
+            (None, None, _) => (1, shape.iter().product()),
+            (Some(axis), None, _) => (*shape.get(axis)?, shape[axis + 1..].iter().product()),
+            (Some(0), Some(Blocks { size, per_row }), &[rows, depth]) if size.checked_mul(per_row) == Some(depth) => {
+                (rows.checked_mul(per_row)?, size)
+            }
+            _ => return None,
+        };
+        (self.scales.len() == entries && self.zero_points.len() == entries).then_some(run)
+    }
+
     fn key(&self) -> impl Eq + Hash {
         let scales: Vec<u64> = self.scales.iter().map(|scale| scale.to_bits()).collect();
-        (self.storage, self.range, self.expressed, self.axis, scales, &self.zero_points)
+        (self.storage, self.range, self.expressed, self.axis, self.blocks, scales, &self.zero_points)
     }
 }
 

@@ -18,6 +18,9 @@ pub const RESHAPE: i32 = 22;
 /// The builtin code of the operator that spells out a sparse constant, which reading has already done.
 pub const DENSIFY: i32 = 124;
 
+/// The member of the schema's `QuantizationDetails` that has a scale for each block.
+pub const BLOCKWISE: u8 = 2;
+
 /// Declares a module of slot numbers for each table.
 macro_rules! tables {
     ($($table:ident { $($field:ident = $slot:literal),* })*) => {
@@ -34,7 +37,8 @@ tables! {
         SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6,
         SHAPE_SIGNATURE = 7, HAS_RANK = 8, EXTERNAL_BUFFER = 10
     }
-    quantization_parameters { SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, QUANTIZED_DIMENSION = 6 }
+    quantization_parameters { SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, DETAILS = 5, QUANTIZED_DIMENSION = 6 }
+    blockwise_quantization { SCALES = 0, ZERO_POINTS = 1, BLOCK_SIZE = 2, BLOCK_SHAPE = 3 }
     sparsity_parameters { TRAVERSAL_ORDER = 0, BLOCK_MAP = 1, DIM_METADATA = 2 }
     dimension_metadata {
         FORMAT = 0, DENSE_SIZE = 1, ARRAY_SEGMENTS_TYPE = 2, ARRAY_SEGMENTS = 3, ARRAY_INDICES_TYPE = 4,

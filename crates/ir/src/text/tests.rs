@@ -95,10 +95,11 @@ fn every_cut_of_a_module_is_an_error() {
 
 fn any_type() -> impl Strategy<Value = Type> {
     let dim = prop_oneof![(0..99i64).prop_map(Dim::Fixed), (0..9u32).prop_map(Dim::Symbol), Just(Dim::Unknown)];
-    let quantized = (vec((proptest::num::f64::NORMAL, -9..9i64), 1..4), -128..0i64).prop_map(|(steps, least)| {
+    let quantized = (vec((proptest::num::f64::NORMAL, -9..9i64), 1..5), -128..0i64).prop_map(|(steps, least)| {
         let (axis, (scales, zero_points)) = ((steps.len() > 1).then_some(0), steps.into_iter().unzip());
-        let (storage, expressed) = (DType::I8, DType::F32);
-        ElementType::Quantized(QuantType { storage, range: (least, 127), expressed, axis, scales, zero_points }.into())
+        let quant = QuantType::new(DType::I8, axis, scales, zero_points);
+        let blocks = (quant.scales.len() == 4).then_some(crate::Blocks { size: 32, per_row: 2 });
+        ElementType::Quantized(QuantType { range: (least, 127), blocks, ..quant }.into())
     });
     let element =
         prop_oneof![select(&DTYPES).prop_map(|(_, dtype)| dtype.into()), quantized, Just(ElementType::Unknown)];

@@ -1,6 +1,6 @@
 //! Between real numbers and the integers that stand for them.
 
-use tensmith_ir::{DType, ElementType, Infer, OpResult, QuantType, Tensor, TensorType, Value, ensure, op};
+use tensmith_ir::{DType, ElementType, Infer, OpResult, QuantType, Tensor, TensorType, Value, ensure, op, op_error};
 
 use crate::check;
 
@@ -49,10 +49,8 @@ pub(super) fn centered(tensor: &Tensor, quant: &QuantType) -> OpResult<Tensor> {
 /// A function of each element, its scale and its zero point.
 fn map(tensor: &Tensor, quant: &QuantType, f: impl Fn(f64, f64, f64) -> f64) -> OpResult<Vec<f64>> {
     let (shape, mut values) = (tensor.shape(), tensor.to_reals());
-    let channels = quant.axis.map_or(Some(1), |axis| shape.get(axis).copied());
-    let fits = channels == Some(quant.scales.len()) && channels == Some(quant.zero_points.len());
-    ensure!(fits, "{} scales do not fit a tensor of shape {shape:?}", quant.scales.len());
-    let run: usize = shape[quant.axis.map_or(0, |axis| axis + 1)..].iter().product();
+    let misfit = || op_error!("{} scales do not fit a tensor of shape {shape:?}", quant.scales.len());
+    let run = quant.run_length(shape).ok_or_else(misfit)?;
     let parameters = quant.scales.iter().zip(&quant.zero_points).cycle();
     for (run, (&scale, &zero_point)) in values.chunks_mut(run.max(1)).zip(parameters) {
         run.iter_mut().for_each(|value| *value = f(*value, scale, zero_point as f64));

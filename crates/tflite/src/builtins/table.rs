@@ -31,7 +31,7 @@ pub static BUILTINS: &[Builtin] = &[
     op(5, "tfl.depth_to_space").options(94, &[int(0, "block_size")]).versions(INT8),
     op(6, "tfl.dequantize")
         .versions(&[(2, takes(I8)), (3, takes(I16)), (3, takes(F16)), (5, PerChannel), (6, takes(I4))]),
-    op(7, "tfl.embedding_lookup"),
+    op(7, "tfl.embedding_lookup").versions(&[(3, Operand(1, I8)), (4, Operand(1, I4)), (4, PerChannel)]),
     op(8, "tfl.floor"),
     op(9, "tfl.fully_connected").no_bias(NoBias::Absent)
         .options(8, &[
@@ -41,7 +41,7 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[
             (3, Hybrid), (4, takes(I8)), (5, Sets("keep_num_dims")), (7, takes(I16)),
             (9, Both(&Hybrid, &Sets(ASYMMETRIC))), (10, Operand(1, I4)), (11, Sets(BIAS_TYPE)),
-            (12, Both(&Hybrid, &PerChannel)), (13, Both(&takes(I16), &Operand(1, I4))),
+            (12, Both(&Hybrid, &PerChannel)), (12, Need::HYBRID_INT4), (13, Both(&takes(I16), &Operand(1, I4))),
         ]),
     op(11, "tfl.l2_normalization").options(12, &[no_activation(0)]).versions(INT8),
     op(12, "tfl.l2_pool_2d").options(5, POOL),

@@ -35,6 +35,9 @@ pub struct Usage<'a> {
 }
 
 impl Need {
+    /// Floats go in, and the second operand is `int4`.
+    pub const HYBRID_INT4: Self = Self::Both(&Self::Plain(DType::F32), &Self::Operand(1, DType::I4));
+
     pub fn holds(&self, usage: &Usage) -> bool {
         let (operands, results) = (usage.op.operands(), usage.op.results());
         match *self {

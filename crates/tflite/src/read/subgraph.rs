@@ -127,7 +127,8 @@ impl<'a> Reader<'a> {
         }
         let tensor = scope.tensors[index as usize];
         let location = tensor::location(tensor)?;
-        let op = self.stored(tensor)?.ok_or_else(|| damaged!("nothing gives the tensor at {location}"))?;
+        let op =
+            self.stored(tensor, &scope.tensors)?.ok_or_else(|| damaged!("nothing gives the tensor at {location}"))?;
         Ok(*scope.values[index as usize].insert(self.source(op.at(location), scope.region)))
     }
 

@@ -5,6 +5,7 @@
 
 mod aliases;
 mod buffers;
+mod constant;
 mod flatbuffer;
 mod options;
 mod stream;
@@ -16,7 +17,7 @@ use tensmith_ir::{Module, OpId, Region, Signature, SmolStr};
 use self::buffers::Buffers;
 use self::flatbuffer::{Builder, Datum, Offset};
 pub use self::stream::ModelFile;
-use crate::builtins::Builtin;
+use crate::builtins::{Builtin, Need, Usage};
 use crate::schema::{self, metadata, model, operator_code, signature_def, tensor_map};
 use crate::{Release, WriteError};
 
@@ -55,6 +56,10 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
 pub fn first_release(module: &Module, op: OpId) -> Option<Release> {
     let builtin = Builtin::named(module[op].name())?;
     let options = Writer::new(module, Vec::new()).options(builtin, op).ok()?;
+    // No version of an operator marks the arrival of these.
+    if Need::HYBRID_INT4.holds(&Usage { module, op: &module[op], set_fields: &[] }) {
+        return Some(Release::TESTED);
+    }
     Some(Release::first_with(builtin.name, builtin.version(module, op, &options)))
 }
 

@@ -1,9 +1,12 @@
 //! Writes a region as a subgraph: an operator for each op, and a tensor for each value that is used.
 
 use bytes::Bytes;
-use tensmith_ir::{Attribute, DType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error};
+use tensmith_ir::{
+    Attribute, DType, ElementType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error,
+};
 use tensmith_ops::{Detect, INTERMEDIATES, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, encode_options};
 
+use super::constant::require_readable_weights;
 use super::flatbuffer::{Datum, Offset};
 use super::tensor::Tensors;
 use super::{Code, Subgraph, Writer};
@@ -18,7 +21,7 @@ impl Writer<'_> {
         let mut tensors = Tensors::default();
 
         let arguments = module.arguments(region).iter().enumerate();
-        let inputs = arguments.map(|(at, &argument)| self.define(argument, format!("arg{at}").into(), 0, &mut tensors));
+        let inputs = arguments.map(|(at, &argument)| self.define(argument, format!("arg{at}").into(), &mut tensors));
         let inputs: Vec<_> = inputs.collect::<OpResult<_>>().map_err(at_interface)?;
         let mut operators = Vec::new();
         for op in module.ops(region).filter(|&op| is_operator(module, &module[op])) {
@@ -48,10 +51,11 @@ impl Writer<'_> {
     fn operator(&mut self, id: OpId, tensors: &mut Tensors) -> OpResult<Offset> {
         let (module, op) = (self.module, &self.module[id]);
         let builtin = Builtin::named(op.name());
+        require_readable_weights(module, id)?;
         let inputs = self.inputs(builtin.map_or(NoBias::Omitted, |builtin| builtin.no_bias), id, tensors)?;
         let outputs = op.results().iter().enumerate().map(|(at, &result)| {
             let name = if at == 0 { name_of(op).into() } else { format!("{}:{at}", name_of(op)).into() };
-            self.define(result, name, 0, tensors)
+            self.define(result, name, tensors)
         });
         let outputs: Vec<_> = outputs.collect::<OpResult<_>>()?;
         if module.is::<ReadVariable>(id) && module.tensor_type(op.results()[0]).is_some_and(|ty| !ty.shape.is_fixed()) {
@@ -109,8 +113,7 @@ impl Writer<'_> {
                 let channels = filter.and_then(|filter| filter.get(filter_axis).copied());
                 let channels = channels.ok_or_else(|| op_error!("its number of filters is not known"))?;
                 let zeros = Tensor::zeros(DType::F32, &[channels]);
-                let (name, buffer) = (format!("{}/bias", name_of(op)), self.buffers.index_of(&zeros)?);
-                inputs.push(tensors.add(&mut self.builder, &zeros.ty().into(), name.into(), buffer)?);
+                inputs.push(self.plain_constant(&zeros, format!("{}/bias", name_of(op)), tensors)?);
             }
             _ => {}
         }
@@ -123,17 +126,19 @@ impl Writer<'_> {
             return Ok(index);
         }
         if let Some(op) = self.module.producer(value).filter(|&op| is_state_tensor(&self.module[op])) {
-            return self.define(value, name_of(&self.module[op]).into(), 0, tensors);
+            return self.define(value, name_of(&self.module[op]).into(), tensors);
         }
         let (Some(constant), Some(op)) = (self.module.constant(value), self.module.producer(value)) else {
             return Err(op_error!("it reads a value from outside its region that is not a constant"));
         };
-        let buffer = self.buffers.index_of(constant)?;
-        self.define(value, name_of(&self.module[op]).into(), buffer, tensors)
+        self.constant(value, constant, name_of(&self.module[op]), tensors)
     }
 
-    fn define(&mut self, value: Value, name: SmolStr, buffer: usize, tensors: &mut Tensors) -> OpResult<i32> {
-        let index = tensors.add(&mut self.builder, self.module.ty(value), name, buffer)?;
+    /// Adds the tensor for a value that is not stored in the file.
+    fn define(&mut self, value: Value, name: SmolStr, tensors: &mut Tensors) -> OpResult<i32> {
+        let quant = self.module.ty(value).element().and_then(ElementType::quantized);
+        ensure!(quant.is_none_or(|quant| quant.blocks.is_none()), "only a constant can be quantized by blocks");
+        let index = tensors.add(&mut self.builder, self.module.ty(value), name, 0)?;
         tensors.of_value.insert(value, index);
         Ok(index)
     }

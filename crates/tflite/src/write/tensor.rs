@@ -6,7 +6,9 @@ use tensmith_ir::{Dim, OpResult, QuantType, SmolStr, Type, Value, op_error};
 use super::flatbuffer::{Builder, Datum, Offset};
 use crate::elements;
 use crate::names::make_unique;
-use crate::schema::{Slot, quantization_parameters as quantization, tensor};
+use crate::schema::{
+    ABSENT, BLOCKWISE, Slot, blockwise_quantization as blockwise, quantization_parameters as quantization, tensor,
+};
 
 /// The tensors so far.
 #[derive(Default)]
@@ -21,7 +23,7 @@ pub struct Tensors {
 }
 
 impl Tensors {
-    /// Adds a tensor, and gives its index.
+    /// Adds a tensor, and gives its index. One that is quantized by blocks is yet to be [told](Self::set_blocks) so.
     pub fn add(&mut self, builder: &mut Builder, ty: &Type, name: SmolStr, buffer: usize) -> OpResult<i32> {
         let element = ty.element().ok_or_else(|| op_error!("{ty} is not a tensor"))?;
         let code = elements::code_of(element).ok_or_else(|| op_error!("LiteRT has no type for {ty}"))?;
@@ -37,11 +39,23 @@ impl Tensors {
         if dims.iter().any(|dim| dim.fixed().is_none()) {
             fields.push((tensor::SHAPE_SIGNATURE, builder.vector(&sizes(-1)?)));
         }
-        fields.extend(element.quantized().map(|quant| (tensor::QUANTIZATION, parameters(builder, quant).into())));
+        let quant = element.quantized().filter(|quant| quant.blocks.is_none());
+        fields.extend(quant.map(|quant| (tensor::QUANTIZATION, parameters(builder, quant).into())));
         fields.extend((buffer != 0).then(|| (tensor::BUFFER, Datum::index(buffer))));
         self.fields.push(fields);
         self.names.push(name);
         Ok(self.names.len() as i32 - 1)
+    }
+
+    /// Gives a matrix a scale for each block of `size` elements, from the tensor `scales`.
+    pub fn set_blocks(&mut self, builder: &mut Builder, index: i32, size: usize, scales: i32) {
+        let details = builder.table([
+            (blockwise::SCALES, Datum::I32(scales)),
+            (blockwise::ZERO_POINTS, Datum::I32(ABSENT)),
+            (blockwise::BLOCK_SIZE, Datum::index(size)),
+        ]);
+        let fields = [(quantization::DETAILS, details.into()), (quantization::DETAILS_TYPE, Datum::Byte(BLOCKWISE))];
+        self.fields[index as usize].push((tensor::QUANTIZATION, builder.table(fields).into()));
     }
 
     /// Lets the runtime keep a tensor from call to call, for an operator that writes its state there.

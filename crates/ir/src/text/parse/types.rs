@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Parser, Result};
 use crate::text::dtype_named;
-use crate::{Attribute, DType, Dim, ElementType, FunctionType, QuantType, Shape, TensorType, Type};
+use crate::{Attribute, Blocks, DType, Dim, ElementType, FunctionType, QuantType, Shape, TensorType, Type};
 
 /// MLIR's own types that the IR has no form for, apart from those that are named by a width.
 const OPAQUE: [&str; 5] = ["index", "tuple", "memref", "vector", "complex"];
@@ -115,8 +115,9 @@ impl Parser<'_> {
     }
 
     /// `<storage<least:greatest>:expressed:axis, {scale:zero_point, ...}>`, or without the axis and with one scale.
+    /// Blocks along the rows of a matrix have `{0:1, 1:size}` for the axis, and a list of steps for each row.
     ///
-    /// Other widths, and parameters for each block, give `None`.
+    /// Other widths, and blocks of other shapes, give `None`.
     fn quantized(&mut self) -> Result<Option<QuantType>> {
         self.expect("<")?;
         let storage = self.advance(self.peek_word().len());
@@ -133,20 +134,37 @@ impl Parser<'_> {
         }
         self.expect(":")?;
         let Some(expressed) = dtype_named(self.advance(self.peek_word().len())) else { return Ok(None) };
-        let axis = match self.eat(":") {
-            true if self.at("{") => return Ok(None),
-            true => Some(self.natural("an axis")?),
-            false => None,
+        let (axis, block_size) = match self.eat(":") {
+            true if self.at("{") => {
+                let extent = |this: &mut Self| {
+                    let axis: usize = this.natural("an axis")?;
+                    this.expect(":")?;
+                    Ok((axis, this.natural("a block size")?))
+                };
+                let [(0, 1), (1, size)] = self.list("{", "}", extent)?[..] else { return Ok(None) };
+                (Some(0), Some(size))
+            }
+            true => (Some(self.natural("an axis")?), None),
+            false => (None, None),
         };
         self.expect(",")?;
         let step = |this: &mut Self| {
             let scale = this.number(DType::F64)?.to_real();
             Ok((scale, if this.eat(":") { this.number(DType::I64)?.to_int() as i64 } else { 0 }))
         };
-        let steps = if axis.is_some() { self.list("{", "}", step)? } else { vec![step(self)?] };
+        let rows = match (axis, block_size) {
+            (_, Some(_)) => self.list("{", "}", |this| this.list("{", "}", step))?,
+            (Some(_), _) => vec![self.list("{", "}", step)?],
+            _ => vec![vec![step(self)?]],
+        };
         self.expect(">")?;
-        let (scales, zero_points) = steps.into_iter().unzip();
-        Ok(Some(QuantType { storage, range, expressed, axis, scales, zero_points }))
+        let per_row = rows.first().map_or(0, Vec::len);
+        if rows.iter().any(|row| row.len() != per_row) {
+            return Ok(None);
+        }
+        let blocks = block_size.map(|size| Blocks { size, per_row });
+        let (scales, zero_points) = rows.into_iter().flatten().unzip();
+        Ok(Some(QuantType { storage, range, expressed, axis, blocks, scales, zero_points }))
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter, from_fn};
 use super::commas;
 use crate::text::dtype_name;
 use crate::text::number::Number;
-use crate::{DType, Dim, ElementType, QuantType, TensorType, Type};
+use crate::{Blocks, DType, Dim, ElementType, QuantType, TensorType, Type};
 
 /// MLIR text.
 impl Display for Type {
@@ -64,12 +64,17 @@ fn quantized(quant: &QuantType, f: &mut Formatter) -> fmt::Result {
         write!(f, "<{least}:{greatest}>")?;
     }
     write!(f, ":{}", dtype_name(quant.expressed))?;
-    let steps = commas(quant.scales.iter().zip(&quant.zero_points).map(|(&scale, &zero_point)| {
+    let step = |(&scale, &zero_point): (&f64, &i64)| {
         let scale = Number::from_real(scale, DType::F64);
         from_fn(move |f| if zero_point == 0 { write!(f, "{scale}") } else { write!(f, "{scale}:{zero_point}") })
-    }));
-    match quant.axis {
-        Some(axis) => write!(f, ":{axis}, {{{steps}}}>"),
-        None => write!(f, ", {steps}>"),
+    };
+    let steps = |skip, take| commas(quant.scales.iter().zip(&quant.zero_points).skip(skip).take(take).map(step));
+    match (quant.axis, quant.blocks) {
+        (_, Some(Blocks { size, per_row })) => {
+            let row = |start| from_fn(move |f| write!(f, "{{{}}}", steps(start, per_row)));
+            write!(f, ":{{0:1, 1:{size}}}, {{{}}}>", commas((0..quant.scales.len()).step_by(per_row.max(1)).map(row)))
+        }
+        (Some(axis), _) => write!(f, ":{axis}, {{{}}}>", steps(0, usize::MAX)),
+        _ => write!(f, ", {}>", steps(0, 1)),
     }
 }
