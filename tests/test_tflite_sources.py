@@ -37,9 +37,9 @@ def samples(count, shape=SHAPE):
     return np.random.default_rng(count).normal(size=(count, *shape)).astype(np.float32)
 
 
-def by_tensorflow(function, mode, path):
+def by_tensorflow(function, mode, path, shape=SHAPE):
     root = tf.Module()
-    root.serve = tf.function(lambda x: {"y": function(x)}, input_signature=[tf.TensorSpec(SHAPE)], autograph=False)
+    root.serve = tf.function(lambda x: {"y": function(x)}, input_signature=[tf.TensorSpec(shape)], autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([root.serve.get_concrete_function()], root)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if mode == "f16":

@@ -32,6 +32,9 @@ pub enum Command {
     /// Run a model on arrays from .npz files
     #[command(after_help = "Example:\n  tensmith run model.tflite --inputs in.npz -o out.npz")]
     Run(Run),
+    /// Measure how far one model is from another, at each output and layer by layer
+    #[command(after_help = "Example:\n  tensmith compare model/ model.int8.tflite --inputs samples.npz")]
+    Compare(crate::compare::Compare),
     /// Time one inference of a model, after warm-up
     Bench(Bench),
     /// List a model's signatures, ops, sizes and operation counts
@@ -118,6 +121,9 @@ pub struct Convert {
     /// Write each batch of matrix products as fully-connected ops
     #[arg(long)]
     pub unfold_batch_matmul: bool,
+    /// Store pruned weights without their zeros, where that is smaller
+    #[arg(long)]
+    pub sparse: bool,
     /// Check on these samples, in place of drawn ones: an .npz or .npy file, or a folder of arrays or images (repeatable)
     #[arg(long, value_name = "[NAME=]PATH", conflicts_with = "no_verify")]
     pub check_inputs: Vec<DataSource>,

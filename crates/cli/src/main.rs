@@ -1,6 +1,7 @@
 //! The `tensmith` command: a thin front on the `tensmith` crate.
 
 mod args;
+mod compare;
 mod data_args;
 mod show;
 
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Convert(args) => convert(args),
         Command::Run(args) => run(args),
+        Command::Compare(args) => compare::compare(args),
         Command::Bench(args) => bench(args),
         Command::Inspect(args) => inspect(args),
         Command::Ops => Ok(ops()),
@@ -67,6 +69,7 @@ fn convert(args: Convert) -> Result<Output> {
         order_like: args.order_like,
         max_runtime_version: args.max_runtime_version,
         unfold_batch_matmul: args.unfold_batch_matmul,
+        sparse: args.sparse,
         check,
     };
     let start = Instant::now();

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tensmith_target::Target;
-use tensmith_tflite::Release;
+use tensmith_tflite::{Release, WriteOptions};
 
 use crate::output::{reserve, spare_source};
 use crate::pipeline::Pipeline;
@@ -24,11 +24,21 @@ pub struct ConvertOptions {
     pub max_runtime_version: Option<Release>,
     /// Whether each batch of matrix products becomes fully-connected ops, as some accelerators need.
     pub unfold_batch_matmul: bool,
+    /// Whether pruned weights are stored without their zeros.
+    pub sparse: bool,
     /// How the result is checked.
     pub check: Check,
 }
 
 impl ConvertOptions {
+    fn written_as(&self) -> Result<WriteOptions> {
+        if self.sparse && self.max_runtime_version.is_some() {
+            let cause = "no version in a file tells which release runs its sparse weights";
+            return Err(Error::Usage(format!("{cause}; leave out `--sparse` or `--max-runtime-version`")));
+        }
+        Ok(WriteOptions { sparse: self.sparse })
+    }
+
     fn target(&self) -> Target {
         let litert = tensmith_target::litert();
         let target = if self.unfold_batch_matmul { litert.without("batch_matmul") } else { litert };
@@ -67,7 +77,7 @@ pub struct Report {
 
 /// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
 pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
-    let mut pipeline = Pipeline::new(progress);
+    let (mut pipeline, written_as) = (Pipeline::new(progress), options.written_as()?);
     let Model { format, module: mut imported } = Model::open_in(&mut pipeline, source, &options.open)?;
     // A .tflite file loses nothing by being replaced with its own conversion.
     if format != Format::Tflite {
@@ -85,7 +95,7 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
         };
         pipeline.optimize(&mut module)?;
         pipeline.legalize(&mut module, &options.target())?;
-        let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module))?;
+        let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?;
         let verification = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
             written.map_err(|cause| Error::Write { path: output.into(), cause })?;

@@ -23,7 +23,7 @@ mod support;
 mod verify;
 
 pub use arrays::Arrays;
-pub use compare::Fidelity;
+pub use compare::{Comparison, Fidelity, LayerError, OutputError, SignatureComparison, compare};
 pub use convert::{Check, ConvertOptions, Report, convert};
 pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
 pub use error::{Error, Result};

@@ -26,6 +26,11 @@ pub enum WriteError {
     Interface { subgraph: SmolStr, cause: OpError },
     #[error("the module has no public function to write")]
     NoFunction,
+    #[error(
+        "no weights would be smaller in a sparse form that LiteRT runs; leave out `--sparse`, or prune more. Int8 \
+         fully-connected weights must be pruned in runs of 16 along their inputs"
+    )]
+    NothingSparse,
 }
 
 /// Makes a [`ReadError::Damaged`] from format arguments.

@@ -16,4 +16,4 @@ mod write;
 pub use builtins::{Release, is_builtin};
 pub use error::{ReadError, WriteError};
 pub use read::{is_tflite, read};
-pub use write::{ModelFile, first_release, lay_out};
+pub use write::{ModelFile, WriteOptions, first_release, lay_out};

@@ -15,7 +15,7 @@ pub const CUSTOM: i32 = 32;
 /// The builtin code of the one operator whose options are not attributes.
 pub const RESHAPE: i32 = 22;
 
-/// The builtin code of the operator that spells out a sparse constant, which reading has already done.
+/// The builtin code of the operator that spells out a sparse constant.
 pub const DENSIFY: i32 = 124;
 
 /// The member of the schema's `QuantizationDetails` that has a scale for each block.

@@ -2,7 +2,10 @@
 
 use std::io::Read;
 
-use tensmith_ir::{Attribute, DType, Module, NewOp, OpName, Position, Tensor, builtin, text, verify};
+use tensmith_ir::{
+    Attribute, Blocks, DType, ElementType, Module, NewOp, OpName, Position, QuantType, Tensor, TensorType, Type,
+    builtin, text, verify,
+};
 
 use crate::builtins::{BUILTINS, Builtin, Kind};
 use crate::read::flatbuffer::{FlatBuffer, Table};
@@ -21,7 +24,7 @@ fn function(arguments: &str, ops: &str) -> Module {
 }
 
 fn bytes(module: &Module) -> Vec<u8> {
-    lay_out(module).unwrap().to_bytes()
+    lay_out(module, &Default::default()).unwrap().to_bytes()
 }
 
 fn with_root<T>(bytes: &[u8], look: impl FnOnce(Table) -> T) -> T {
@@ -205,7 +208,7 @@ fn constants_of_every_form_are_streamed_inside_or_after_the_flatbuffer() {
         large,
     ];
     for limit in [u64::MAX, 0] {
-        let laid_out = write::lay_out_within(&returning(&constants), limit).unwrap();
+        let laid_out = write::lay_out_within(&returning(&constants), &Default::default(), limit).unwrap();
         let mut file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, vec![1; 4 << 20]).unwrap();
         laid_out.write_to(&file.reopen().unwrap()).unwrap();
@@ -230,8 +233,63 @@ fn what_litert_cannot_run_is_refused() {
     ];
     for (op, expected) in cases {
         let module = function("%x: tensor<f32>, %c: tensor<i1>", &op.replace("!t", "tensor<f32>"));
-        let message = lay_out(&module).err().unwrap().to_string();
+        let message = lay_out(&module, &Default::default()).err().unwrap().to_string();
         assert!(message.contains(expected), "{message}");
+    }
+}
+
+/// A function that multiplies by `weights` of that element type, in a `product`.
+fn multiplying(weights: Tensor, element: ElementType, product: &str) -> Module {
+    let &[units, depth] = weights.shape() else { panic!("it is no matrix") };
+    let (input, ty) = (format!("tensor<1x{depth}xf32>"), format!("tensor<{units}x{depth}xf32>"));
+    let ops = format!(
+        r#"%w = arith.constant dense<0.0> : {ty}
+           %y = "tfl.{product}"(%x, %w) : ({input}, {ty}) -> tensor<*xf32>"#
+    );
+    let mut module =
+        text::parse(&format!("func.func @f(%x: {input}) {{\n{ops}\nreturn }}"), &[tensmith_ops::dialect]).unwrap();
+    let constant = module.walk(module.body())[1];
+    module.set_type(module[constant].results()[0], TensorType::new(element, weights.shape()));
+    module.attributes_mut(constant).set("value", Attribute::Dense(weights));
+    module
+}
+
+fn weights_of(module: &Module) -> (&Type, &Tensor) {
+    let value = module[module.walk(module.body())[1]].results()[0];
+    (module.ty(value), module.constant(value).unwrap())
+}
+
+#[test]
+fn weights_by_blocks_round_trip_if_litert_reads_them() {
+    let by_blocks = |scale: f64, product| {
+        let scales = (1..=8).map(|index| f64::from(index) * scale).collect();
+        let quant = QuantType::blockwise(DType::I4, Blocks { size: 32, per_row: 2 }, scales);
+        let weights = Tensor::from_ints(DType::I4, &[4, 64], (0..256).map(|index| index % 15 - 7));
+        multiplying(weights, ElementType::Quantized(quant.into()), product)
+    };
+    let module = by_blocks(0.25, "fully_connected");
+    assert_eq!(weights_of(&read(bytes(&module).into()).unwrap()), weights_of(&module));
+    for (scale, product, cause) in
+        [(0.1, "fully_connected", "float16"), (0.0, "fully_connected", "positive"), (0.25, "mul", "blocks")]
+    {
+        let message = lay_out(&by_blocks(scale, product), &Default::default()).err().unwrap().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn sparse_weights_round_trip_in_less_room() {
+    // The depths need indices of one, two and four bytes.
+    for (depth, run) in [(255, 1), (256, 4), (1000, 1), (70_001, 1)] {
+        let kept = |index: usize| if (index / run).is_multiple_of(7) { index as f32 } else { 0.0 };
+        let module = multiplying(
+            Tensor::from_vec(&[3, depth], (0..3 * depth).map(kept).collect()),
+            DType::F32.into(),
+            "fully_connected",
+        );
+        let sparse = lay_out(&module, &WriteOptions { sparse: true }).unwrap().to_bytes();
+        assert!(sparse.len() < bytes(&module).len() / 2);
+        assert_eq!(weights_of(&read(sparse.into()).unwrap()), weights_of(&module));
     }
 }
 

@@ -141,5 +141,6 @@ fn save(path: &Path, module: &Module, inputs: &[Tensor], expected: &[Tensor]) {
     let lines =
         inputs.iter().map(|input| line("input", input)).chain(expected.iter().map(|result| line("result", result)));
     fs::write(path.with_extension("txt"), lines.collect::<String>()).unwrap();
-    fs::write(path.with_extension("tflite"), tensmith_tflite::lay_out(module).unwrap().to_bytes()).unwrap();
+    fs::write(path.with_extension("tflite"), tensmith_tflite::lay_out(module, &Default::default()).unwrap().to_bytes())
+        .unwrap();
 }

@@ -2,9 +2,6 @@
 
 use tensmith_ir::{DType, ElementType, Tensor};
 
-/// The SQNR of equal results, in dB, so that it stays a number.
-pub const EXACT: f64 = 200.0;
-
 /// The sums that an output's signal-to-noise ratio and top-1 agreement are made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Fidelity {
@@ -18,6 +15,9 @@ pub struct Fidelity {
 }
 
 impl Fidelity {
+    /// The SQNR of equal results, in dB, so that it stays a number.
+    pub const EXACT: f64 = 200.0;
+
     /// Counts one call. Each tensor comes with its element type, by which quantized integers are read as real numbers.
     ///
     /// A result of another shape, or of other strings, counts as all noise. Where the reference is not finite nothing
@@ -68,13 +68,14 @@ impl Fidelity {
     }
 }
 
-/// A ratio of energies in dB, within [`EXACT`] either way.
+/// A ratio of energies in dB, within [`Fidelity::EXACT`] either way.
 pub fn decibels(signal: f64, noise: f64) -> f64 {
-    if noise == 0.0 { EXACT } else { (10.0 * (signal / noise).log10()).clamp(-EXACT, EXACT) }
+    let limit = Fidelity::EXACT;
+    if noise == 0.0 { limit } else { (10.0 * (signal / noise).log10()).clamp(-limit, limit) }
 }
 
 /// The numbers that a tensor stands for, unless it is strings. A complex number is two.
-fn reals((tensor, element): (&Tensor, &ElementType)) -> Option<Vec<f64>> {
+pub fn reals((tensor, element): (&Tensor, &ElementType)) -> Option<Vec<f64>> {
     match tensor.dtype() {
         DType::String => None,
         dtype if dtype.is_complex() => Some(tensor.to_complexes().iter().flat_map(|z| [z.re, z.im]).collect()),

@@ -13,7 +13,7 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[(2, takes(I8)), (3, takes(I16)), (4, takes(I64)), (5, Plain(I16))]),
     op(1, "tfl.average_pool_2d").options(5, POOL).versions(INT8_INT16),
     op(2, "tfl.concatenation").options(10, &[int(0, "axis"), no_activation(1)])
-        .versions(&[(2, takes(I8)), (3, takes(I16)), (4, takes(U32))]),
+        .versions(&[(2, takes(I8)), (3, takes(I16)), (4, takes(U32)), (5, takes(I4))]),
     op(3, "tfl.conv_2d").no_bias(NoBias::Zeros { filter_axis: 0 })
         .options(1, &[PADDING, STRIDE_W, STRIDE_H, activation(3), dilation_w(4), dilation_h(5), bias_type(6)])
         .versions(&[
@@ -84,7 +84,7 @@ pub static BUILTINS: &[Builtin] = &[
     op(44, "tfl.unidirectional_sequence_lstm").options(71, &[
         CELL_ACTIVATION, real(1, "cell_clip"), real(2, "proj_clip"), flag(3, "time_major"),
         flag(4, ASYMMETRIC).optional(),
-    ]).versions(&[(2, Hybrid), (3, Both(&Hybrid, &Sets(ASYMMETRIC)))]),
+    ]).versions(&[(2, Hybrid), (3, Both(&Hybrid, &Sets(ASYMMETRIC))), (4, takes(I16))]),
     op(45, "tfl.strided_slice")
         .options(32, &[
             int(0, "begin_mask"), int(1, "end_mask"), int(2, "ellipsis_mask"), int(3, "new_axis_mask"),
@@ -123,8 +123,8 @@ pub static BUILTINS: &[Builtin] = &[
     op(68, "tfl.sparse_to_dense").options(50, &[]).versions(&[(2, Gives(I64)), (3, Gives(I8)), (3, Gives(U8))]),
     op(69, "tfl.tile").versions(&[(2, takes(String)), (3, takes(I8))]),
     op(70, "tfl.expand_dims"),
-    op(71, "tfl.equal").versions(&[(2, takes(I8)), (3, takes(String)), (4, takes(I16))]),
-    op(72, "tfl.not_equal").versions(&[(2, takes(I8)), (3, takes(String))]),
+    op(71, "tfl.equal").versions(&[(2, takes(I8)), (3, takes(String)), (5, takes(I16))]),
+    op(72, "tfl.not_equal").versions(&[(2, takes(I8)), (3, takes(String)), (4, takes(I16))]),
     op(73, "tfl.log").versions(INTEGERS),
     reduction(74, "tfl.sum").versions(INTEGERS),
     op(75, "tfl.sqrt").versions(INTEGERS),

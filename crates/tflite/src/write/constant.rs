@@ -3,8 +3,9 @@
 use tensmith_ir::{Blocks, DType, ElementType, Module, OpId, OpResult, QuantType, Tensor, Value, ensure};
 use tensmith_ops::{DepthwiseConv2D, EmbeddingLookup, FullyConnected, Gather};
 
-use super::Writer;
+use super::sparse::{Access, Sparse};
 use super::tensor::Tensors;
+use super::{MAX_FLATBUFFER, Writer};
 
 impl Writer<'_> {
     /// Adds the tensor for a value that is `contents`.
@@ -16,14 +17,23 @@ impl Writer<'_> {
         tensors: &mut Tensors,
     ) -> OpResult<i32> {
         let ty = self.module.ty(value);
-        let mut scales = None;
+        // The lists of indices are among the tables, which have a limit of their own.
+        let has_room = |sparse: &Sparse| ((self.builder.len() + sparse.size()) as u64) < MAX_FLATBUFFER / 2;
+        let sparse = self.stores_sparse.then(|| Sparse::of(self.module, value, contents)).flatten().filter(has_room);
+        let buffer = self.buffers.index_of(sparse.as_ref().map_or(contents, |sparse| &sparse.values))?;
+        let mut index = tensors.add(&mut self.builder, ty, name.into(), buffer)?;
         if let Some(quant @ &QuantType { blocks: Some(blocks), .. }) = ty.element().and_then(ElementType::quantized) {
-            let values = block_scales(quant, blocks, contents.shape())?;
-            scales = Some((blocks.size, self.plain_constant(&values, format!("{name}/scales"), tensors)?));
+            let scales = block_scales(quant, blocks, contents.shape())?;
+            let scales = self.plain_constant(&scales, format!("{name}/scales"), tensors)?;
+            tensors.set_blocks(&mut self.builder, index, blocks.size, scales);
         }
-        let index = tensors.add(&mut self.builder, ty, name.into(), self.buffers.index_of(contents)?)?;
-        if let Some((size, scales)) = scales {
-            tensors.set_blocks(&mut self.builder, index, size, scales);
+        if let Some(sparse) = sparse {
+            self.has_sparse = true;
+            tensors.make_sparse(index, sparse.parameters(&mut self.builder));
+            if sparse.access == Access::Densified {
+                let dense = tensors.add(&mut self.builder, ty, format!("{name}/dense").into(), 0)?;
+                tensors.densified.push((std::mem::replace(&mut index, dense), dense));
+            }
         }
         tensors.of_value.insert(value, index);
         Ok(index)

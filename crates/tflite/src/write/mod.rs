@@ -8,11 +8,13 @@ mod buffers;
 mod constant;
 mod flatbuffer;
 mod options;
+mod sparse;
 mod stream;
 mod subgraph;
 mod tensor;
 
 use tensmith_ir::{Module, OpId, Region, Signature, SmolStr};
+use tensmith_ops::FullyConnected;
 
 use self::buffers::Buffers;
 use self::flatbuffer::{Builder, Datum, Offset};
@@ -24,16 +26,23 @@ use crate::{Release, WriteError};
 /// The size that a FlatBuffer's 32-bit offsets can span.
 const MAX_FLATBUFFER: u64 = i32::MAX as u64;
 
+/// The choices that a module leaves to the writer.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    /// Whether to store pruned weights without their zeros, where that is smaller and LiteRT runs it. Some must be.
+    pub sparse: bool,
+}
+
 /// Lays out the file for `module`. The same module always gives the same bytes.
 ///
 /// The public functions become the first subgraphs, in order. Every op that they reach must be a constant, a custom op
 /// or a [builtin](crate::is_builtin), and a region may use nothing from outside it but constants.
-pub fn lay_out(module: &Module) -> Result<ModelFile, WriteError> {
-    lay_out_within(module, MAX_FLATBUFFER)
+pub fn lay_out(module: &Module, options: &WriteOptions) -> Result<ModelFile, WriteError> {
+    lay_out_within(module, options, MAX_FLATBUFFER)
 }
 
 /// Lays out a file whose buffers are part of the FlatBuffer if that then takes at most `limit` bytes.
-pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, WriteError> {
+pub(crate) fn lay_out_within(module: &Module, options: &WriteOptions, limit: u64) -> Result<ModelFile, WriteError> {
     let module = &*aliases::separate(module)?;
     let public = module.functions().filter(|function| !function.is_private(module));
     let subgraphs = public.map(|function| Subgraph {
@@ -41,13 +50,16 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
         name: function.name(module).into(),
         signatures: function.signatures(module),
     });
-    let mut writer = Writer::new(module, subgraphs.collect());
+    let mut writer = Writer { stores_sparse: options.sparse, ..Writer::new(module, subgraphs.collect()) };
     if writer.subgraphs.is_empty() {
         return Err(WriteError::NoFunction);
     }
     let mut subgraphs = Vec::new();
     while subgraphs.len() < writer.subgraphs.len() {
         subgraphs.push(writer.subgraph(subgraphs.len())?);
+    }
+    if options.sparse && !writer.has_sparse {
+        return Err(WriteError::NothingSparse);
     }
     Ok(writer.finish(&subgraphs, limit))
 }
@@ -56,8 +68,9 @@ pub(crate) fn lay_out_within(module: &Module, limit: u64) -> Result<ModelFile, W
 pub fn first_release(module: &Module, op: OpId) -> Option<Release> {
     let builtin = Builtin::named(module[op].name())?;
     let options = Writer::new(module, Vec::new()).options(builtin, op).ok()?;
-    // No version of an operator marks the arrival of these.
-    if Need::HYBRID_INT4.holds(&Usage { module, op: &module[op], set_fields: &[] }) {
+    // No version of an operator marks the arrival of these forms.
+    let has = |need: Need| need.holds(&Usage { module, op: &module[op], set_fields: &[] });
+    if has(Need::HYBRID_INT4) || (module.is::<FullyConnected>(op) && has(Need::PerChannel)) {
         return Some(Release::TESTED);
     }
     Some(Release::first_with(builtin.name, builtin.version(module, op, &options)))
@@ -88,12 +101,23 @@ struct Writer<'m> {
     subgraphs: Vec<Subgraph>,
     operator_codes: Vec<Code>,
     signatures: Vec<Offset>,
+    stores_sparse: bool,
+    has_sparse: bool,
 }
 
 impl<'m> Writer<'m> {
     fn new(module: &'m Module, subgraphs: Vec<Subgraph>) -> Self {
         let (builder, buffers) = (Builder::default(), Buffers::default());
-        Self { module, builder, buffers, subgraphs, operator_codes: Vec::new(), signatures: Vec::new() }
+        Self {
+            module,
+            builder,
+            buffers,
+            subgraphs,
+            operator_codes: Vec::new(),
+            signatures: Vec::new(),
+            stores_sparse: false,
+            has_sparse: false,
+        }
     }
 
     /// The index of the subgraph for a region of `op`, which is written later.

@@ -12,7 +12,10 @@ use super::tensor::Tensors;
 use super::{Code, Subgraph, Writer};
 use crate::WriteError;
 use crate::builtins::{Builtin, NoBias};
-use crate::schema::{ABSENT, CUSTOM, operator, sub_graph};
+use crate::schema::{ABSENT, CUSTOM, DENSIFY, operator, sub_graph};
+
+/// The version of `FULLY_CONNECTED` that reads sparse weights, which no other operator does.
+const READS_SPARSE: i32 = 8;
 
 impl Writer<'_> {
     pub(super) fn subgraph(&mut self, index: usize) -> Result<Offset, WriteError> {
@@ -29,6 +32,8 @@ impl Writer<'_> {
         }
         let outputs = module.yielded(region).iter().map(|&output| self.tensor_of(output, &mut tensors));
         let outputs: Vec<_> = outputs.collect::<OpResult<_>>().map_err(at_interface)?;
+
+        operators.splice(..0, tensors.densified.iter().map(|&(sparse, dense)| self.densify(sparse, dense)));
 
         if let Some(signature) = signatures.first() {
             if (signature.inputs.len(), signature.outputs.len()) != (inputs.len(), outputs.len()) {
@@ -69,7 +74,8 @@ impl Writer<'_> {
         }
         let code = if let Some(builtin) = builtin {
             let options = self.options(builtin, id)?;
-            let version = builtin.version(module, id, &options);
+            let least = if inputs.iter().any(|&input| tensors.is_sparse(input)) { READS_SPARSE } else { 1 };
+            let version = builtin.version(module, id, &options).max(least);
             if builtin.options != 0 {
                 let table = self.builder.table(options.into_iter().map(|(field, value)| (field.slot, value)));
                 let (type_slot, table_slot) = builtin.options_slots();
@@ -83,6 +89,16 @@ impl Writer<'_> {
         };
         fields.push((operator::OPCODE_INDEX, Datum::index(self.operator_code_index(code))));
         Ok(self.builder.table(fields))
+    }
+
+    fn densify(&mut self, sparse: i32, dense: i32) -> Offset {
+        let code = self.operator_code_index(Code { builtin: DENSIFY, version: 1, custom: None });
+        let (inputs, outputs) = (self.builder.vector(&[sparse]), self.builder.vector(&[dense]));
+        self.builder.table([
+            (operator::INPUTS, inputs),
+            (operator::OUTPUTS, outputs),
+            (operator::OPCODE_INDEX, Datum::index(code)),
+        ])
     }
 
     fn intermediates(&mut self, op: &Op, types: &[Attribute], tensors: &mut Tensors) -> OpResult<Datum> {

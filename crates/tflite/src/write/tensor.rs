@@ -15,6 +15,8 @@ use crate::schema::{
 pub struct Tensors {
     /// The index of each value's tensor.
     pub of_value: FxHashMap<Value, i32>,
+    /// Each sparse tensor that a `DENSIFY` must spell out, and the tensor that it fills.
+    pub densified: Vec<(i32, i32)>,
     names: Vec<SmolStr>,
     /// All of each one's fields but its name.
     fields: Vec<Vec<(Slot, Datum)>>,
@@ -56,6 +58,15 @@ impl Tensors {
         ]);
         let fields = [(quantization::DETAILS, details.into()), (quantization::DETAILS_TYPE, Datum::Byte(BLOCKWISE))];
         self.fields[index as usize].push((tensor::QUANTIZATION, builder.table(fields).into()));
+    }
+
+    /// Says where the elements in a tensor's buffer belong.
+    pub fn make_sparse(&mut self, index: i32, parameters: Offset) {
+        self.fields[index as usize].push((tensor::SPARSITY, parameters.into()));
+    }
+
+    pub fn is_sparse(&self, index: i32) -> bool {
+        self.fields.get(index as usize).is_some_and(|fields| fields.iter().any(|&(slot, _)| slot == tensor::SPARSITY))
     }
 
     /// Lets the runtime keep a tensor from call to call, for an operator that writes its state there.

@@ -1,0 +1,143 @@
+//! Runs a pair of models side by side, and holds the tensors of one call at a time.
+//!
+//! The other model runs twice: by itself, and guided, when each layer's result gives way to the reference's once it has
+//! been measured. A rescaled layer must be guided with rescaled values, so the first calls settle which those are.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::{DType, Tensor, Value};
+use tensmith_ops::stored;
+use tensmith_runtime::Session;
+
+use super::fidelity::reals;
+use super::moments::{Fit, Moments};
+use super::pairing::{Pairing, Twins};
+use super::{Fidelity, LayerError, OutputError, SignatureComparison, session};
+use crate::{Error, Result};
+
+/// How many calls the fits are made on.
+const FITTED_CALLS: usize = 16;
+/// How many times they are made at most. Each time gets at least one more layer of a chain right.
+const MAX_ROUNDS: usize = 6;
+/// How many layers are marked as the worst.
+const WORST: usize = 3;
+/// The SQNR, in dB, above which a layer's error is that of `float32` itself.
+const FLOAT_ROUNDING: f64 = 100.0;
+
+/// The inputs of the call with some index.
+type Calls<'a> = dyn Fn(usize) -> Result<Vec<Tensor>> + 'a;
+
+struct Sessions {
+    reference: Session,
+    free: Session,
+    guided: Session,
+}
+
+/// What some calls have shown, for each output and each layer.
+struct Sums {
+    outputs: Vec<Fidelity>,
+    accumulated: Vec<Moments>,
+    own: Vec<Moments>,
+}
+
+impl Pairing<'_> {
+    pub fn measure(&self, count: usize, calls: &Calls) -> Result<SignatureComparison> {
+        let free = session(self.other.module, count)?;
+        let sessions = &mut Sessions { reference: session(self.reference.module, count)?, guided: free.fork(), free };
+        let marks = |fits: &[Option<Fit>]| fits.iter().map(Option::is_some).collect::<Vec<_>>();
+        let mut fits: Vec<Option<Fit>> = self.layers.iter().map(|_| None).collect();
+        let mut sums = self.run(sessions, count.min(FITTED_CALLS), calls, &fits)?;
+        for round in 0..MAX_ROUNDS {
+            // The free run shows all rescaled layers at once, unless noise drowns them. The guided one is more exact.
+            let rough =
+                Some(self.fits(&sums.accumulated)).filter(|fits| round == 0 && fits.iter().any(Option::is_some));
+            let better = rough.unwrap_or_else(|| self.fits(&sums.own));
+            if marks(&better) == marks(&fits) && round != 1 {
+                break;
+            }
+            fits = better;
+            sums = self.run(sessions, count.min(FITTED_CALLS), calls, &fits)?;
+        }
+        if count > FITTED_CALLS {
+            sums = self.run(sessions, count, calls, &fits)?;
+        }
+        let signature = &self.reference.signature;
+        let outputs = signature.outputs.iter().zip(&sums.outputs);
+        let outputs =
+            outputs.map(|(name, own)| OutputError { name: name.to_string(), sqnr: own.sqnr(), top1: own.top1() });
+        let (outputs, layers) = (outputs.collect(), self.rows(&sums, &marks(&fits)));
+        Ok(SignatureComparison { key: signature.key.to_string(), calls: count, outputs, layers })
+    }
+
+    fn fits(&self, moments: &[Moments]) -> Vec<Option<Fit>> {
+        self.layers.iter().zip(moments).map(|(twins, moments)| moments.fit().filter(|_| !twins.is_output)).collect()
+    }
+
+    /// Makes the first `count` calls, from a fresh state.
+    fn run(&self, sessions: &mut Sessions, count: usize, calls: &Calls, fits: &[Option<Fit>]) -> Result<Sums> {
+        let Sessions { reference, free, guided } = sessions;
+        [&mut *reference, &mut *free, &mut *guided].into_iter().for_each(Session::reset_state);
+        let places =
+            |value_of: fn(&Twins) -> Value| FxHashMap::from_iter(self.layers.iter().map(value_of).zip(0usize..));
+        let (in_reference, in_other) = (places(|twins| twins.reference), places(|twins| twins.other));
+        let empty = vec![Moments::default(); self.layers.len()];
+        let mut sums =
+            Sums { outputs: vec![Fidelity::default(); self.outputs.len()], accumulated: empty.clone(), own: empty };
+        for index in 0..count {
+            let (inputs, mut trace) = (calls(index)?, vec![None; self.layers.len()]);
+            let expected = reference.run_observed(self.reference.function, &inputs, &mut |value, tensor| {
+                trace[*in_reference.get(&value)?] = Some(tensor.clone());
+                None
+            })?;
+            // Counts a tensor of the other model, and gives its place and the reference's values.
+            let observe = |moments: &mut [Moments], value: Value, found: &Tensor| {
+                let &at = in_other.get(&value)?;
+                let wanted = trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?;
+                let wanted = reals((wanted, self.reference.element(self.layers[at].reference)))?;
+                moments[at].add(
+                    &wanted,
+                    &reals((found, self.other.element(value)))?,
+                    *found.shape().last().unwrap_or(&1),
+                );
+                Some((at, wanted))
+            };
+            let (function, inputs) = (self.other.function, self.translate(&inputs)?);
+            let failed = |cause| Error::Usage(format!("the second model fails on sample {index}: {cause}"));
+            let mut only_observe = |value, found: &Tensor| observe(&mut sums.accumulated, value, found).and(None);
+            let found = free.run_observed(function, &inputs, &mut only_observe).map_err(failed)?;
+            let mut guide = |value, found: &Tensor| {
+                let (at, mut wanted) = observe(&mut sums.own, value, found)?;
+                fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
+                let element = self.other.element(value);
+                stored(&Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted), element).ok()
+            };
+            guided.run_observed(function, &inputs, &mut guide).map_err(failed)?;
+            for (own, (fidelity, &at)) in sums.outputs.iter_mut().zip(&self.outputs).enumerate() {
+                let expected = (&expected[own], self.reference.element(self.reference.output(own)));
+                fidelity.add(expected, (&found[at], self.other.element(self.other.output(at))));
+            }
+        }
+        Ok(sums)
+    }
+
+    fn rows(&self, sums: &Sums, rescaled: &[bool]) -> Vec<LayerError> {
+        let (reference, other) = (self.reference.module, self.other.module);
+        let row = |(at, twins): (usize, &Twins)| {
+            let op = other[other.producer(twins.other)?].name();
+            Some(LayerError {
+                layer: reference[reference.producer(twins.reference)?].location().to_string(),
+                op: op.split_once('.').map_or(op, |(_, bare)| bare).into(),
+                dtype: self.other.element(twins.other).storage()?.to_string(),
+                own_sqnr: sums.own[at].sqnr(rescaled[at]),
+                accumulated_sqnr: sums.accumulated[at].sqnr(rescaled[at]),
+                rescaled: rescaled[at],
+                worst: false,
+            })
+        };
+        let seen = self.layers.iter().enumerate().filter(|&(at, _)| !sums.own[at].is_empty());
+        let mut rows: Vec<LayerError> = seen.filter_map(row).collect();
+        let mut noisy: Vec<&mut LayerError> = rows.iter_mut().filter(|row| row.own_sqnr < FLOAT_ROUNDING).collect();
+        noisy.sort_by(|a, b| a.own_sqnr.total_cmp(&b.own_sqnr));
+        noisy.into_iter().take(WORST).for_each(|row| row.worst = true);
+        rows
+    }
+}

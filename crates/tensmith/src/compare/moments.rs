@@ -1,0 +1,120 @@
+//! The sums by which a tensor is measured against its twin, as it is or with each channel scaled and shifted.
+
+use super::fidelity::decibels;
+
+/// How many times less noise a fit must leave than there is without it, and than the reference has variance.
+const FAR_BETTER: f64 = 10.0;
+/// The fewest values of each channel to fit: any line goes through two.
+const MIN_VALUES: f64 = 8.0;
+/// Above this SQNR, in dB, there is nothing for a fit to explain.
+const SAME: f64 = 60.0;
+/// The least magnitude that models mask scores with.
+const SMALLEST_MASK: f64 = 9e3;
+
+#[derive(Clone, Default)]
+pub struct Moments {
+    calls: usize,
+    signal: f64,
+    noise: f64,
+    /// Along the last axis, unless its size varies.
+    channels: Vec<Channel>,
+}
+
+/// Sums over a channel's values, of which `x` is the reference's.
+#[derive(Clone, Copy, Default)]
+struct Channel {
+    count: f64,
+    x: f64,
+    y: f64,
+    xx: f64,
+    xy: f64,
+    yy: f64,
+}
+
+/// For each channel, the scale and the shift that take the reference's values to the other model's.
+pub struct Fit(Vec<(f64, f64)>);
+
+impl Moments {
+    /// Counts one call. Masks, far below all else, would hide the error in the rest, and are left out.
+    pub fn add(&mut self, expected: &[f64], found: &[f64], channels: usize) {
+        if self.calls == 0 || self.channels.len() != channels {
+            self.channels = vec![Channel::default(); if self.calls == 0 { channels } else { 0 }];
+        }
+        self.calls += 1;
+        let peak = expected.iter().copied().fold(0.0, f64::max);
+        let mask = -SMALLEST_MASK.max(100.0 * peak);
+        for (expected, found) in expected.chunks(channels.max(1)).zip(found.chunks(channels.max(1))) {
+            for (at, (&x, &y)) in
+                expected.iter().zip(found).enumerate().filter(|(_, (x, _))| **x > mask && x.is_finite())
+            {
+                self.signal += x * x;
+                self.noise += if y.is_nan() { f64::INFINITY } else { (x - y).powi(2) };
+                if let Some(channel) = self.channels.get_mut(at) {
+                    channel.add(x, y);
+                }
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.calls == 0
+    }
+
+    pub fn sqnr(&self, fitted: bool) -> f64 {
+        decibels(self.signal, self.residual().filter(|_| fitted).unwrap_or(self.noise))
+    }
+
+    /// The fit, if it explains the difference far better than rounding could.
+    pub fn fit(&self) -> Option<Fit> {
+        let variance: f64 = self.channels.iter().map(|channel| channel.centered().0).sum();
+        let explains = self.residual()? * FAR_BETTER < self.noise.min(variance) && self.sqnr(false) < SAME;
+        explains.then(|| Fit(self.channels.iter().map(Channel::line).collect()))
+    }
+
+    /// The noise that is left after a fit, in the reference's units.
+    fn residual(&self) -> Option<f64> {
+        let has_enough = !self.channels.is_empty() && self.channels.iter().all(|channel| channel.count >= MIN_VALUES);
+        (has_enough && self.noise.is_finite()).then(|| self.channels.iter().map(Channel::residual).sum())
+    }
+}
+
+impl Channel {
+    fn add(&mut self, x: f64, y: f64) {
+        self.count += 1.0;
+        self.x += x;
+        self.y += y;
+        self.xx += x * x;
+        self.xy += x * y;
+        self.yy += y * y;
+    }
+
+    /// `xx`, `xy` and `yy` about the means. What rounding leaves of a constant is no variance.
+    fn centered(&self) -> (f64, f64, f64) {
+        let spread =
+            |squares: f64, sum: f64| Some(squares - sum * sum / self.count).filter(|&left| left > 1e-12 * squares);
+        let xy = self.xy - self.x * self.y / self.count;
+        (spread(self.xx, self.x).unwrap_or(0.0), xy, spread(self.yy, self.y).unwrap_or(0.0))
+    }
+
+    fn line(&self) -> (f64, f64) {
+        let (xx, xy, _) = self.centered();
+        let scale = if xx > 0.0 { xy / xx } else { 1.0 };
+        (scale, (self.y - scale * self.x) / self.count)
+    }
+
+    /// The line has taken up two of the values' degrees of freedom, which are given back.
+    fn residual(&self) -> f64 {
+        let (xx, xy, yy) = self.centered();
+        let explained = if yy > 0.0 { xy * xy / yy } else { 0.0 };
+        (xx - explained).max(0.0) * self.count / (self.count - 2.0)
+    }
+}
+
+impl Fit {
+    pub fn apply(&self, values: &mut [f64]) {
+        values
+            .iter_mut()
+            .zip(self.0.iter().cycle())
+            .for_each(|(value, (scale, shift))| *value = *value * scale + shift);
+    }
+}
