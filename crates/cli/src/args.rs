@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
 use tensmith::{DataSource, Escapes, InputShape, OpenOptions, Release};
 
-use crate::data_args::Images;
+use crate::quantize::{Calibrate, Quantize};
 
 /// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
 #[derive(Parser)]
@@ -27,8 +27,15 @@ pub enum Command {
     /// The model as imported and the file as written run on the same inputs. If their results differ, or anything
     /// else fails, nothing is written.
     #[command(after_help = "Examples:\n  tensmith convert model/ -o model.tflite\n  \
-        tensmith convert model/ -o model.tflite --input-shape image=1,224,224,3 --check-inputs photos.npz")]
-    Convert(Convert),
+        tensmith convert model/ -o model.tflite --input-shape image=1,224,224,3 --check-inputs photos.npz\n  \
+        tensmith convert model/ -o model.tflite --quantize int8 --calibration photos/ --mean 127.5 --scale 127.5")]
+    Convert(Box<Convert>),
+    /// Run a model on typical inputs, and save the statistics that quantizing it needs
+    ///
+    /// The file holds no samples. Those of several shards of the data merge in any order.
+    #[command(after_help = "Example:\n  tensmith calibrate model/ --calibration shard1/ -o shard1.json\n  \
+        tensmith convert model/ -o model.tflite --quantize int8 --statistics shard1.json --statistics shard2.json")]
+    Calibrate(Calibrate),
     /// Run a model on arrays from .npz files
     #[command(after_help = "Example:\n  tensmith run model.tflite --inputs in.npz -o out.npz")]
     Run(Run),
@@ -115,12 +122,8 @@ pub struct Convert {
     /// Keep the order of inputs and outputs that this file has, for an app that goes by position
     #[arg(long, value_name = "OLD.tflite")]
     pub order_like: Option<PathBuf>,
-    /// Write only ops that this release of TensorFlow Lite has, or say which layer needs a later one
-    #[arg(long, value_name = "RELEASE")]
-    pub max_runtime_version: Option<Release>,
-    /// Write each batch of matrix products as fully-connected ops
-    #[arg(long)]
-    pub unfold_batch_matmul: bool,
+    #[command(flatten)]
+    pub target: TargetArgs,
     /// Store pruned weights without their zeros, where that is smaller
     #[arg(long)]
     pub sparse: bool,
@@ -134,7 +137,18 @@ pub struct Convert {
     #[arg(long)]
     pub timings: bool,
     #[command(flatten)]
-    pub images: Images,
+    pub quantize: Quantize,
+}
+
+/// What the runtime on the device takes.
+#[derive(Args)]
+pub struct TargetArgs {
+    /// Write only ops that this release of TensorFlow Lite has, or say which layer needs a later one
+    #[arg(long, value_name = "RELEASE")]
+    pub max_runtime_version: Option<Release>,
+    /// Write each batch of matrix products as fully-connected ops
+    #[arg(long)]
+    pub unfold_batch_matmul: bool,
 }
 
 #[derive(Args)]

@@ -4,7 +4,6 @@ use clap::Args;
 use tensmith::{Data, DataSource, ImageOptions, ImageSize, Resize, Result};
 
 #[derive(Args)]
-#[allow(dead_code)]
 pub struct Calibration {
     /// Typical inputs: an .npz or .npy file, or a folder of arrays or images; NAME is the input to feed (repeatable)
     #[arg(long, value_name = "[NAME=]PATH")]

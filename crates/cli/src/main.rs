@@ -3,6 +3,7 @@
 mod args;
 mod compare;
 mod data_args;
+mod quantize;
 mod show;
 
 use std::io::Write;
@@ -12,9 +13,12 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use indicatif::ProgressBar;
 use serde_json::json;
-use tensmith::{Arrays, Check, ConvertOptions, Error, Model, OptOptions, Result, Reuse, Summary, Support};
+use tensmith::{
+    Arrays, Check, ConvertOptions, Error, Model, OptOptions, QuantizeOptions, Result, Reuse, Summary, Support,
+};
 
 use crate::args::{Bench, Cli, Command, Convert, Opt, Parts, Run};
+use crate::quantize::{Calibrate, Samples};
 
 /// The status with which shells expect a process to end at Ctrl-C.
 const INTERRUPTED: i32 = 130;
@@ -27,7 +31,8 @@ fn main() -> ExitCode {
     };
     ctrlc::set_handler(interrupted).expect("no handler is set yet");
     let outcome = match command {
-        Command::Convert(args) => convert(args),
+        Command::Convert(args) => convert(*args),
+        Command::Calibrate(args) => calibrate(args),
         Command::Run(args) => run(args),
         Command::Compare(args) => compare::compare(args),
         Command::Bench(args) => bench(args),
@@ -58,7 +63,8 @@ struct Output {
 }
 
 fn convert(args: Convert) -> Result<Output> {
-    let [given] = args.images.open([&args.check_inputs])?;
+    let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
+    let [calibration, given] = data.images.open([&data.calibration, &args.check_inputs])?;
     let check = match given {
         Some(data) => Check::Given(data),
         None if args.no_verify => Check::Skip,
@@ -67,16 +73,42 @@ fn convert(args: Convert) -> Result<Output> {
     let options = ConvertOptions {
         open: args.parts.options(),
         order_like: args.order_like,
-        max_runtime_version: args.max_runtime_version,
-        unfold_batch_matmul: args.unfold_batch_matmul,
+        max_runtime_version: args.target.max_runtime_version,
+        unfold_batch_matmul: args.target.unfold_batch_matmul,
+        quantize,
+        calibration,
+        statistics: tensmith::read_statistics(statistics)?,
+        allow_noisy: args.quantize.allow_noisy,
         sparse: args.sparse,
         check,
     };
     let start = Instant::now();
     let report =
         with_spinner(|progress| tensmith::convert(&args.parts.source.model, &args.output, &options, progress))?;
+    if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(report.quantization.as_ref()) {
+        tensmith::write_recipe(&quantization.recipe, path)?;
+    }
     let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
     Ok(Output { text: timings + &show::conversion(&args.output, &report, start.elapsed()), data: json!(report) })
+}
+
+fn calibrate(args: Calibrate) -> Result<Output> {
+    let Samples { statistics, data } = &args.samples;
+    let [calibration] = data.images.open([&data.calibration])?;
+    let options = ConvertOptions {
+        open: args.parts.options(),
+        max_runtime_version: args.target.max_runtime_version,
+        unfold_batch_matmul: args.target.unfold_batch_matmul,
+        quantize: QuantizeOptions { recipe: args.quantize.into(), ..Default::default() },
+        calibration,
+        statistics: tensmith::read_statistics(statistics)?,
+        ..Default::default()
+    };
+    let statistics = with_spinner(|progress| tensmith::calibrate(&args.parts.source.model, &options, progress))?;
+    tensmith::write_statistics(&statistics, &args.output)?;
+    let samples = show::counted(statistics.samples() as usize, "sample");
+    let text = format!("Wrote {}: the statistics of {samples}.\n", args.output.display());
+    Ok(Output { text, data: json!({"samples": statistics.samples()}) })
 }
 
 fn run(args: Run) -> Result<Output> {

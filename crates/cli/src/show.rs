@@ -10,7 +10,8 @@ use tensmith::{Arrays, Edge, Error, Format, Latency, Report, Summary, Support, T
 pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
     let (size, ops, seconds) =
         (DecimalBytes(report.bytes), counted(report.model.op_count(), "op"), elapsed.as_secs_f64());
-    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{}\n", path.display(), report.verification)
+    let quantization = report.quantization.as_ref().map(crate::quantize::show).unwrap_or_default();
+    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{quantization}{}\n", path.display(), report.verification)
 }
 
 pub fn timings(timings: &[Timing]) -> String {
@@ -70,13 +71,13 @@ pub fn support(support: &Support) -> String {
 
 /// An error for scripts. Unlike the message, it names every layer at fault.
 pub fn error_data(error: &Error) -> serde_json::Value {
-    let faults = if let Error::Ops(faults) = error { &faults[..] } else { &[] };
+    let faults = if let Error::Ops(faults) | Error::NotInteger(faults) = error { &faults[..] } else { &[] };
     let faults = faults
         .iter()
         .map(|fault| json!({"op": fault.op.as_str(), "layer": fault.location.to_string(), "cause": fault.cause.0}));
     json!({"error": error.to_string(), "ops": faults.collect::<Vec<_>>()})
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

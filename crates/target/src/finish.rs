@@ -9,7 +9,8 @@ use tensmith_ops::{
     AssignVariable, CallOnce, Emit, Hashtable, HashtableImport, Lstm, LstmOperands, Reshape, STATE_TENSOR, VarHandle,
 };
 
-/// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs once.
+/// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs
+/// once. No pass may follow.
 pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
     // Inner regions go first, so that what they capture becomes a capture of those around them.
     for op in module.walk(module.body()).into_iter().rev() {
@@ -19,7 +20,9 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             copy_state(module, op);
         }
     }
-    add_initializer(module).map_err(|cause| module.diagnose(module.root(), cause))
+    add_initializer(module)
+        .and_then(|()| crate::in_place::guard(module))
+        .map_err(|cause| module.diagnose(module.root(), cause))
 }
 
 /// Leaves an op's regions no capture but constants. A handle is made again inside.

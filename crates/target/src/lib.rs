@@ -6,19 +6,16 @@
 mod decompose;
 mod finish;
 mod in_place;
+mod integer;
 mod legalize;
 mod litert;
 mod need;
 mod repair;
 mod table;
 
+pub use finish::finish;
+pub use integer::{IntegerKernel, Scaling};
 pub use legalize::legalize;
 pub use litert::litert;
 pub use need::Need;
 pub use table::{Misfit, Operands, Support, Target};
-
-/// Spells out what LiteRT needs of a legal module before it is written. No pass may follow.
-pub fn finish(module: &mut tensmith_ir::Module) -> Result<(), tensmith_ir::Diagnostic> {
-    finish::finish(module)?;
-    in_place::guard(module).map_err(|cause| module.diagnose(module.root(), cause))
-}

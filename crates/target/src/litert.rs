@@ -124,5 +124,5 @@ const ROWS: &[(&str, Support)] = &[
 
 /// LiteRT, with its built-in ops alone.
 pub fn litert() -> Target {
-    Target::new("LiteRT", ROWS)
+    Target::new("LiteRT", ROWS, crate::integer::LITERT)
 }

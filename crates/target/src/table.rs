@@ -5,18 +5,19 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Module, OpId, Role};
 
-use crate::Need;
+use crate::{IntegerKernel, Need};
 
 /// The ops that a runtime or device takes.
 pub struct Target {
     /// Its name, for messages.
     pub name: String,
     ops: FxHashMap<&'static str, Support>,
+    integer_kernels: FxHashMap<&'static str, IntegerKernel>,
     lacks: Option<Box<Lacks>>,
 }
 
 /// Says why a target lacks an op in a form that its table has, as it reads on from the target's name.
-type Lacks = dyn Fn(&Module, OpId) -> Option<String>;
+type Lacks = dyn Fn(&Module, OpId) -> Option<String> + Sync;
 
 /// The forms in which a target takes one op.
 #[derive(Clone, Copy, Debug)]
@@ -78,14 +79,16 @@ pub enum Misfit {
 }
 
 impl Target {
-    /// A target from rows of op names and how it takes them.
-    pub fn new(name: &'static str, rows: &[(&'static str, Support)]) -> Self {
-        let ops = rows.iter().flat_map(|&(names, support)| names.split_whitespace().map(move |name| (name, support)));
-        Self { name: name.into(), ops: ops.collect(), lacks: None }
+    /// A target from rows of op names, with how it takes them plain and how it takes them quantized.
+    pub fn new(name: &str, plain: &[(&'static str, Support)], quantized: &[(&'static str, IntegerKernel)]) -> Self {
+        fn by_name<T: Copy>(rows: &[(&'static str, T)]) -> FxHashMap<&'static str, T> {
+            rows.iter().flat_map(|&(names, row)| names.split_whitespace().map(move |name| (name, row))).collect()
+        }
+        Self { name: name.into(), ops: by_name(plain), integer_kernels: by_name(quantized), lacks: None }
     }
 
     /// This target, under another name and without the ops for which `lacks` gives a reason.
-    pub fn narrowed(self, name: String, lacks: impl Fn(&Module, OpId) -> Option<String> + 'static) -> Self {
+    pub fn narrowed(self, name: String, lacks: impl Fn(&Module, OpId) -> Option<String> + Sync + 'static) -> Self {
         Self { name, lacks: Some(Box::new(lacks)), ..self }
     }
 
@@ -98,6 +101,11 @@ impl Target {
     /// How it takes the op of that name, if it does.
     pub fn support(&self, name: &str) -> Option<&Support> {
         self.ops.get(name.strip_prefix("tfl.")?)
+    }
+
+    /// How it runs the op of that name on quantized tensors, if it does.
+    pub fn integer_kernel(&self, name: &str) -> Option<IntegerKernel> {
+        self.integer_kernels.get(name.strip_prefix("tfl.")?).copied()
     }
 
     /// The first thing that keeps it from taking an op.

@@ -1,16 +1,20 @@
 //! Conversion to a .tflite file.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::Serialize;
 use tensmith_target::Target;
 use tensmith_tflite::{Release, WriteOptions};
 
+use crate::data::Reading;
 use crate::output::{reserve, spare_source};
 use crate::pipeline::Pipeline;
-use crate::verify::Reference;
+use crate::quantize::Job;
+use crate::verify::{Given, Reference};
 use crate::{
-    Data, Error, Format, Model, OpenOptions, Progress, Result, Summary, Timing, Verification, write_atomically,
+    Data, Error, Format, Mode, Model, OpenOptions, Progress, Quantization, QuantizeOptions, Result, Statistics,
+    Summary, Timing, Verification, write_atomically,
 };
 
 /// How to convert.
@@ -26,6 +30,14 @@ pub struct ConvertOptions {
     pub unfold_batch_matmul: bool,
     /// Whether pruned weights are stored without their zeros.
     pub sparse: bool,
+    /// Which layers get which types. By default all stay in float.
+    pub quantize: QuantizeOptions,
+    /// Typical inputs, which tell the range of each tensor.
+    pub calibration: Option<Data>,
+    /// What [`calibrate`](crate::calibrate) has found on other such inputs.
+    pub statistics: Option<Statistics>,
+    /// Whether to write a quantized model whose results are noise on the user's data.
+    pub allow_noisy: bool,
     /// How the result is checked.
     pub check: Check,
 }
@@ -39,14 +51,34 @@ impl ConvertOptions {
         Ok(WriteOptions { sparse: self.sparse })
     }
 
-    fn target(&self) -> Target {
+    /// Unfolding would give products of two `int16` tensors, for which LiteRT has no fully-connected kernel.
+    pub(crate) fn unfolds(&self) -> bool {
+        self.unfold_batch_matmul && self.quantize.recipe.mode != Mode::Int16
+    }
+
+    pub(crate) fn target(&self) -> Target {
         let litert = tensmith_target::litert();
-        let target = if self.unfold_batch_matmul { litert.without("batch_matmul") } else { litert };
+        let target = if self.unfolds() { litert.without("batch_matmul") } else { litert };
         let Some(oldest) = self.max_runtime_version else { return target };
         target.narrowed(format!("TensorFlow Lite {oldest}"), move |module, op| {
             let needed = tensmith_tflite::first_release(module, op).filter(|&needed| needed > oldest)?;
             Some(format!("lacks this op in the form that it has here, which needs {needed}"))
         })
+    }
+
+    /// Refuses an option that would have no effect.
+    fn check_quantization(&self) -> Result<()> {
+        self.quantize.check().map_err(Error::Usage)?;
+        let (quantizes, is_checked) = (self.quantize.quantizes(), !matches!(self.check, Check::Skip));
+        let only_halves = self.quantize.recipe.modes().all(|mode| matches!(mode, Mode::Float | Mode::F16));
+        let idle = if !quantizes && (self.calibration.is_some() || self.statistics.is_some() || self.allow_noisy) {
+            "`--calibration`, `--statistics` and `--allow-noisy` apply only with `--quantize` or `--recipe`"
+        } else if only_halves && (self.statistics.is_some() || (self.calibration.is_some() && !is_checked)) {
+            "`--quantize f16` is not calibrated: it takes `--calibration` only to check the result on"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(idle.into()))
     }
 }
 
@@ -69,6 +101,8 @@ pub struct Report {
     pub bytes: u64,
     /// What is in it.
     pub model: Summary,
+    /// What the quantizer did, if anything was asked of it.
+    pub quantization: Option<Quantization>,
     /// How closely it matches the source.
     pub verification: Verification,
     /// Each stage, in order.
@@ -86,25 +120,40 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
     if let Some(old) = &options.order_like {
         crate::order::order_like(&mut imported, old)?;
     }
+    options.check_quantization()?;
     let mut module = imported.clone();
+    let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;
+    let given = match (&mut job, &options.check) {
+        (Some(job), _) => job.given.take(),
+        (None, Check::Given(data)) => Some(Given::all(data, &imported, Reading::AsGiven)?),
+        (None, _) => None,
+    };
+    let is_checked = !matches!(options.check, Check::Skip);
+    let reference = LazyLock::new(|| Reference::prepare(imported, given));
+    let reference = || reference.as_ref().map_err(|error| Error::Usage(error.to_string()));
     std::thread::scope(|scope| {
-        let reference = match &options.check {
-            Check::Drawn => Some(scope.spawn(|| Reference::prepare(imported, None))),
-            Check::Given(data) => Some(scope.spawn(|| Reference::prepare(imported, Some(data)))),
-            Check::Skip => None,
+        // The source runs while it is converted.
+        if is_checked {
+            scope.spawn(reference);
+        }
+        let quantization = match &job {
+            Some(job) => Some(job.run(&mut pipeline, &mut module, &reference)?),
+            None => pipeline.optimize(&mut module).map(|()| None)?,
         };
-        pipeline.optimize(&mut module)?;
         pipeline.legalize(&mut module, &options.target())?;
         let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?;
         let verification = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
             written.map_err(|cause| Error::Write { path: output.into(), cause })?;
-            let Some(reference) = reference else { return Ok(Verification::new(Vec::new())) };
+            if !is_checked {
+                return Ok(Verification::new(Vec::new()));
+            }
             pipeline.stage("verify", || {
                 let (_, written) = crate::model::read(draft, &Default::default())?;
-                reference.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.check(&written)
+                job.as_ref().map_or_else(|| reference()?.check(&written), |job| job.verify(reference()?, &written))
             })
         })?;
-        Ok(Report { bytes: layout.size(), model: Summary::of(&module), verification, timings: pipeline.timings })
+        let (model, timings) = (Summary::of(&module), std::mem::take(&mut pipeline.timings));
+        Ok(Report { bytes: layout.size(), model, quantization, verification, timings })
     })
 }

@@ -7,8 +7,13 @@ use std::path::PathBuf;
 use tensmith_ir::text::ParseError;
 use tensmith_ir::{Diagnostic, FileError};
 
+use crate::verify::NOISE_DB;
+
 /// How many layers a message names for each kind of fault.
 const LAYERS_NAMED: usize = 4;
+
+const NOT_INTEGER_ADVICE: &str = "Rewrite these layers with other ops, give calibration data that reaches them, or \
+                                  drop `--integer-only` to let them compute in floats.";
 
 /// The result of anything that this crate does.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -34,7 +39,7 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     /// Every op that is invalid, or that cannot be converted.
-    #[error("{}", list_faults(.0))]
+    #[error("{}\n{}", list_faults(.0, "cannot be converted"), advise(.0))]
     Ops(Vec<Diagnostic>),
     #[error(transparent)]
     Run(#[from] tensmith_runtime::RunError),
@@ -42,6 +47,18 @@ pub enum Error {
     Layout(#[from] tensmith_tflite::WriteError),
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
+    /// Every op that would compute in floats, where none may.
+    #[error("{}\n{NOT_INTEGER_ADVICE}", list_faults(.0, "cannot compute in integers"))]
+    NotInteger(Vec<Diagnostic>),
+    /// The quantized model's results are noise on the user's own data.
+    #[error(
+        "nothing was written, because output `{output}` of signature `{signature}` is noise once quantized: its SQNR \
+         is {sqnr_db:.1} dB, and the limit {NOISE_DB} dB.\n{}Check that the calibration data is scaled as the model \
+         expects. Then try `--min-sqnr 20`, which widens the layers at fault, or a wider mode such as `--quantize \
+         16x8`. `--allow-noisy` writes the file as it is.",
+        list_culprits(culprits)
+    )]
+    Noisy { signature: String, output: String, sqnr_db: f64, culprits: Vec<(String, f64)> },
     /// The converted model does not give the source's results.
     #[error(
         "nothing was written, because signature `{signature}` changed in conversion, first at layer {layer}: {cause}\n\
@@ -56,6 +73,25 @@ impl From<Vec<Diagnostic>> for Error {
     }
 }
 
+impl From<tensmith_quant::Error> for Error {
+    fn from(error: tensmith_quant::Error) -> Self {
+        match error {
+            tensmith_quant::Error::NotInteger(faults) => Self::NotInteger(faults),
+            tensmith_quant::Error::Run(cause) => Self::Run(cause),
+            tensmith_quant::Error::Caller(own) => {
+                own.downcast().map_or_else(|other| Self::Usage(other.to_string()), |own| *own)
+            }
+            other => Self::Usage(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for tensmith_quant::Error {
+    fn from(error: Error) -> Self {
+        Self::Caller(Box::new(error))
+    }
+}
+
 impl From<Diagnostic> for Error {
     fn from(fault: Diagnostic) -> Self {
         Self::Ops(vec![fault])
@@ -63,7 +99,7 @@ impl From<Diagnostic> for Error {
 }
 
 /// One entry for each kind of op and cause, with the layers that have it.
-fn list_faults(faults: &[Diagnostic]) -> String {
+fn list_faults(faults: &[Diagnostic], trouble: &str) -> String {
     let mut kinds: Vec<(&Diagnostic, Vec<String>)> = Vec::new();
     let (mut places, mut seen) = (rustc_hash::FxHashMap::default(), rustc_hash::FxHashSet::default());
     for fault in faults.iter().filter(|fault| seen.insert((&fault.op, &fault.cause.0, &fault.location))) {
@@ -71,18 +107,27 @@ fn list_faults(faults: &[Diagnostic]) -> String {
         kinds.resize_with(kinds.len().max(place + 1), || (fault, Vec::new()));
         kinds[place].1.push(fault.location.to_string());
     }
-    let mut text = format!("{} of the model's ops cannot be converted:", seen.len());
+    let mut text = format!("{} of the model's ops {trouble}:", seen.len());
     for (fault, layers) in kinds {
         let (named, others) = layers.split_at(layers.len().min(LAYERS_NAMED));
         let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
         write!(text, "\n  {}: {}\n    at {}{more}", fault.op, fault.cause, named.join(", ")).expect("a string grows");
     }
-    text += "\nRewrite these layers with other ops, or move them out of the model and into the app.";
+    text
+}
+
+fn advise(faults: &[Diagnostic]) -> String {
+    let mut text = String::from("Rewrite these layers with other ops, or move them out of the model and into the app.");
     if faults.iter().any(|fault| fault.op.starts_with("tf.") && fault.cause.0.contains("support")) {
         text += "\nOr let the app run them: `--allow-flex` leaves TensorFlow's ops to the Flex delegate, and \
                  `--allow-custom` leaves others to kernels of your own.";
     }
     text
+}
+
+fn list_culprits(culprits: &[(String, f64)]) -> String {
+    let lines: String = culprits.iter().map(|(layer, db)| format!("  {layer}: {db:.1} dB\n")).collect();
+    if lines.is_empty() { lines } else { format!("These layers lose the most by themselves:\n{lines}") }
 }
 
 /// Names for a message: `` `a`, `b` ``.

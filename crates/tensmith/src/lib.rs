@@ -7,6 +7,7 @@
 //! ```
 
 mod arrays;
+mod calibrate;
 mod compare;
 mod convert;
 mod data;
@@ -16,6 +17,7 @@ mod opt;
 mod order;
 mod output;
 mod pipeline;
+mod quantize;
 mod run;
 mod source;
 mod summary;
@@ -23,6 +25,7 @@ mod support;
 mod verify;
 
 pub use arrays::Arrays;
+pub use calibrate::{calibrate, read_recipe, read_statistics, write_recipe, write_statistics};
 pub use compare::{Comparison, Fidelity, LayerError, OutputError, SignatureComparison, compare};
 pub use convert::{Check, ConvertOptions, Report, convert};
 pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
@@ -36,7 +39,10 @@ pub use source::Format;
 pub use summary::{Edge, OpCount, SignatureSummary, Summary};
 pub use support::{CoreOp, Support};
 pub use tensmith_ir::{DType, Tensor};
+pub use tensmith_quant::{
+    Effort, Mode, Options as QuantizeOptions, Reason, Recipe, Report as Quantization, Rule, Statistics, WideLayer,
+};
 pub use tensmith_runtime::Reuse;
 pub use tensmith_tensorflow::Escapes;
 pub use tensmith_tflite::Release;
-pub use verify::{Checked, Outcome, Verification};
+pub use verify::{Accuracy, Checked, Inputs, Outcome, Verification};

@@ -10,7 +10,7 @@ use tensmith_passes::{
 use tensmith_target::Target;
 use tensmith_tensorflow::Escapes;
 
-use crate::Result;
+use crate::{Mode, QuantizeOptions, Result};
 
 /// On the source's own dialect.
 const FLATTEN: &[Pass] = &[INLINE, MERGE_FUNCTIONS];
@@ -55,6 +55,21 @@ impl<'a, 'p> Pipeline<'a, 'p> {
 
     pub fn optimize(&mut self, module: &mut Module) -> Result<()> {
         self.passes(module, OPTIMIZE)
+    }
+
+    /// From a module as imported to the float one that is calibrated and quantized.
+    pub fn prepare(&mut self, module: &mut Module, target: &Target, options: &QuantizeOptions) -> Result<()> {
+        // LiteRT has no fused LSTM in 16x8, but it has the ops of the loop.
+        let is_wanted = |pass: &&Pass| pass.name != FUSE_LSTM.name || options.recipe.mode != Mode::Int16;
+        OPTIMIZE.iter().filter(is_wanted).try_for_each(|pass| self.passes(module, std::slice::from_ref(pass)))?;
+        if options.quantizes_activations() {
+            tensmith_quant::keep_trained_ranges(module);
+        }
+        self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.stage("prepare", || tensmith_quant::prepare(module, options.quantizes_activations()))?;
+        self.passes(module, TIDY)?;
+        tensmith_quant::separate_cells(module);
+        Ok(())
     }
 
     /// From core to a module that `target` takes as it is.

@@ -91,7 +91,6 @@ pub fn compare(reference: &Model, other: &Model, inputs: Option<&Data>) -> Resul
 }
 
 /// The error in each layer of `other`. A call is the index of one of the reference's entry points, and its inputs.
-#[allow(dead_code)]
 pub(crate) fn layer_errors(
     reference: &Module,
     other: &Module,

@@ -26,7 +26,6 @@ pub enum Reading {
 
 impl Data {
     /// The samples for calibrating a model, which must not be constant.
-    #[allow(dead_code)]
     pub(crate) fn bind(&self, module: &Module) -> Result<Feed> {
         let feed = self.bind_as(module, Reading::Samples)?;
         for column in feed.entries.iter().flatten().flatten() {

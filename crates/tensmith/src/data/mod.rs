@@ -18,7 +18,6 @@ use std::sync::Arc;
 use self::array::Array;
 pub(crate) use self::array::arrays_in;
 pub(crate) use self::column::lossless;
-#[allow(unused_imports)]
 pub(crate) use self::feed::Feed;
 pub(crate) use self::feed::{Reading, choose, misnamed};
 pub use self::images::{ImageOptions, ImageSize, Resize};

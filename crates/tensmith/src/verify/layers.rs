@@ -22,7 +22,7 @@ pub fn chooses(module: &Module, function: Function) -> bool {
     module.ops(function.body).any(|op| is_choice(module, op))
 }
 
-fn is_choice(module: &Module, op: OpId) -> bool {
+pub fn is_choice(module: &Module, op: OpId) -> bool {
     module.is::<ArgReduce>(op) || module.is::<TopK>(op) || module.is::<Suppress>(op) || module.is::<Detect>(op)
 }
 

@@ -3,6 +3,7 @@
 //! This catches faults of the optimizer, of legalization and of the writer. Lowering is checked by the tests, against
 //! TensorFlow itself.
 
+mod accuracy;
 mod compare;
 mod draw;
 mod layers;
@@ -14,11 +15,13 @@ mod trial;
 use tensmith_ir::{Function, Module, Tensor};
 use tensmith_runtime::{Options, Reuse, RunError, Session};
 
+pub(crate) use self::accuracy::NOISE_DB;
 pub(crate) use self::draw::draws;
-pub use self::outcome::{Checked, Outcome, Verification};
+pub use self::outcome::{Accuracy, Checked, Inputs, Outcome, Verification};
+pub(crate) use self::trial::Given;
 use self::trial::Trial;
+use crate::Result;
 use crate::model::find_signature;
-use crate::{Data, Result};
 
 /// Something about a function, or why the function cannot be checked.
 type Checkable<T> = std::result::Result<T, String>;
@@ -42,7 +45,7 @@ struct Call {
 
 impl Reference {
     /// Chooses inputs and runs the source on them, on half of the cores: the conversion goes on meanwhile.
-    pub fn prepare(source: Module, given: Option<&Data>) -> Result<Self> {
+    pub fn prepare(source: Module, given: Option<Given>) -> Result<Self> {
         let threads = cores().div_ceil(2);
         let mut trials = trial::plan(&source, given, threads)?;
         let rounds = trials.iter().flatten().map(|trial| trial.inputs.len()).max().unwrap_or(0);
@@ -54,11 +57,11 @@ impl Reference {
                 let Some(inputs) = trial.inputs.get(round).cloned() else { continue };
                 match trial.known_results.get(round).cloned().map_or_else(|| reference.run(trial.function, &inputs), Ok)
                 {
-                    Ok(expected) if trial.is_given && compare::finite_share(&expected) == 0.0 => {
+                    Ok(expected) if trial.origin != Inputs::Drawn && compare::finite_share(&expected) == 0.0 => {
                         *slot = Err(format!("on sample {round} of your inputs, {}", compare::NOTHING_FINITE));
                     }
                     Ok(expected) => calls.push(Call { entry, function: trial.function, inputs, expected }),
-                    Err(cause) if trial.is_given => return Err(cause.into()),
+                    Err(cause) if trial.origin != Inputs::Drawn => return Err(cause.into()),
                     Err(cause) => *slot = Err(trial::unsuited(cause)),
                 }
             }
@@ -68,8 +71,7 @@ impl Reference {
 
     /// Makes the same calls of `written`. Its outputs are compared first, and where that does not settle it, its layers.
     pub fn check(&self, written: &Module) -> Result<Verification> {
-        let twin = |(_, signature): (_, tensmith_ir::Signature)| Ok(find_signature(written, Some(&signature.key))?.0);
-        let twins: Vec<Function> = self.source.entry_points().map(twin).collect::<Result<_>>()?;
+        let twins = self.twins(written)?;
         let says_little =
             |call: &Call| layers::chooses(&self.source, call.function) || !compare::is_telling(&call.expected);
         let at_outputs = if self.calls.iter().any(says_little) { None } else { self.compare_outputs(written, &twins)? };
@@ -77,7 +79,7 @@ impl Reference {
         let errors = at_outputs.map_or_else(|| layers::compare(self, written, &twins), Ok)?;
 
         let outcome = |entry: usize| {
-            let given_inputs = self.trials[entry].as_ref()?.is_given;
+            let given_inputs = self.trials[entry].as_ref()?.origin != Inputs::Drawn;
             let own = self.calls.iter().zip(&errors).filter(|(call, _)| call.entry == entry);
             let own: Vec<f64> = own.map(|(_, error)| error.as_ref().copied()).collect::<std::result::Result<_, _>>()?;
             Ok(Outcome::Matched {
@@ -87,11 +89,21 @@ impl Reference {
                 by_layer,
             })
         };
+        Ok(self.verification(outcome))
+    }
+
+    /// The entry points of `written`, in the order of the source's.
+    fn twins(&self, written: &Module) -> Result<Vec<Function>> {
+        self.source.entry_points().map(|(_, signature)| Ok(find_signature(written, Some(&signature.key))?.0)).collect()
+    }
+
+    /// From the outcome of each entry point, or why it has none.
+    fn verification<'a>(&self, outcome: impl Fn(usize) -> std::result::Result<Outcome, &'a String>) -> Verification {
         let checked = self.source.entry_points().enumerate().map(|(entry, (function, _))| Checked {
             signatures: function.signatures(&self.source).into_iter().map(|signature| signature.key.into()).collect(),
             outcome: outcome(entry).unwrap_or_else(|reason: &String| Outcome::Unchecked { reason: reason.clone() }),
         });
-        Ok(Verification::new(checked.collect()))
+        Verification::new(checked.collect())
     }
 
     /// Each call's greatest error over its outputs, if all are within the tolerance.
@@ -108,7 +120,7 @@ impl Reference {
 }
 
 fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    rayon::current_num_threads()
 }
 
 /// A session with fresh state, for about so many calls.

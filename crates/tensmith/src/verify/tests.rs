@@ -167,9 +167,9 @@ fn a_loop_that_does_not_end_on_one_draw_is_checked_on_the_next() {
 #[test]
 fn inputs_that_give_nothing_finite_check_nothing() {
     let arrays = crate::Arrays(vec![("input_0".into(), Tensor::vector([f32::NAN; 64]))]);
-    let verification = Reference::prepare(module(VECTOR, CHAIN), Some(&crate::Data::from_arrays(arrays)))
-        .unwrap()
-        .check(&module(VECTOR, CHAIN));
+    let given = Given::all(&crate::Data::from_arrays(arrays), &module(VECTOR, CHAIN), crate::data::Reading::AsGiven);
+    let verification =
+        Reference::prepare(module(VECTOR, CHAIN), Some(given.unwrap())).unwrap().check(&module(VECTOR, CHAIN));
     assert!(verification.unwrap().to_string().starts_with("Not checked: serving_default: on sample 0 of your inputs"));
 }
 

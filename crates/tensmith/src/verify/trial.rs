@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use tensmith_ir::{Effects, Function, Module, OpDef, Role, Tensor};
 
-use super::{Checkable, compare, draws, session};
-use crate::data::Reading;
+use super::{Checkable, Inputs, compare, draws, session};
+use crate::data::{Feed, Reading};
 use crate::{Data, Result};
 
 /// How many turns all of a model's loops may take on drawn inputs, on which they need not end.
@@ -20,28 +20,48 @@ pub struct Trial {
     pub inputs: Vec<Vec<Tensor>>,
     /// The source's results for each call, where choosing the inputs has already found them.
     pub known_results: Vec<Vec<Tensor>>,
-    /// Whether the inputs are the user's.
-    pub is_given: bool,
+    pub origin: Inputs,
+}
+
+/// The user's inputs: for each entry point, those of each call. One that has none gets drawn ones.
+pub struct Given {
+    pub origin: Inputs,
+    pub calls: Vec<Vec<Vec<Tensor>>>,
+}
+
+impl Given {
+    /// All of `data`.
+    pub fn all(data: &Data, module: &Module, reading: Reading) -> Result<Self> {
+        let feed = data.bind_as(module, reading)?;
+        Self::picked(&feed, module, Inputs::Given, |count| (0..count).collect())
+    }
+
+    /// The samples that `pick` chooses among so many.
+    pub fn picked(feed: &Feed, module: &Module, origin: Inputs, pick: impl Fn(usize) -> Vec<usize>) -> Result<Self> {
+        let calls = |entry| pick(feed.count(entry)).into_iter().map(|index| feed.get(entry, index)).collect();
+        Ok(Self { origin, calls: (0..module.entry_points().count()).map(calls).collect::<Result<_>>()? })
+    }
 }
 
 /// A trial for each entry point.
-pub fn plan(module: &Module, given: Option<&Data>, threads: usize) -> Result<Vec<Checkable<Trial>>> {
+pub fn plan(module: &Module, mut given: Option<Given>, threads: usize) -> Result<Vec<Checkable<Trial>>> {
     let has = |function: Function, is_sought: fn(&OpDef) -> bool| {
         module.walk(function.body).into_iter().any(|op| is_sought(module[op].def()))
     };
     let has_state = module.entry_points().any(|(function, _)| has(function, |def| def.effects == Effects::Writes));
     let mut trials = Vec::new();
-    let feed = given.map(|data| data.bind_as(module, Reading::AsGiven)).transpose()?;
     for (entry, (function, _)) in module.entry_points().enumerate() {
-        let mut trial = match feed.as_ref().filter(|feed| feed.count(entry) > 0) {
+        let mut trial = match given.as_mut().filter(|given| !given.calls[entry].is_empty()) {
             _ if has(function, |def| def.effects == Effects::Random) => Err("it draws random numbers".into()),
             _ if has(function, |def| def.name == tensmith_ops::CUSTOM.name) => {
                 Err("it has custom or Flex ops, which only the app can run".into())
             }
-            Some(feed) => {
-                let inputs = (0..feed.count(entry)).map(|index| feed.get(entry, index)).collect::<Result<_>>()?;
-                Ok(Trial { function, inputs, known_results: Vec::new(), is_given: true })
-            }
+            Some(Given { origin, calls }) => Ok(Trial {
+                function,
+                inputs: std::mem::take(&mut calls[entry]),
+                known_results: Vec::new(),
+                origin: *origin,
+            }),
             None => drawn(
                 module,
                 function,
@@ -85,5 +105,5 @@ fn drawn(module: &Module, function: Function, wanted: usize, threads: usize) -> 
         return Ok(Err(unsuited(failure.as_deref().unwrap_or("no sizes that were tried fit its open axes"))));
     }
     let (inputs, known_results) = found.into_iter().unzip();
-    Ok(Ok(Trial { function, inputs, known_results, is_given: false }))
+    Ok(Ok(Trial { function, inputs, known_results, origin: Inputs::Drawn }))
 }

@@ -1,0 +1,45 @@
+//! Narrows a range as far as finer steps gain more than clipping loses.
+
+use crate::interval::Interval;
+use crate::statistics::Spread;
+
+/// Each candidate for an end is this share of the last.
+const SHRINK: f32 = 0.95;
+const CANDIDATES: i32 = 24;
+
+/// The part of `whole` with the least expected error in 255 steps, which holds `kept`.
+pub fn least_error(whole: Interval, kept: Interval, spreads: &[&Spread], penalty: f32) -> Interval {
+    let best_end = |end: f32, other_end: f32, least: f32, sign: f32| {
+        let error = |candidate: f32| {
+            let rounding = ((candidate + other_end) / 255.0).powi(2) / 12.0;
+            spreads.iter().map(|spread| rounding + penalty * clipping(spread, candidate, end, sign)).sum::<f32>()
+        };
+        let mut best = (end, error(end));
+        for candidate in (1..=CANDIDATES).map(|steps| end * SHRINK.powi(steps)).take_while(|&end| end > least) {
+            match error(candidate) {
+                error if error < best.1 => best = (candidate, error),
+                _ => break,
+            }
+        }
+        best.0
+    };
+    let Interval { low, high } = whole.hull(Interval::ZERO);
+    let high = best_end(high, -low, kept.high.max(0.0), 1.0);
+    Interval::new(-best_end(-low, high, (-kept.low).max(0.0), -1.0), high)
+}
+
+/// The mean square error of clipping one side of a tensor at `limit`, on top of clipping it at `end`.
+///
+/// Each channel is taken to pass its usual extreme once in a view, and to thin out exponentially from there.
+fn clipping(spread: &Spread, limit: f32, end: f32, sign: f32) -> f32 {
+    let side = |range: Interval| if sign > 0.0 { range.high } else { -range.low };
+    spread.average(|channel| {
+        let (usual, furthest) = (side(channel.usual), side(channel.range));
+        if furthest <= limit {
+            return 0.0;
+        }
+        let (tail, excess) = (spread.tail(usual, furthest).max(f32::MIN_POSITIVE), furthest.min(end) - limit);
+        let share = (((usual - limit) / tail).exp() / spread.rows).min(1.0);
+        share * (excess * excess).min(2.0 * tail * tail + (usual.min(end) - limit).max(0.0).powi(2))
+    })
+}

@@ -1,0 +1,86 @@
+//! A float module with all that is known of it, and the steps that quantize it.
+
+use tensmith_ir::{Module, Value};
+use tensmith_target::Target;
+
+use crate::flow::{Flow, NodeId};
+use crate::grids::Grids;
+use crate::interval::Interval;
+use crate::modes::Modes;
+use crate::report::Report;
+use crate::statistics::Spreads;
+use crate::{Options, Recipe, Result, Samples, edges, equalize, fragile, materialize, weights};
+
+pub struct Draft<'a> {
+    pub module: Module,
+    pub flow: Flow,
+    pub spreads: Spreads,
+    pub target: &'a Target,
+    pub options: &'a Options,
+    pub tuning: Tuning,
+}
+
+/// The settings of which none is best for every model. The defaults are what does well on most.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tuning {
+    /// The most that a channel is stretched toward its tensor's range, as an exponent from 0 to 1.
+    pub stretch: f32,
+    /// How much worse an error from clipping is than one from rounding: it does not average out.
+    pub clip_penalty: f32,
+    /// Whether biases make up for the mean error of the weights.
+    pub corrects_bias: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        let knob = |name, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
+        Self {
+            stretch: knob("STRETCH", 0.75),
+            clip_penalty: knob("PENALTY", 30.0),
+            corrects_bias: knob("BIAS", 1.0) > 0.0,
+        }
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(module: Module, spreads: Spreads, target: &'a Target, options: &'a Options) -> Self {
+        Self { flow: Flow::new(&module, target), module, spreads, target, options, tuning: Tuning::default() }
+    }
+
+    /// The same model with the ranges of its channels evened out.
+    pub fn equalized(&self, tuning: Tuning) -> Self {
+        let (module, spreads) = equalize::equalize(self, &Modes::new(self, &self.options.recipe), tuning.stretch);
+        Self { tuning, ..Self::new(module, spreads, self.target, self.options) }
+    }
+
+    /// With `samples`, the weights are rounded so that their errors cancel on those.
+    pub fn quantize(&self, recipe: &Recipe, samples: Option<&dyn Samples>) -> Result<(Module, Report)> {
+        let mut modes = Modes::new(self, recipe);
+        let mut grids = Grids::solve(self, &modes);
+        while fragile::widen_ruined(self, &grids, &mut modes) {
+            grids = Grids::solve(self, &modes);
+        }
+        if self.options.integer_only {
+            modes.require_integers(self)?;
+        }
+        let weights = weights::round_all(self, &modes, &grids, samples)?;
+        grids.keep_ratios(self, &modes, &weights);
+        let mut module = materialize::materialize(self, &modes, &grids, &weights);
+        edges::retype(&mut module, self, recipe)?;
+        Ok((module, Report::new(self, &modes, &weights, recipe)))
+    }
+
+    /// The range of a constant, or the one that calibration saw.
+    pub fn range(&self, value: Value) -> Option<Interval> {
+        self.module.constant(value).map(Interval::of).or_else(|| Some(self.spreads.get(&value)?.range()))
+    }
+
+    pub fn is_product(&self, id: NodeId) -> bool {
+        self.flow[id].is_product(&self.module)
+    }
+
+    /// The multiplications of a node's op.
+    pub fn work(&self, id: NodeId) -> f64 {
+        tensmith_ops::multiply_adds(&self.module, self.flow[id].op) as f64
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
+
+use tensmith_ir::{DType, Role, Value};
+use tensmith_target::Scaling;
+
+use crate::draft::Draft;
+use crate::flow::{Kind, NodeId};
+use crate::grids::{Class, Grids};
+use crate::interval::Grid;
+use crate::modes::Modes;
+use crate::statistics::Spread;
+use crate::{Mode, Reason};
+
+/// The ops that jump at some values.
+const STEPWISE: &[&str] = &["tfl.ceil", "tfl.floor", "tfl.floor_div", "tfl.floor_mod", "tfl.round", "tfl.sign"];
+/// The ops that are steep near zero, and in which operand.
+const STEEP: &[(&str, usize)] = &[("tfl.div", 1), ("tfl.log", 0), ("tfl.pow", 0), ("tfl.rsqrt", 0), ("tfl.sqrt", 0)];
+/// Below this SQNR, a tensor is ruined.
+const RUINED_DB: f32 = 20.0;
+/// A tensor should not lose this much by sharing its grid, unless it still has 28 dB in `int8` or 48 dB in `int16`.
+const SHARING_LOSS_DB: f32 = 12.0;
+
+pub fn widen_by_structure(draft: &Draft, modes: &mut Modes) {
+    let found = [(discrete(draft), Reason::Discrete), (steep(draft, modes), Reason::Steep)];
+    for (fragile, reason) in found.into_iter().chain(recurrent(draft, modes)) {
+        for id in draft.flow.ids().rev().filter(|&id| fragile[id] && draft.flow[id].kernel.is_some()) {
+            modes.widen(draft, id, reason);
+        }
+    }
+}
+
+/// The nodes that a size, an index or the end of a loop is computed by. What comes of a product is noisy anyway.
+fn discrete(draft: &Draft) -> Vec<bool> {
+    let Draft { module, flow, .. } = draft;
+    let is_noisy = flow.reach(flow.ids().filter(|&id| draft.is_product(id)), |id| flow.after(id));
+    let decides = |&id: &NodeId| {
+        let node = &flow[id];
+        let gives_integers = node.gives.is_empty() && !node.moves();
+        node.kind == Kind::Op && (gives_integers || STEPWISE.contains(&module[node.op].name()))
+    };
+    let ends_loop = |&id: &NodeId| {
+        let region = module[flow[id].op].parent();
+        let owner = region.and_then(|region| module.owner(region)).map(|owner| &module[owner]);
+        owner.is_some_and(|owner| owner.def().role == Role::Loop && Some(owner.regions()[0]) == region)
+    };
+    let (in_conditions, others): (Vec<_>, Vec<_>) = flow.ids().filter(decides).partition(ends_loop);
+    let of_loops = flow.reach(in_conditions, |id| flow.before(id).filter(|&giver| !draft.is_product(giver)));
+    let of_others = flow.reach(others, |id| flow.before(id).filter(|&giver| !is_noisy[giver]));
+    of_loops.iter().zip(of_others).map(|(a, b)| a | b).collect()
+}
+
+/// The roots, logarithms and divisions, with the nodes that make the magnitudes which they take, such as a variance.
+fn steep(draft: &Draft, modes: &Modes) -> Vec<bool> {
+    let Draft { module, flow, .. } = draft;
+    let range = |value: Value| Some(draft.spreads.get(&value)?.range());
+    let steep_operand = |id: NodeId| {
+        let op = &module[flow[id].op];
+        let operand = op.operands()[STEEP.iter().find(|(name, _)| *name == op.name())?.1];
+        let is_resolved = range(operand).map(|range| modes.asked(id) == Mode::Int16 && range.low > range.high / 256.0);
+        (is_resolved == Some(false)).then_some(operand)
+    };
+    let makes_magnitude = |value: Value| {
+        let (giver, range) = (flow.giver(value)?, range(value).filter(|range| range.low >= 0.0)?);
+        // A product is worth its time in floats only if its least results would vanish, and no ReLU makes them zero.
+        let vanishes = range.low > 0.0 && range.low < range.high / 64.0;
+        (vanishes || !draft.is_product(giver)).then_some(giver)
+    };
+    flow.reach(flow.ids().filter(|&id| steep_operand(id).is_some()), |id| match steep_operand(id) {
+        Some(operand) => Vec::from_iter(makes_magnitude(operand)),
+        None => flow[id].reads.iter().filter_map(|&(_, value)| makes_magnitude(value)).collect(),
+    })
+}
+
+/// The arithmetic that updates state, where errors add up from turn to turn. A variable may also outgrow the range
+/// that calibration saw.
+fn recurrent(draft: &Draft, modes: &Modes) -> [(Vec<bool>, Reason); 2] {
+    let flow = &draft.flow;
+    let updating = |is_state: &dyn Fn(NodeId) -> bool| {
+        let mut found = vec![false; flow.nodes.len()];
+        for state in flow.ids().filter(|&id| is_state(id)) {
+            let (later, earlier) =
+                (flow.reach([state], |id| flow.after(id)), flow.reach([state], |id| flow.before(id)));
+            for id in flow.ids().filter(|&id| later[id] && earlier[id]) {
+                found[id] |= !flow[id].moves() && !draft.is_product(id);
+            }
+        }
+        found
+    };
+    let is_variable = |id: NodeId| matches!(flow[id].kind, Kind::Variable(_)) && modes.asked(id).integers().is_some();
+    let is_carried = |id: NodeId| flow[id].kind == Kind::Loop && modes.asked(id) == Mode::Int8;
+    [(updating(&is_variable), Reason::Accumulates), (updating(&is_carried), Reason::Recurrent)]
+}
+
+/// Widens the nodes whose tensors have no range, or lose too much on their grids, and says whether there were any.
+pub fn widen_ruined(draft: &Draft, grids: &Grids, modes: &mut Modes) -> bool {
+    let mut has_widened = false;
+    for class in grids.classes() {
+        let (culprits, reason) = match class.grid {
+            Some(grid) => culprits(draft, class, grid).unwrap_or((Vec::new(), Reason::Coarse)),
+            None => (class.users.clone(), Reason::NoRange),
+        };
+        for id in culprits {
+            has_widened |= modes.integers(id).is_some() && modes.widen(draft, id, reason);
+        }
+    }
+    modes.settle(draft);
+    has_widened
+}
+
+fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Reason)> {
+    let flow = &draft.flow;
+    let members = class.values.iter().filter_map(|&value| Some((value, draft.spreads.get(&value)?)));
+    let members = members.filter(|_| !class.is_trained);
+    let enough = if grid.storage == DType::I16 { 48.0 } else { 28.0 };
+    let is_crowded_out = |(_, spread): (Value, &Spread)| {
+        let (shared, alone) = (sqnr(spread, grid), sqnr(spread, Grid::spanning(spread.range(), grid.storage)));
+        shared < enough && alone > shared + SHARING_LOSS_DB
+    };
+    // A product needs its input in integers, whatever that loses.
+    let is_ruined = |(value, spread): (Value, &Spread)| {
+        let is_final = |&reader: &NodeId| !draft.is_product(reader) && !flow[reader].moves();
+        sqnr(spread, grid) < RUINED_DB && flow.readers(value).iter().any(is_final)
+    };
+    let givers = class.values.iter().filter_map(|&value| flow.giver(value));
+    let is_fixed = givers.clone().any(|id| matches!(flow[id].scaling(), Some(Scaling::Fixed(..))));
+    if !is_fixed && members.clone().any(is_crowded_out) {
+        let joins = |&id: &NodeId| flow[id].kind == Kind::Op && flow[id].moves() && flow.before(id).count() > 1;
+        let joiners: Vec<_> = givers.clone().filter(joins).collect();
+        Some((if joiners.is_empty() { givers.collect() } else { joiners }, Reason::MixedRanges))
+    } else {
+        members.clone().any(is_ruined).then(|| (givers.filter(|&id| !flow[id].moves()).collect(), Reason::Coarse))
+    }
+}
+
+/// What rounding to a grid leaves of a tensor, in dB. It is not a number for one that is all zero.
+fn sqnr(spread: &Spread, grid: Grid) -> f32 {
+    let noise = spread.average(|channel| channel.power.min(grid.scale * grid.scale / 12.0));
+    10.0 * (spread.power() / noise).log10()
+}

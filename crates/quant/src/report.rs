@@ -1,0 +1,99 @@
+//! What the quantizer did, where that is not just what was asked.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::draft::Draft;
+use crate::flow::Kind;
+use crate::modes::Modes;
+use crate::weights::Weights;
+use crate::{Mode, Recipe};
+
+/// What came of quantizing.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// The mode of the model as a whole.
+    pub mode: Mode,
+    /// The share of the multiplications that each mode has.
+    pub work: Vec<(Mode, f64)>,
+    /// The ops that are wider than was asked.
+    pub wider: Vec<WideLayer>,
+    /// What else to know.
+    pub notes: Vec<String>,
+    /// The recipe that was followed, with the rules that a search has added.
+    #[serde(skip)]
+    pub recipe: Recipe,
+}
+
+/// An op that is wider than was asked.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct WideLayer {
+    pub layer: String,
+    pub op: String,
+    /// `float` or `16x8`. The weights of a float op may still be integers.
+    pub mode: Mode,
+    pub reason: Reason,
+}
+
+/// Why an op is wider than was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Reason {
+    NoKernel,
+    NoRange,
+    FloatInput,
+    Discrete,
+    Steep,
+    Recurrent,
+    Accumulates,
+    MixedRanges,
+    Coarse,
+    BesideFloats,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoKernel => "LiteRT has no integer kernel for it in this form",
+            Self::NoRange => "no calibration sample gives it a finite range",
+            Self::FloatInput => "it reads an input that the recipe does not list",
+            Self::Discrete => "it decides a size, an index or a condition",
+            Self::Steep => "a root, logarithm or division magnifies its small values",
+            Self::Recurrent => "its errors add up from turn to turn of a loop",
+            Self::Accumulates => "it updates a variable, which may outgrow its range",
+            Self::MixedRanges => "one tensor holds values of very different sizes",
+            Self::Coarse => "its values are mostly smaller than a step",
+            Self::BesideFloats => "it lies beside float ops",
+        })
+    }
+}
+
+impl Report {
+    pub(crate) fn new(draft: &Draft, modes: &Modes, weights: &Weights, recipe: &Recipe) -> Self {
+        let mut report = Self { mode: recipe.mode, recipe: recipe.clone(), ..Self::default() };
+        let whole: f64 = draft.flow.ids().map(|id| draft.work(id)).sum();
+        for (id, node) in draft.flow.nodes.iter().enumerate().filter(|(_, node)| node.kind == Kind::Op) {
+            let (op, mode) = (&draft.module[node.op], modes.of(id));
+            if draft.work(id) > 0.0 {
+                let place = report.work.iter().position(|&(own, _)| own == mode).unwrap_or(report.work.len());
+                report.work.resize(report.work.len().max(place + 1), (mode, 0.0));
+                report.work[place].1 += draft.work(id) / whole;
+            }
+            if let Some(reason) = modes.reason(id).filter(|_| mode != modes.asked(id)) {
+                let (layer, op) = (op.location().to_string(), op.name().trim_start_matches("tfl.").into());
+                report.wider.push(WideLayer { layer, op, mode: mode.integers().map_or(Mode::Float, |_| mode), reason });
+            }
+            if modes.integers(id).is_some() && weights.get(node.op, 1).is_some_and(|it| it.leaves_trained_grid) {
+                report.notes.push(format!(
+                    "The weights of {} were trained on levels that LiteRT cannot hold, so they are rounded again; \
+                     train them with a symmetric, narrow range.",
+                    op.location()
+                ));
+            }
+        }
+        report
+    }
+}
