@@ -2,10 +2,13 @@
 
 use core::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use crate::context::Shared;
+use crate::format::{Element, with_element};
 use crate::shape::{Loop, Nest};
 use crate::vector::{Kernel, Vector, inlined};
-use crate::{Clamp, Context, Source};
+use crate::{Clamp, Context, Format, Source, Storage};
 
 /// An elementwise function of `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,28 +57,107 @@ impl Broadcast {
 impl Binary {
     /// Applies the function to each pair, and clamps the result.
     pub fn run(self, cx: Context, shapes: &Broadcast, operands: [Source; 2], clamp: Clamp, output: &mut [f32]) {
+        self.zip(cx, shapes, operands, [Format::FLOATS, Format::FLOATS, Format::plain(Storage::F32, clamp)], output);
+    }
+
+    /// Applies the function to the numbers that two operands stand for. They and the result have these formats, all
+    /// with one storage.
+    ///
+    /// It computes in `f32`, but for sums and differences of bytes, which it takes in fixed point as XNNPACK does.
+    pub fn run_quantized(
+        self,
+        cx: Context,
+        shapes: &Broadcast,
+        operands: [Source<u8>; 2],
+        formats: [Format; 3],
+        output: &mut [u8],
+    ) {
+        assert!(formats.iter().all(|format| format.storage == formats[0].storage), "storage");
+        with_element!(formats[0].storage, T => {
+            let operands = operands.map(|operand| match operand {
+                Source::Slice(bytes) => Source::Slice(cast_slice::<u8, T>(bytes)),
+                Source::Output => Source::Output,
+            });
+            self.zip(cx, shapes, operands, formats, cast_slice_mut(output));
+        });
+    }
+
+    fn zip<T: Element>(
+        self,
+        cx: Context,
+        shapes: &Broadcast,
+        operands: [Source<T>; 2],
+        formats: [Format; 3],
+        output: &mut [T],
+    ) {
         let (len, output) = (output.len(), Shared(output.as_mut_ptr()));
         assert_eq!(len, shapes.nest.len(), "output length");
         let operands = [0, 1].map(|side| operands[side].locate(shapes.operand_lens[side], output, len));
         cx.for_each_range(len, 2 * len, &|range| {
-            cx.isa.run(Zip { function: self, nest: &shapes.nest, operands, clamp, output, range });
+            cx.isa.run(Zip { function: self, nest: &shapes.nest, operands, formats, output, range });
         });
     }
 }
 
+/// A sum of two bytes, each times a multiplier of up to 21 bits, with `shift` bits after its point.
+struct FixedSum {
+    multipliers: [i32; 2],
+    /// Takes away the zero points, and makes the shift round.
+    offset: i32,
+    shift: i32,
+}
+
+impl FixedSum {
+    /// Fails for ratios of scales that it has too few bits for.
+    fn new(ratios: [f32; 2], zero_points: [i32; 2]) -> Option<FixedSum> {
+        if !ratios.iter().all(|ratio| (1.0 / 1024.0..256.0).contains(&ratio.abs())) {
+            return None;
+        }
+        let shift = 20 - libm::ilogbf(ratios[0].abs().max(ratios[1].abs()));
+        let multipliers = ratios.map(|ratio| libm::rintf(libm::ldexpf(ratio, shift)) as i32);
+        let zeros = (0..2).map(|side| multipliers[side].wrapping_mul(zero_points[side]));
+        Some(FixedSum { multipliers, offset: zeros.fold(1 << (shift - 1), i32::wrapping_sub), shift })
+    }
+}
+
 /// One task. `nest` stays within the operands, and the task alone uses `range` of the output.
-struct Zip<'a> {
+struct Zip<'a, T> {
     function: Binary,
     nest: &'a Nest<2>,
-    operands: [Shared<f32>; 2],
-    clamp: Clamp,
-    output: Shared<f32>,
+    operands: [Shared<T>; 2],
+    formats: [Format; 3],
+    output: Shared<T>,
     range: Range<usize>,
 }
 
-impl Zip<'_> {
+impl<T: Element> Zip<'_, T> {
+    /// Applies a function of floats. For integers, `factors` scale its operands from steps and its result to steps.
     #[inline(always)]
-    fn apply<V: Vector>(&self, function: impl Fn(V, V) -> V) {
+    fn apply<V: Vector>(&self, factors: [f32; 3], function: impl Fn(V, V) -> V) {
+        let [lhs, rhs, result] = self.formats;
+        self.apply_to_lanes(inlined!(|a: V, b: V| result.lanes::<T, V>(if T::IS_INTEGER {
+            let (a, b) = (lhs.steps::<T, V>(a) * V::splat(factors[0]), rhs.steps::<T, V>(b) * V::splat(factors[1]));
+            function(a, b) * V::splat(factors[2])
+        } else {
+            function(a, b)
+        })));
+    }
+
+    #[inline(always)]
+    fn apply_fixed<V: Vector>(&self, FixedSum { multipliers, offset, shift }: FixedSum) {
+        let Format { zero_point, range, .. } = self.formats[2];
+        let (min, max) = (V::splat_i32(range.min as i32), V::splat_i32(range.max as i32));
+        self.apply_to_lanes(inlined!(|a: V, b: V| {
+            let sum = a.mul_i32(V::splat_i32(multipliers[0])).add_i32(b.mul_i32(V::splat_i32(multipliers[1])));
+            sum.add_i32(V::splat_i32(offset))
+                .shift_right_i32(shift)
+                .add_i32(V::splat_i32(zero_point))
+                .clamp_i32(min, max)
+        }));
+    }
+
+    #[inline(always)]
+    fn apply_to_lanes<V: Vector>(&self, function: impl Fn(V, V) -> V) {
         match self.nest.0[0].strides {
             [0, _] => self.apply_runs::<V, true, false>(function),
             [_, 0] => self.apply_runs::<V, false, true>(function),
@@ -86,20 +168,19 @@ impl Zip<'_> {
     /// Along a run, an operand either repeats one element or is contiguous.
     #[inline(always)]
     fn apply_runs<V: Vector, const A_REPEATS: bool, const B_REPEATS: bool>(&self, function: impl Fn(V, V) -> V) {
-        let mut output = self.output.get().wrapping_add(self.range.start);
-        let Clamp { min, max } = self.clamp;
+        let (mut next, operands) = (self.output.get().wrapping_add(self.range.start), self.operands);
         self.nest.for_each_run(
             self.range.clone(),
             #[inline(always)]
             // SAFETY: A run has `len` outputs, and as many elements of each operand that does not repeat. An operand
             // that is the output has its length, so it is not broadcast, and each element is read before it is written.
             |offsets, len| unsafe {
-                let [a, b] = [0, 1].map(|side| self.operands[side].get().offset(offsets[side]));
-                let (first_a, first_b) = (V::splat(*a), V::splat(*b));
+                let ([a, b], output) = ([0, 1].map(|side| operands[side].get().offset(offsets[side])), next);
+                let (first_a, first_b) = ((*a).splat(), (*b).splat());
                 let step = inlined!(|at: usize, count: usize| {
-                    let a = if A_REPEATS { first_a } else { V::load_up_to(a.add(at), count) };
-                    let b = if B_REPEATS { first_b } else { V::load_up_to(b.add(at), count) };
-                    function(a, b).clamp(min, max).store_up_to(output.add(at), count);
+                    let a = if A_REPEATS { first_a } else { T::load_up_to(a.add(at), count) };
+                    let b = if B_REPEATS { first_b } else { T::load_up_to(b.add(at), count) };
+                    T::store_up_to(function(a, b), output.add(at), count);
                 });
                 for vector in 0..len / V::LANES {
                     step(vector * V::LANES, V::LANES);
@@ -107,24 +188,32 @@ impl Zip<'_> {
                 if let rest @ 1.. = len % V::LANES {
                     step(len - rest, rest);
                 }
-                output = output.add(len);
+                next = output.add(len);
             },
         );
     }
 }
 
-impl Kernel for Zip<'_> {
+impl<T: Element> Kernel for Zip<'_, T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
+        let [a, b, result] = self.formats.map(|format| format.scale);
+        let (reals, ratios) = ([a, b, 1.0 / result], [a / result, b / result, 1.0]);
+        if let (1, Binary::Add | Binary::Sub) = (size_of::<T>(), self.function) {
+            let signed = [ratios[0], if self.function == Binary::Sub { -ratios[1] } else { ratios[1] }];
+            if let Some(sum) = FixedSum::new(signed, [0, 1].map(|side| self.formats[side].zero_point)) {
+                return self.apply_fixed::<V>(sum);
+            }
+        }
         match self.function {
-            Binary::Add => self.apply(inlined!(|a: V, b| a + b)),
-            Binary::Sub => self.apply(inlined!(|a: V, b| a - b)),
-            Binary::Mul => self.apply(inlined!(|a: V, b| a * b)),
-            Binary::Div => self.apply(inlined!(|a: V, b| a / b)),
-            Binary::Maximum => self.apply(inlined!(|a: V, b| a.maximum(b))),
-            Binary::Minimum => self.apply(inlined!(|a: V, b| a.minimum(b))),
-            Binary::SquaredDifference => self.apply(inlined!(|a: V, b| (a - b) * (a - b))),
-            Binary::Prelu => self.apply(inlined!(|a: V, b| a.if_less(V::splat(0.0), a * b, a))),
+            Binary::Add => self.apply(ratios, inlined!(|a: V, b| a + b)),
+            Binary::Sub => self.apply(ratios, inlined!(|a: V, b| a - b)),
+            Binary::Mul => self.apply([1.0, 1.0, a * b / result], inlined!(|a: V, b| a * b)),
+            Binary::Div => self.apply(reals, inlined!(|a: V, b| a / b)),
+            Binary::Maximum => self.apply(ratios, inlined!(|a: V, b| a.maximum(b))),
+            Binary::Minimum => self.apply(ratios, inlined!(|a: V, b| a.minimum(b))),
+            Binary::SquaredDifference => self.apply(reals, inlined!(|a: V, b| (a - b) * (a - b))),
+            Binary::Prelu => self.apply(reals, inlined!(|a: V, b| a.if_less(V::splat(0.0), a * b, a))),
         }
     }
 }
@@ -134,7 +223,7 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
-    use crate::testing::{assert_computes, for_each_seed, indices};
+    use crate::testing::{assert_computes, assert_stores, for_each_seed, indices};
 
     fn scalar(function: Binary, a: f32, b: f32) -> f32 {
         match function {
@@ -176,6 +265,35 @@ mod tests {
                 }
                 let a = if in_place { Source::Output } else { Source::Slice(&a) };
                 function.run(cx, &broadcast, [a, Source::Slice(&b)], clamp, output);
+            });
+        });
+    }
+
+    #[test]
+    fn quantized_results_are_those_of_the_floats() {
+        use Binary::*;
+        for_each_seed(200, |rng| {
+            let function = rng.pick(&[Add, Add, Sub, Mul, Div, Maximum, Minimum, SquaredDifference, Prelu]);
+            let (storage, rows, len) =
+                (rng.pick(&[Storage::I8, Storage::U8, Storage::I16]), rng.size(1..=200), rng.size(1..=70));
+            // With powers of two for scales, the order of the roundings does not matter.
+            let formats =
+                [(); 3].map(|()| Format { scale: rng.pick(&[0.125, 0.25, 1.0, 512.0]), ..rng.format(storage) });
+            let b_len = rng.pick(&[1, len]);
+            let (a, b) = (rng.integers(formats[0], rows * len), rng.integers(formats[1], b_len));
+            let ratios = [0, 1].map(|side| formats[side].scale / formats[2].scale);
+            let ties_go_up =
+                matches!(function, Add | Sub) && storage != Storage::I16 && FixedSum::new(ratios, [0; 2]).is_some();
+            let steps = |(&a, &b): (&i32, &i32)| {
+                let steps =
+                    scalar(function, a as f32 * formats[0].scale, b as f32 * formats[1].scale) / formats[2].scale;
+                if ties_go_up { (steps + 0.5).floor() } else { steps }
+            };
+            let expected: Vec<_> = a.steps.iter().zip(b.steps.iter().cycle()).map(steps).collect();
+            let shapes = Broadcast::new(&[rows, len], &[b_len]).unwrap();
+            assert_stores(formats[2], &expected, |cx, output| {
+                output.copy_from_slice(a.bytes());
+                function.run_quantized(cx, &shapes, [Source::Output, Source::Slice(b.bytes())], formats, output);
             });
         });
     }

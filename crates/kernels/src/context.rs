@@ -84,12 +84,12 @@ impl Context<'_> {
     }
 
     /// Cuts `output` between its rows, and calls `task` with each piece and the number of its first row.
-    pub(crate) fn for_each_rows(
+    pub(crate) fn for_each_rows<T: Send>(
         self,
-        output: &mut [f32],
+        output: &mut [T],
         row_len: usize,
         cost: usize,
-        task: &(dyn Fn(usize, &mut [f32]) + Sync),
+        task: &(dyn Fn(usize, &mut [T]) + Sync),
     ) {
         let rows = output.len().checked_div(row_len).unwrap_or(0);
         let output = Shared(output.as_mut_ptr());
@@ -119,8 +119,15 @@ pub(crate) fn split(range: Range<usize>, step: usize) -> impl Iterator<Item = Ra
 }
 
 /// A pointer that the tasks of one kernel share.
-#[derive(Clone, Copy)]
 pub(crate) struct Shared<T>(pub *mut T);
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Shared<T> {}
 
 // SAFETY: Sharing an address is harmless; whoever dereferences it must show that no other task writes there.
 unsafe impl<T> Sync for Shared<T> {}
@@ -135,16 +142,16 @@ impl<T> Shared<T> {
 
 /// The input of a kernel that can work in place.
 #[derive(Clone, Copy, Debug)]
-pub enum Source<'a> {
+pub enum Source<'a, T = f32> {
     /// A slice apart from the output.
-    Slice(&'a [f32]),
+    Slice(&'a [T]),
     /// What the output holds before the call.
     Output,
 }
 
-impl Source<'_> {
+impl<T> Source<'_, T> {
     /// Where the input's `len` elements are, to be read only.
-    pub(crate) fn locate(self, len: usize, output: Shared<f32>, output_len: usize) -> Shared<f32> {
+    pub(crate) fn locate(self, len: usize, output: Shared<T>, output_len: usize) -> Shared<T> {
         let (start, actual_len) = match self {
             Source::Slice(values) => (Shared(values.as_ptr().cast_mut()), values.len()),
             Source::Output => (output, output_len),

@@ -21,7 +21,15 @@ enum Variant {
 struct Row {
     name: &'static str,
     variant: Variant,
+    /// Whether it multiplies and adds integers in one instruction.
+    has_vnni: bool,
     is_available: fn() -> bool,
+}
+
+impl Row {
+    const fn new(name: &'static str, variant: Variant, has_vnni: bool, is_available: fn() -> bool) -> Row {
+        Row { name, variant, has_vnni, is_available }
+    }
 }
 
 /// Without `std` the CPU cannot be asked, so only the features enabled at compile time count.
@@ -39,12 +47,18 @@ macro_rules! cpu_has {
 /// Fastest first.
 const TABLE: &[Row] = &[
     #[cfg(target_arch = "x86_64")]
-    Row { name: "avx512", variant: Variant::Avx512, is_available: || cpu_has!("avx512f", "avx512dq") },
+    Row::new("avx512-vnni", Variant::Avx512, true, || cpu_has!("avx512f", "avx512dq", "avx512bw", "avx512vnni")),
     #[cfg(target_arch = "x86_64")]
-    Row { name: "avx2", variant: Variant::Avx2, is_available: || cpu_has!("avx2", "fma") },
-    Row { name: "portable", variant: Variant::Portable, is_available: || true },
+    Row::new("avx512", Variant::Avx512, false, || cpu_has!("avx512f", "avx512dq", "avx512bw")),
+    #[cfg(target_arch = "x86_64")]
+    Row::new("avx2-vnni", Variant::Avx2, true, || cpu_has!("avx2", "fma", "avxvnni")),
+    #[cfg(target_arch = "x86_64")]
+    Row::new("avx2", Variant::Avx2, false, || cpu_has!("avx2", "fma")),
+    Row::new("portable", Variant::Portable, false, || true),
     #[cfg(test)]
-    Row { name: "portable16", variant: Variant::Portable16, is_available: || true },
+    Row::new("portable16", Variant::Portable16, false, || true),
+    #[cfg(test)]
+    Row::new("portable16-vnni", Variant::Portable16, true, || true),
 ];
 
 /// An instruction set that this CPU has.
@@ -52,6 +66,7 @@ const TABLE: &[Row] = &[
 pub struct Isa {
     name: &'static str,
     variant: Variant,
+    pub(crate) has_vnni: bool,
 }
 
 impl Isa {
@@ -60,7 +75,8 @@ impl Isa {
 
     /// Every instruction set that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Isa> {
-        TABLE.iter().filter(|row| (row.is_available)()).map(|row| Isa { name: row.name, variant: row.variant })
+        let isa = |&Row { name, variant, has_vnni, .. }: &Row| Isa { name, variant, has_vnni };
+        TABLE.iter().filter(|row| (row.is_available)()).map(isa)
     }
 
     /// The fastest instruction set that this CPU has.
@@ -101,6 +117,20 @@ impl Isa {
             Variant::Portable => portable::run::<4, 2>(kernel),
             #[cfg(test)]
             Variant::Portable16 => portable::run::<16, 4>(kernel),
+        }
+    }
+
+    /// Runs a kernel that takes integer dot products. Only those are worth compiling a second time, for VNNI.
+    #[inline]
+    pub(crate) fn run_with_dots(self, kernel: impl Kernel) {
+        match self.variant {
+            // SAFETY: An `Isa` is only made for a row whose features the CPU has.
+            #[cfg(target_arch = "x86_64")]
+            Variant::Avx512 if self.has_vnni => unsafe { avx512::run_with_vnni(kernel) },
+            // SAFETY: As above.
+            #[cfg(target_arch = "x86_64")]
+            Variant::Avx2 if self.has_vnni => unsafe { avx2::run_with_vnni(kernel) },
+            _ => self.run(kernel),
         }
     }
 

@@ -1,4 +1,4 @@
-//! SIMD and portable float32 kernels on plain slices. Images are NHWC.
+//! SIMD and portable kernels on plain slices of floats and of quantized integers. Images are NHWC.
 //!
 //! Every kernel takes a [`Context`], which says what instructions to use and on which threads. A kernel's result
 //! depends on the instruction set, in its last bits, but never on the threads. Nothing here allocates.
@@ -16,8 +16,10 @@ extern crate std;
 mod binary;
 mod context;
 mod copy;
+mod format;
 mod gemm;
 mod isa;
+mod lookup;
 mod math;
 #[cfg(feature = "std")]
 mod pool;
@@ -34,8 +36,13 @@ mod window;
 pub use binary::{Binary, Broadcast};
 pub use context::{Context, SingleThread, Source, Workers};
 pub use copy::{Placement, StridedCopy};
-pub use gemm::{Conv, Epilogue, Gemm, MatMul, Weights, Winograd};
+pub use format::{Format, Storage};
+pub use gemm::{
+    Bias, Conv, Epilogue, Finish, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Output, Weights,
+    Winograd,
+};
 pub use isa::{Isa, IsaError};
+pub use lookup::look_up;
 #[cfg(feature = "std")]
 pub use pool::ThreadPool;
 pub use reduce::Reduction;

@@ -1,9 +1,12 @@
 //! Reductions over one axis, with any number of elements on either side of it.
 
-use crate::Context;
+use bytemuck::cast_slice;
+
 use crate::context::split;
+use crate::format::{Element, with_element};
 use crate::shape::volume;
 use crate::vector::{Kernel, Vector, inlined};
+use crate::{Context, Storage};
 
 /// How the elements along an axis become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,25 +27,28 @@ const BLOCK: usize = 256;
 const CHAINS: usize = 4;
 
 impl Reduction {
-    /// Reduces the middle axis of `input`.
-    pub fn run(self, cx: Context, input: &[f32], [outer, len, inner]: [usize; 3], output: &mut [f32]) {
-        assert_eq!(input.len(), volume(&[outer, len, inner]), "input length");
-        assert_eq!(output.len(), volume(&[outer, inner]), "output length");
-        cx.for_each_rows(output, inner, input.len(), &|first, output| {
-            cx.isa.run(Reduce { reduction: self, input: &input[first * len * inner..], len, inner, output });
+    /// Reduces the middle axis of `input`, as the floats of the numbers that are stored there.
+    pub fn run(self, cx: Context, storage: Storage, input: &[u8], [outer, len, inner]: [usize; 3], output: &mut [f32]) {
+        with_element!(storage, T => {
+            let input = cast_slice::<u8, T>(input);
+            assert_eq!(input.len(), volume(&[outer, len, inner]), "input length");
+            assert_eq!(output.len(), volume(&[outer, inner]), "output length");
+            cx.for_each_rows(output, inner, input.len(), &|first, output| {
+                cx.isa.run(Reduce { reduction: self, input: &input[first * len * inner..], len, inner, output });
+            });
         });
     }
 }
 
-struct Reduce<'a> {
+struct Reduce<'a, T> {
     reduction: Reduction,
-    input: &'a [f32],
+    input: &'a [T],
     len: usize,
     inner: usize,
     output: &'a mut [f32],
 }
 
-impl Reduce<'_> {
+impl<T: Element> Reduce<'_, T> {
     #[inline(always)]
     fn apply<V: Vector>(self, identity: f32, combine: impl Fn(V, V) -> V + Copy) {
         let Reduce { reduction, input, len, inner, output } = self;
@@ -67,8 +73,8 @@ impl Reduce<'_> {
 
 /// Combines the first `CHAINS` vectors of each row. What lies past the end of `input` counts as `identity`.
 #[inline(always)]
-fn fold_rows<V: Vector>(
-    input: &[f32],
+fn fold_rows<T: Element, V: Vector>(
+    input: &[T],
     rows: usize,
     row_stride: usize,
     identity: f32,
@@ -79,9 +85,10 @@ fn fold_rows<V: Vector>(
         let mut parts = [V::splat(identity); CHAINS];
         for row in block {
             let row = &input[row * row_stride..];
-            let mut add = inlined!(|row: &[f32]| {
+            let mut add = inlined!(|row: &[T]| {
                 for (chain, part) in parts.iter_mut().enumerate() {
-                    *part = combine(*part, V::read(&row[row.len().min(chain * V::LANES)..], identity));
+                    let rest = &row[row.len().min(chain * V::LANES)..];
+                    *part = combine(*part, T::to_floats(T::read::<V>(rest)).fill_from(rest.len(), identity));
                 }
             });
             // The first arm knows its length, and so has no checks.
@@ -97,7 +104,7 @@ fn fold_rows<V: Vector>(
     totals
 }
 
-impl Kernel for Reduce<'_> {
+impl<T: Element> Kernel for Reduce<'_, T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         match self.reduction {
@@ -121,7 +128,14 @@ mod tests {
             let reduction = rng.pick(&[Reduction::Sum, Reduction::Mean, Reduction::Max, Reduction::Min]);
             let (outer, len, inner) = (rng.size(0..=6), rng.size(0..=600), rng.size(1..=90));
             let inner = rng.pick(&[1, inner]);
-            let input = rng.floats_with_nan(outer * len * inner);
+            let storage = rng.pick(&[Storage::F32, Storage::F32, Storage::I8, Storage::U8]);
+            let (mut input, stored) =
+                (rng.floats_with_nan(outer * len * inner), crate::Format::plain(storage, storage.range()));
+            let integers = (storage != Storage::F32).then(|| rng.integers(stored, input.len()));
+            if let Some(integers) = &integers {
+                input = integers.steps.iter().map(|&int| int as f32).collect();
+            }
+            let bytes = integers.as_ref().map_or(cast_slice(&input), |integers| integers.bytes());
             let reduce = |[o, i]: [usize; 2]| {
                 let terms = (0..len).map(|at| f64::from(input[(o * len + at) * inner + i]));
                 match reduction {
@@ -133,7 +147,9 @@ mod tests {
                 }
             };
             let expected: Vec<_> = indices([outer, inner]).map(|index| reduce(index) as f32).collect();
-            assert_computes(&expected, 2e-5, |cx, output| reduction.run(cx, &input, [outer, len, inner], output));
+            assert_computes(&expected, 2e-5, |cx, output| {
+                reduction.run(cx, storage, bytes, [outer, len, inner], output)
+            });
         });
     }
 }

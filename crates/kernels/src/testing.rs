@@ -4,7 +4,9 @@ use core::ops::RangeInclusive;
 use std::vec::Vec;
 use std::{eprintln, vec};
 
-use crate::{Axis, Clamp, Context, Isa, SingleThread, ThreadPool, Window};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::{Axis, Clamp, Context, Format, Isa, SingleThread, Storage, ThreadPool, Window};
 
 pub struct Rng(fastrand::Rng);
 
@@ -37,6 +39,26 @@ impl Rng {
         floats
     }
 
+    /// A format of integers, sometimes with a narrow range. Those of 16 bits have no zero point.
+    pub fn format(&mut self, storage: Storage) -> Format {
+        let Clamp { min, max } = storage.range();
+        let zero_point = self.0.i32(min as i32..=max as i32);
+        let zero_point = if storage == Storage::I16 { 0 } else { self.pick(&[zero_point, zero_point, min as i32]) };
+        let range = Clamp { min: self.pick(&[min, min, zero_point as f32]), max };
+        Format { storage, scale: (0.1 + 9.0 * self.0.f32()) / (max - min), zero_point, range }
+    }
+
+    pub fn integers(&mut self, format: Format, len: usize) -> Stored {
+        let Clamp { min, max } = format.storage.range();
+        Stored::new(format, (0..len).map(|_| self.0.i32(min as i32..=max as i32)).collect())
+    }
+
+    /// All the least integer, or all the greatest.
+    pub fn extreme_integers(&mut self, format: Format, len: usize) -> Stored {
+        let Clamp { min, max } = format.storage.range();
+        Stored::new(format, vec![self.pick(&[min, max, max]) as i32; len])
+    }
+
     pub fn clamp(&mut self) -> Clamp {
         self.pick(&[Clamp::NONE, Clamp::NONE, Clamp { min: -0.5, max: 2.0 }])
     }
@@ -56,6 +78,32 @@ impl Rng {
             len = len * dims[axis] + self.pick(&[0, 0, 0, 1]);
         }
         (strides, len)
+    }
+}
+
+/// Quantized numbers.
+pub struct Stored {
+    /// How far each is from the zero point.
+    pub steps: Vec<i32>,
+    aligned: Vec<i16>,
+    byte_len: usize,
+}
+
+impl Stored {
+    fn new(format: Format, ints: Vec<i32>) -> Stored {
+        let (width, mut aligned) = (format.storage.width(), vec![0; ints.len()]);
+        for (bytes, int) in cast_slice_mut(&mut aligned).chunks_mut(width).zip(&ints) {
+            bytes.copy_from_slice(&int.to_le_bytes()[..width]);
+        }
+        Stored {
+            byte_len: ints.len() * width,
+            steps: ints.iter().map(|int| int - format.zero_point).collect(),
+            aligned,
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &cast_slice(&self.aligned)[..self.byte_len]
     }
 }
 
@@ -104,6 +152,24 @@ pub fn assert_computes(expected: &[f32], tolerance: f32, kernel: impl Fn(Context
             let is_close = expected.is_finite() && (expected - actual).abs() <= tolerance * (1.0 + expected.abs());
             let is_right = is_close || expected == actual || (expected.is_nan() && actual.is_nan());
             assert!(is_right, "element {at} on {isa} is {actual}, not {expected}");
+        }
+    }
+}
+
+/// Checks that `kernel` stores exactly the integers that are nearest to some numbers of steps.
+pub fn assert_stores(format: Format, steps: &[f32], kernel: impl Fn(Context, &mut [u8])) {
+    let nearest =
+        |steps: &f32| (steps.round_ties_even() + format.zero_point as f32).max(format.range.min).min(format.range.max);
+    let expected = Stored::new(format, steps.iter().map(|steps| nearest(steps) as i32).collect());
+    let (expected, pool) = (expected.bytes(), ThreadPool::new(3));
+    for isa in Isa::available() {
+        for cx in [Context { isa, workers: &SingleThread }, Context { isa, workers: &pool }] {
+            let mut aligned = vec![0x5555_i16; steps.len()];
+            let actual = &mut cast_slice_mut(&mut aligned)[..expected.len()];
+            kernel(cx, actual);
+            let wrong =
+                expected.iter().zip(actual.iter()).enumerate().find(|(_, (expected, actual))| expected != actual);
+            assert_eq!(wrong, None, "on {}, at that byte, the first was expected", isa.name());
         }
     }
 }

@@ -4,9 +4,12 @@
 
 use core::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::format::{Element, with_element};
 use crate::shape::volume;
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
-use crate::{Axis, Clamp, Context};
+use crate::{Axis, Clamp, Context, Format, Storage};
 
 /// A window that slides over a batch of images.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,24 +30,47 @@ impl Window {
     pub fn depthwise(&self, cx: Context, input: &[f32], filter: &[f32], bias: &[f32], clamp: Clamp, out: &mut [f32]) {
         assert!(bias.len().is_multiple_of(self.channels), "bias length");
         assert_eq!(filter.len(), volume(&[self.y.taps, self.x.taps, bias.len()]), "filter length");
-        let depthwise = Depthwise { filter, bias };
+        let (depthwise, format) = (Depthwise { filter, bias }, Format::plain(Storage::F32, clamp));
         match bias.len().checked_div(self.channels) {
-            Some(multiplier @ 2..) => self.slide(cx, Multiplied(depthwise, multiplier), bias.len(), input, clamp, out),
-            _ => self.slide(cx, depthwise, bias.len(), input, clamp, out),
+            Some(multiplier @ 2..) => self.slide(cx, Multiplied(depthwise, multiplier), bias.len(), input, format, out),
+            _ => self.slide(cx, depthwise, bias.len(), input, format, out),
         }
     }
 
-    /// Takes the greatest input in each window. NaN never wins.
-    pub fn max_pool(&self, cx: Context, input: &[f32], clamp: Clamp, output: &mut [f32]) {
-        self.slide(cx, Max, self.channels, input, clamp, output);
+    /// Takes the greatest stored number in each window, and clamps it. NaN never wins.
+    pub fn max_pool(&self, cx: Context, storage: Storage, input: &[u8], clamp: Clamp, output: &mut [u8]) {
+        self.pool(cx, Max, Format::plain(storage, clamp), input, output);
     }
 
-    /// Takes the mean of the inputs in each window. Padding does not count.
-    pub fn average_pool(&self, cx: Context, input: &[f32], clamp: Clamp, output: &mut [f32]) {
-        self.slide(cx, Average, self.channels, input, clamp, output);
+    /// Takes the mean of the stored numbers in each window, and clamps it. Padding does not count.
+    ///
+    /// A mean of integers is rounded with ties away from zero, exactly if their sum is under 2²¹.
+    pub fn average_pool(&self, cx: Context, storage: Storage, input: &[u8], clamp: Clamp, output: &mut [u8]) {
+        let nudge = if storage == Storage::F32 { 1.0 } else { 1.0 + f32::EPSILON };
+        self.pool(cx, Average { nudge }, Format::plain(storage, clamp), input, output);
     }
 
-    fn slide(&self, cx: Context, fold: impl Fold, channels: usize, input: &[f32], clamp: Clamp, output: &mut [f32]) {
+    /// The same taps and channels, over nothing.
+    pub(crate) fn without_image(&self) -> Window {
+        let [y, x] = [self.y, self.x].map(|axis| Axis { input: 0, output: 0, padding: 0, ..axis });
+        Window { batch: 0, y, x, ..*self }
+    }
+
+    fn pool(&self, cx: Context, fold: impl Fold, format: Format, input: &[u8], output: &mut [u8]) {
+        with_element!(format.storage, T => {
+            self.slide::<T>(cx, fold, self.channels, cast_slice(input), format, cast_slice_mut(output));
+        });
+    }
+
+    fn slide<T: Element>(
+        &self,
+        cx: Context,
+        fold: impl Fold,
+        channels: usize,
+        input: &[T],
+        format: Format,
+        output: &mut [T],
+    ) {
         let Window { batch, y, x, .. } = *self;
         assert!(y.is_valid() && x.is_valid(), "window");
         assert_eq!(input.len(), volume(&[batch, y.input, x.input, self.channels]), "input length");
@@ -57,7 +83,7 @@ impl Window {
                 cx.isa.run(Row {
                     window: *self,
                     fold,
-                    clamp,
+                    format,
                     channels,
                     image,
                     top,
@@ -88,13 +114,13 @@ trait Fold: Copy + Sync {
     }
 
     #[inline(always)]
-    unsafe fn input<V: Vector>(self, pixel: *const f32, lanes: Lanes) -> V {
+    unsafe fn input<T: Element, V: Vector>(self, pixel: *const T, lanes: Lanes) -> V {
         // SAFETY: The input has the same channels as the output.
-        unsafe { V::load_up_to(pixel.add(lanes.first), lanes.count) }
+        T::to_floats(unsafe { T::load_up_to(pixel.add(lanes.first), lanes.count) })
     }
 
     #[inline(always)]
-    fn finish<V: Vector>(total: V, _taps: usize) -> V {
+    fn finish<V: Vector>(self, total: V, _taps: usize) -> V {
         total
     }
 }
@@ -115,7 +141,10 @@ impl Fold for Max {
 }
 
 #[derive(Clone, Copy)]
-struct Average;
+struct Average {
+    /// What the mean is multiplied by, so that a tie leaves its neighbour toward zero.
+    nudge: f32,
+}
 
 impl Fold for Average {
     #[inline(always)]
@@ -129,8 +158,8 @@ impl Fold for Average {
     }
 
     #[inline(always)]
-    fn finish<V: Vector>(total: V, taps: usize) -> V {
-        total / V::splat(taps as f32)
+    fn finish<V: Vector>(self, total: V, taps: usize) -> V {
+        total / V::splat(taps as f32) * V::splat(self.nudge)
     }
 }
 
@@ -182,33 +211,33 @@ impl Fold for Multiplied<'_> {
     }
 
     #[inline(always)]
-    unsafe fn input<V: Vector>(self, pixel: *const f32, lanes: Lanes) -> V {
+    unsafe fn input<T: Element, V: Vector>(self, pixel: *const T, lanes: Lanes) -> V {
         let mut spread = [0.0; MAX_LANES];
         for (channel, value) in (lanes.first..).zip(&mut spread[..lanes.count]) {
             // SAFETY: This is the input channel of an output channel that exists.
-            *value = unsafe { *pixel.add(channel / self.1) };
+            *value = unsafe { *pixel.add(channel / self.1) }.into();
         }
         V::read(&spread, 0.0)
     }
 }
 
 /// One row of the output. `image` is the input that it comes from, and `output` has room for it.
-struct Row<F> {
+struct Row<F, T> {
     window: Window,
     fold: F,
-    clamp: Clamp,
+    format: Format,
     /// The channels of the output.
     channels: usize,
-    image: *const f32,
+    image: *const T,
     top: isize,
     y_taps: Range<usize>,
-    output: *mut f32,
+    output: *mut T,
 }
 
 /// How many neighbours share the loads of their weights.
 const GROUP: usize = 4;
 
-impl<F: Fold> Kernel for Row<F> {
+impl<F: Fold, T: Element> Kernel for Row<F, T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let x = self.window.x;
@@ -226,7 +255,7 @@ impl<F: Fold> Kernel for Row<F> {
     }
 }
 
-impl<F: Fold> Row<F> {
+impl<F: Fold, T: Element> Row<F, T> {
     /// Computes `PIXELS` outputs from `column` on, for all of which just `x_taps` are inside the image.
     #[inline(always)]
     fn pixels<V: Vector, const PIXELS: usize, const VECTORS: usize>(&self, column: usize, x_taps: Range<usize>) {
@@ -273,9 +302,9 @@ impl<F: Fold> Row<F> {
             for (vector, totals) in totals.into_iter().enumerate() {
                 let Lanes { first, count } = lanes(vector);
                 for (pixel, total) in totals.into_iter().enumerate() {
-                    let result = F::finish(total, self.y_taps.len() * x_taps.len());
+                    let result = self.fold.finish(total, self.y_taps.len() * x_taps.len());
                     let to = self.output.add((column + pixel) * self.channels + first);
-                    result.clamp(self.clamp.min, self.clamp.max).store_up_to(to, count);
+                    T::store_up_to(self.format.lanes::<T, V>(result), to, count);
                 }
             }
         }
@@ -287,7 +316,7 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
-    use crate::testing::{Rng, assert_computes, for_each_seed, indices, taps_of};
+    use crate::testing::{Rng, assert_computes, assert_stores, for_each_seed, indices, taps_of};
 
     fn draw(rng: &mut Rng) -> (Window, Vec<f32>) {
         let window = Window { batch: rng.size(1..=2), y: rng.axis(), x: rng.axis(), channels: rng.size(1..=75) };
@@ -323,9 +352,34 @@ mod tests {
                     .collect()
             };
             let means = pool(|taps| taps.iter().sum::<f32>() / taps.len() as f32);
-            assert_computes(&means, 1e-6, |cx, output| window.average_pool(cx, &input, clamp, output));
+            assert_computes(&means, 1e-6, |cx, output| {
+                window.average_pool(cx, Storage::F32, cast_slice(&input), clamp, cast_slice_mut(output))
+            });
             let maxima = pool(|taps| taps.into_iter().fold(f32::NEG_INFINITY, f32::max));
-            assert_computes(&maxima, 0.0, |cx, output| window.max_pool(cx, &input, clamp, output));
+            assert_computes(&maxima, 0.0, |cx, output| {
+                window.max_pool(cx, Storage::F32, cast_slice(&input), clamp, cast_slice_mut(output))
+            });
+        });
+    }
+
+    #[test]
+    fn pooling_integers_matches_scalar_loops() {
+        for_each_seed(100, |rng| {
+            let ((window, floats), storage) = (draw(rng), rng.pick(&[Storage::I8, Storage::U8, Storage::I16]));
+            let format = Format::plain(storage, rng.format(storage).range);
+            let input = rng.integers(format, floats.len());
+            let pool = |combine: fn(Vec<i32>) -> f64| -> Vec<f32> {
+                indices([window.batch, window.y.output, window.x.output, window.channels])
+                    .map(|[image, y, x, c]| {
+                        taps_of(&window, [image, y, x]).map(|(_, at)| input.steps[at + c]).collect()
+                    })
+                    .map(|taps| combine(taps) as f32)
+                    .collect()
+            };
+            let means = pool(|taps| (f64::from(taps.iter().sum::<i32>()) / taps.len() as f64).round());
+            assert_stores(format, &means, |cx, out| window.average_pool(cx, storage, input.bytes(), format.range, out));
+            let maxima = pool(|taps| taps.into_iter().max().unwrap_or(i32::MIN).into());
+            assert_stores(format, &maxima, |cx, out| window.max_pool(cx, storage, input.bytes(), format.range, out));
         });
     }
 }

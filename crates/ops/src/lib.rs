@@ -75,7 +75,7 @@ pub use matmul::*;
 pub use normalize::*;
 pub use pad::*;
 pub use pool::*;
-pub use quantized::{Dequantize, Quantize, Rounding, expressed, stored};
+pub use quantized::{Dequantize, Levels, Quantize, Rounding, expressed, stored, tabulate};
 pub use reduce::*;
 pub use reshape::*;
 pub use resize::*;

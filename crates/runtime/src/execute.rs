@@ -1,16 +1,15 @@
 //! Runs a plan. The meaning of control flow and of variables comes from [`Executor`], which calls back for each region.
 
+use bytemuck::cast_slice;
 use rustc_hash::FxHashMap;
-use tensmith_ir::{
-    DType, Diagnostic, Dim, ElementType, Module, OpError, OpId, OpResult, Region, Role, Tensor, Type, Value, ensure,
-    op_error,
-};
+use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, OpResult, Region, Role, Tensor, Value, ensure, op_error};
 use tensmith_kernels::Context;
 use tensmith_ops::{Executor, State};
 
 use crate::lower::lower_late;
 use crate::memory::Operands;
 use crate::plan::Visibility;
+use crate::registers::{Registers, check_type, written};
 use crate::schedule::{Purpose, Schedule, Step};
 use crate::weights::PackedWeights;
 
@@ -19,54 +18,6 @@ pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
 
 /// Is shown a value of floats, with its shape, where it lies.
 pub type Watcher<'a> = dyn FnMut(Value, &[usize], &[f32]) + 'a;
-
-/// The tensors that values hold. Each has its value's type, so kernels can trust the types.
-pub(crate) struct Registers(Vec<Option<Tensor>>);
-
-impl Registers {
-    pub fn new(module: &Module) -> Registers {
-        Registers(vec![None; module.value_bound()])
-    }
-
-    pub fn get(&self, value: Value) -> Option<&Tensor> {
-        self.0[value.index()].as_ref()
-    }
-
-    pub fn get_mut(&mut self, value: Value) -> Option<&mut Tensor> {
-        self.0[value.index()].as_mut()
-    }
-
-    pub fn set(&mut self, module: &Module, value: Value, tensor: Tensor) -> OpResult<()> {
-        check_type(module.ty(value), &tensor)?;
-        self.0[value.index()] = Some(tensor);
-        Ok(())
-    }
-
-    fn read(&self, module: &Module, values: &[Value]) -> OpResult<Vec<Tensor>> {
-        let read = |&value: &Value| match self.get(value) {
-            Some(tensor) => Ok(tensor.clone()),
-            // An operand that is left out has no tensor, and no op asks for one.
-            None if *module.ty(value) == Type::None => Ok(Tensor::zeros(DType::Bool, &[0])),
-            None => Err(op_error!("it reads a value that has not been computed")),
-        };
-        values.iter().map(read).collect()
-    }
-}
-
-/// Checks that a value of type `ty` may hold `tensor`.
-pub(crate) fn check_type(ty: &Type, tensor: &Tensor) -> OpResult<()> {
-    let Some(dtype) = ty.element().and_then(ElementType::storage) else { return Ok(()) };
-    match ty.as_tensor() {
-        Some(declared) => {
-            let fits = |(dim, &size): (&Dim, &usize)| dim.unify(size.into()).is_some();
-            let has_shape =
-                declared.shape.rank() == tensor.shape().len() && declared.shape.iter().zip(tensor.shape()).all(fits);
-            ensure!(has_shape && dtype == tensor.dtype(), "expected {declared}, but found {}", tensor.ty());
-        }
-        None => ensure!(dtype == tensor.dtype(), "expected {dtype}, but found {}", tensor.ty()),
-    }
-    Ok(())
-}
 
 /// What a plan keeps between runs. A region is scheduled when it first runs, and has no schedule here while it does.
 pub(crate) struct Prepared {
@@ -140,20 +91,19 @@ impl Run<'_, '_, '_> {
             match *step {
                 Step::Node(ref node) => {
                     arena.run(self.cx, node, &self.prepared.registers);
-                    if let Some(watcher) = &mut self.watcher {
-                        watcher(node.output, &node.shape, arena.floats_mut(node.output));
+                    if let Some(watcher) = self.watcher.as_mut().filter(|_| node.dtype == DType::F32) {
+                        watcher(node.output, &node.shape, cast_slice(arena.bytes_mut(node.output)));
                     }
                     if let Some(observer) = &mut observer {
-                        let floats = arena.floats_mut(node.output);
-                        let tensor = Tensor::from_vec(&node.shape, floats.to_vec());
+                        let tensor = arena.export(node.output, node.dtype, &node.shape);
                         if let Some(substitute) = observe(module, observer, node.output, &tensor)? {
-                            substitute.write_bytes(bytemuck::cast_slice_mut(floats));
+                            substitute.write_bytes(arena.bytes_mut(node.output));
                         }
                     }
                 }
-                Step::Export(value, ref shape) => {
-                    let tensor = Tensor::from_vec(shape, arena.floats_mut(value).to_vec());
-                    self.prepared.registers.0[value.index()] = Some(tensor);
+                Step::Import(value) => self.prepared.registers.make_readable(value),
+                Step::Export(value, dtype, ref shape) => {
+                    self.prepared.registers.replace(value, Some(arena.export(value, dtype, shape)));
                 }
                 Step::Op(op) => {
                     let mut results = self.run_on_registers(module, op)?;
@@ -166,7 +116,7 @@ impl Run<'_, '_, '_> {
                     }
                     self.bind(module, module[op].results(), results).map_err(|cause| module.diagnose(op, cause))?;
                 }
-                Step::Release(value) => self.prepared.registers.0[value.index()] = None,
+                Step::Release(value) => self.prepared.registers.replace(value, None),
             }
         }
         Ok(())
@@ -180,9 +130,10 @@ impl Run<'_, '_, '_> {
             return self.run_region(module, callee.body, &operands);
         }
         if let Some(node) = lower_late(module, op, &operands) {
-            let (mut workspace, mut output) = (vec![0.0; node.workspace_len(self.cx)], vec![0.0; node.len()]);
-            node.run(self.cx, &Operands::without_arena(&self.prepared.registers), &mut workspace, &mut output);
-            return Ok(vec![Tensor::from_vec(&node.shape, output)]);
+            let (registers, mut workspace) = (&mut self.prepared.registers, vec![0.0; node.workspace_len(self.cx)]);
+            node.inputs().into_iter().for_each(|input| registers.make_readable(input));
+            let run = |output: &mut [u8]| node.run(self.cx, &Operands::Registers(registers), &mut workspace, output);
+            return Ok(vec![written(node.dtype, &node.shape, run)]);
         }
         let repeats = self.repeats;
         self.repeats |= module[op].def().role == Role::Loop;

@@ -5,9 +5,10 @@
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{Infer, Module, Value};
-use tensmith_kernels::{Axis, Binary, Gemm, Unary, Window};
-use tensmith_ops::Pad;
+use tensmith_kernels::{Axis, Binary, Broadcast, Context, Conv, Form, Gemm, Isa, SingleThread, Source, Unary, Window};
+use tensmith_ops::{Pad, expressed};
 
+use crate::linear::Product;
 use crate::node::{Kernel, Node};
 use crate::schedule::Step;
 
@@ -24,7 +25,7 @@ pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
     let mut fuser = Fuser { module, steps: Vec::with_capacity(steps.len()), producers: FxHashMap::default() };
     for mut step in steps {
         if let Step::Node(node) = &mut step {
-            for rule in [Fuser::padding, Fuser::addend, Fuser::clamp, Fuser::swish] {
+            for rule in [Fuser::padding, Fuser::addend, Fuser::clamp, Fuser::swish, Fuser::tables] {
                 rule(&mut fuser, node);
             }
             fuser.producers.insert(node.output, fuser.steps.len());
@@ -50,15 +51,8 @@ impl Fuser<'_> {
 
     /// A convolution reads the zeros around an image without their being written.
     fn padding(&mut self, node: &mut Node) -> Option<()> {
-        let (window, input): (&mut Window, &mut Value) = match &mut node.kernel {
-            Kernel::Depthwise { window, input, .. } => (window, input),
-            Kernel::Linear(linear) => match &mut linear.gemm {
-                Gemm::Conv(conv) => (&mut conv.window, &mut linear.input),
-                _ => return None,
-            },
-            _ => return None,
-        };
-        let pad: Pad = self.module.view(self.module.producer(*input)?)?;
+        let (window, input) = node.kernel.convolution()?;
+        let pad: Pad = self.module.view(self.module.producer(input)?)?;
         let [0, 0, top, bottom, left, right, 0, 0] = Infer::new(self.module).ints(pad.amounts)?[..] else {
             return None;
         };
@@ -67,15 +61,24 @@ impl Fuser<'_> {
             padding: axis.padding + before as isize,
             ..axis
         });
-        let is_zeros = |pad: &Node| matches!(pad.kernel, Kernel::Assemble { background: Some(0.0), .. });
-        self.take(*input, |pad| is_zeros(pad) && y.is_valid() && x.is_valid())?;
-        (window.y, window.x, *input) = (y, x, pad.input);
-        Some(())
+        let pads_with_zeros = pad.value.is_none_or(|value| {
+            let real = self.module.constant(value).zip(self.module.ty(value).element());
+            real.is_some_and(|(tensor, element)| expressed(tensor, element).is_ok_and(|real| real.to_reals() == [0.0]))
+        });
+        let rewire = |_: &Node| {
+            pads_with_zeros
+                && y.is_valid()
+                && x.is_valid()
+                && node.kernel.rewire(Window { y, x, ..window }, pad.input).is_some()
+        };
+        self.take(input, rewire).map(drop)
     }
 
     /// A sum with a product's result becomes its bias or its residual.
     fn addend(&mut self, node: &mut Node) -> Option<()> {
-        let Kernel::Binary { function: Binary::Add, operands: [a, b], .. } = node.kernel else { return None };
+        let Kernel::Binary { function: Binary::Add, operands: [a, b], formats: None, .. } = node.kernel else {
+            return None;
+        };
         node.kernel = [(a, b), (b, a)].into_iter().find_map(|(product, addend)| {
             let shape = self.shape(addend)?;
             let is_row = shape.last() == node.shape.last() && shape.last() == Some(&shape.iter().product());
@@ -116,6 +119,73 @@ impl Fuser<'_> {
             self.take(gate, |gate| matches!(gate.kernel, Kernel::Unary(Unary::Logistic, input) if input == x))?;
             Some(Kernel::Unary(Unary::Swish, x))
         })?;
+        Some(())
+    }
+
+    /// A table of a table, or a function of a byte and of its entry in a table, becomes one table. So does a swish.
+    fn tables(&mut self, node: &mut Node) -> Option<()> {
+        let bytes: [u8; 256] = std::array::from_fn(|byte| byte as u8);
+        node.kernel = match &node.kernel {
+            Kernel::Lookup(second, between) => {
+                let (first, input) = self.take_table(*between, |_| true)?;
+                Kernel::Lookup(Box::new(first.map(|byte| second[usize::from(byte)])), input)
+            }
+            &Kernel::Binary { function, operands, formats: Some(ref formats), .. } => (0..2).find_map(|side| {
+                let (first, input) = self.take_table(operands[side], |input| input == operands[1 - side])?;
+                let (mut table, mut sources) = (Box::new([0; 256]), [Source::Slice(&bytes); 2]);
+                sources[side] = Source::Slice(&first[..]);
+                let cx = Context { isa: Isa::best(), workers: &SingleThread };
+                function.run_quantized(cx, &Broadcast::new(&[256], &[256])?, sources, **formats, &mut table[..]);
+                Some(Kernel::Lookup(table, input))
+            })?,
+            _ => return None,
+        };
+        Some(())
+    }
+
+    /// Takes the lookup that gives `value`, if its input `fits`.
+    fn take_table(&mut self, value: Value, fits: impl FnOnce(Value) -> bool) -> Option<(Box<[u8; 256]>, Value)> {
+        match self.take(value, |node| matches!(node.kernel, Kernel::Lookup(_, input) if fits(input)))?.kernel {
+            Kernel::Lookup(table, input) => Some((table, input)),
+            _ => None,
+        }
+    }
+}
+
+impl Kernel {
+    /// The window and the input of a convolution.
+    fn convolution(&self) -> Option<(Window, Value)> {
+        match self {
+            Kernel::Depthwise { window, input, .. } => Some((*window, *input)),
+            Kernel::Linear(linear) => match linear.product.form() {
+                Form::Gemm(Gemm::Conv(Conv { window, .. })) | Form::Depthwise { window, .. } => {
+                    Some((window, linear.input))
+                }
+                Form::Gemm(_) => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Gives a convolution another window over another input, or else leaves it as it is.
+    fn rewire(&mut self, window: Window, to: Value) -> Option<()> {
+        match self {
+            Kernel::Depthwise { window: old, input, .. } => (*old, *input) = (window, to),
+            Kernel::Linear(linear) => {
+                let form = match linear.product.form() {
+                    Form::Gemm(Gemm::Conv(conv)) => Form::Gemm(Gemm::Conv(Conv { window, ..conv })),
+                    Form::Depthwise { multiplier, .. } => Form::Depthwise { window, multiplier },
+                    Form::Gemm(_) => return None,
+                };
+                match (&mut linear.product, form) {
+                    (Product::Integers(product, _), _) => *product = product.with_form(form)?,
+                    (Product::Floats(old), Form::Gemm(gemm)) => *old = gemm,
+                    (Product::Floats(_), Form::Depthwise { .. }) => return None,
+                }
+                linear.input = to;
+            }
+            _ => return None,
+        }
         Some(())
     }
 }

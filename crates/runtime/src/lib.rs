@@ -1,4 +1,4 @@
-//! Runs the functions of a core module: hot `f32` ops on tuned kernels, and the rest on the reference evaluator.
+//! Runs the functions of a core module: hot ops on tuned kernels, and the rest on the reference evaluator.
 //!
 //! A [`Session`] makes a plan for each function and set of input shapes. Planning turns ops into nodes (`lower`),
 //! merges neighbours (`fuse`), orders the steps of each region (`schedule`) and places their results (`memory`).
@@ -6,11 +6,13 @@
 mod buffer;
 mod execute;
 mod fuse;
+mod in_floats;
 mod linear;
 mod lower;
 mod memory;
 mod node;
 mod plan;
+mod registers;
 mod schedule;
 mod session;
 mod weights;

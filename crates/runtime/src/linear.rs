@@ -1,21 +1,43 @@
-//! The node for everything that is a matrix product, and where its weights come from.
+//! The node for everything that is a sum of products with weights, and where those come from.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytemuck::cast_slice_mut;
 use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
-use tensmith_kernels::{Clamp, Context, Epilogue, Gemm, Weights, Winograd};
+use tensmith_kernels::{
+    Bias, Clamp, Context, Epilogue, Finish, Form, Format, Gemm, IntegerProduct, Output, Weights, Winograd,
+};
 
 use crate::buffer::Buffer;
-use crate::memory::Operands;
-use crate::weights::PackedWeights;
+use crate::memory::{Operands, whole_lines};
+use crate::weights::{PackedWeights, Packing};
 
 pub(crate) struct Linear {
-    pub gemm: Gemm,
+    pub product: Product,
     pub input: Value,
     pub weights: WeightSource,
+    /// Floats, which only a result of floats has.
     pub bias: Option<Value>,
     pub residual: Option<Value>,
+}
+
+pub(crate) enum Product {
+    Floats(Gemm),
+    Integers(IntegerProduct, Rescaling),
+}
+
+/// What becomes of integer sums.
+pub(crate) struct Rescaling {
+    pub bias: IntegerBias,
+    pub scales: Vec<f32>,
+    /// That of the result, unless it is floats.
+    pub format: Option<Format>,
+}
+
+pub(crate) enum IntegerBias {
+    Narrow(Vec<i32>),
+    Wide(Vec<f64>),
 }
 
 pub(crate) enum WeightSource {
@@ -34,46 +56,98 @@ impl Linear {
 
     /// Packs constant weights now, so that each run need not.
     pub fn pack(&mut self, cx: Context, packed: &PackedWeights) -> OpResult<()> {
-        if let WeightSource::Constant(value, tensor) = &self.weights {
-            self.weights = WeightSource::Packed(packed.get(*value, self.gemm, || {
-                let mut panels = Buffer::zeroed(self.gemm.packed_len(cx.isa))?;
-                self.gemm.pack(cx, &stored_bytes(tensor), panels.floats_mut());
-                Ok(panels)
-            })?);
-        }
+        let WeightSource::Constant(value, tensor) = &self.weights else { return Ok(()) };
+        let (packing, len) = match &self.product {
+            Product::Floats(gemm) => (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa)),
+            Product::Integers(product, _) => (Packing::Integers(product.packing()), product.packed_len(cx.isa)),
+        };
+        self.weights = WeightSource::Packed(packed.get(*value, packing, || {
+            let mut panels = Buffer::zeroed(len)?;
+            match &self.product {
+                Product::Floats(gemm) => gemm.pack(cx, &stored_bytes(tensor), panels.floats_mut()),
+                Product::Integers(product, _) => product.pack(cx, &stored_bytes(tensor), panels.floats_mut()),
+            }
+            Ok(panels)
+        })?);
         Ok(())
     }
 
     pub fn workspace_len(&self, cx: Context) -> usize {
-        self.winograd().map_or(0, |winograd| winograd.workspace_len(cx))
+        match (&self.product, &self.weights) {
+            (Product::Floats(gemm), _) => winograd(gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
+            (Product::Integers(product, _), WeightSource::Packed(_)) => product.workspace_len(cx),
+            (Product::Integers(product, _), _) => whole_lines(product.packed_len(cx.isa)) + product.workspace_len(cx),
+        }
     }
 
-    pub fn run(&self, cx: Context, values: &Operands, clamp: Clamp, workspace: &mut [f32], output: &mut [f32]) {
-        let (operand, stored);
+    pub fn run(&self, cx: Context, values: &Operands, clamp: Clamp, workspace: &mut [f32], output: &mut [u8]) {
+        let stored;
         let weights = match &self.weights {
-            WeightSource::Operand(weights) => {
-                operand = values.floats(*weights);
-                Weights::Strided(bytemuck::cast_slice(&operand))
-            }
+            WeightSource::Operand(weights) => Weights::Strided(values.get(*weights)),
             WeightSource::Constant(_, tensor) => {
                 stored = stored_bytes(tensor);
                 Weights::Strided(&stored)
             }
             WeightSource::Packed(panels) => Weights::Packed(cx.isa, panels.floats()),
         };
-        let [bias, residual] = [self.bias, self.residual].map(|value| value.map(|value| values.floats(value)));
-        let epilogue = Epilogue { bias: bias.as_deref(), residual: residual.as_deref(), clamp };
-        let input = &values.floats(self.input);
-        match self.winograd() {
-            Some(winograd) => winograd.run(cx, input, weights, epilogue, workspace, output),
-            None => self.gemm.run(cx, input, weights, epilogue, output),
+        let [bias, residual] = [self.bias, self.residual].map(|value| value.map(|value| values.get(value)));
+        let epilogue = Epilogue { bias, residual, clamp };
+        match &self.product {
+            Product::Floats(gemm) => {
+                let (input, output) = (values.get(self.input), cast_slice_mut(output));
+                match winograd(gemm) {
+                    Some(winograd) => winograd.run(cx, input, weights, epilogue, workspace, output),
+                    None => gemm.run(cx, input, weights, epilogue, output),
+                }
+            }
+            Product::Integers(product, rescaling) => {
+                let (packed, workspace) = match weights {
+                    Weights::Packed(_, packed) => (packed, workspace),
+                    Weights::Strided(bytes) => {
+                        let len = product.packed_len(cx.isa);
+                        let (packed, workspace) = workspace.split_at_mut(whole_lines(len));
+                        product.pack(cx, bytes, &mut packed[..len]);
+                        (&packed[..len], workspace)
+                    }
+                };
+                product.run(cx, values.get(self.input), packed, rescaling.finish(epilogue), workspace, output);
+            }
         }
     }
+}
 
-    fn winograd(&self) -> Option<Winograd> {
-        let Gemm::Conv(conv) = self.gemm else { return None };
-        Winograd::new(conv).filter(Winograd::is_faster)
+impl Product {
+    pub fn form(&self) -> Form {
+        match self {
+            Product::Floats(gemm) => Form::Gemm(*gemm),
+            Product::Integers(product, _) => product.form(),
+        }
     }
+}
+
+impl Rescaling {
+    /// Has the narrowest bias that `product` allows.
+    pub fn new(product: &IntegerProduct, bias: Vec<i64>, scales: Vec<f32>, format: Option<Format>) -> Rescaling {
+        let limit = product.max_narrow_bias();
+        let bias = match bias.iter().all(|bias| (-limit..=limit).contains(bias)) {
+            true => IntegerBias::Narrow(bias.into_iter().map(|bias| bias as i32).collect()),
+            false => IntegerBias::Wide(bias.into_iter().map(|bias| bias as f64).collect()),
+        };
+        Rescaling { bias, scales, format }
+    }
+
+    pub fn finish<'a>(&'a self, epilogue: Epilogue<'a>) -> Finish<'a> {
+        let bias = match &self.bias {
+            IntegerBias::Narrow(bias) => Bias::Narrow(bias),
+            IntegerBias::Wide(bias) => Bias::Wide(bias),
+        };
+        Finish { bias, scales: &self.scales, output: self.format.map_or(Output::Floats(epilogue), Output::Steps) }
+    }
+}
+
+fn winograd(gemm: &Gemm) -> Option<Winograd> {
+    let Gemm::Conv(conv) = *gemm else { return None };
+    Winograd::new(conv).filter(Winograd::is_faster)
 }
 
 /// The storage and the layout of a constant that the kernels can read where it lies.

@@ -2,23 +2,25 @@
 //!
 //! A small arena matters twice: a first run pays for each page that it touches, and later ones stay in the cache.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use tensmith_ir::{OpResult, Tensor, Value};
-use tensmith_kernels::Context;
+use tensmith_ir::{DType, OpResult, Tensor, Value};
+use tensmith_kernels::{Context, Source};
 
 use crate::buffer::Buffer;
-use crate::execute::Registers;
 use crate::node::{Kernel, Node};
+use crate::registers::Registers;
 use crate::schedule::Step;
 
 /// Every value starts on a cache line.
-const ALIGNMENT: usize = 16;
+const ALIGNMENT: usize = 64;
 
 pub(crate) struct Arena {
     buffer: Buffer,
+    /// In bytes.
     places: FxHashMap<Value, Range<usize>>,
 }
 
@@ -26,72 +28,87 @@ impl Arena {
     /// Plans the arena for `steps`. With `aliases`, a reshape shares the memory of an input that is still needed.
     pub fn new(cx: Context, steps: &[Step], aliases: bool) -> OpResult<Arena> {
         let (places, len) = place(cx, steps, aliases);
-        Ok(Arena { buffer: Buffer::zeroed(len)?, places })
+        Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places })
     }
 
     pub fn run(&mut self, cx: Context, node: &Node, registers: &Registers) {
         let place = self.places[&node.output].clone();
-        let (before, rest) = self.buffer.floats_mut().split_at_mut(place.start);
+        let (before, rest) = cast_slice_mut(self.buffer.floats_mut()).split_at_mut(place.start);
         let (output, rest) = rest.split_at_mut(aligned(place.len()));
-        let (workspace, after) = rest.split_at_mut(node.workspace_len(cx));
+        let (workspace, after) = rest.split_at_mut(workspace_bytes(cx, node));
         let after_start = place.start + output.len() + workspace.len();
-        let operands =
-            Operands { registers, arena: Some(Surroundings { places: &self.places, before, after, after_start }) };
-        node.run(cx, &operands, workspace, &mut output[..place.len()]);
+        let operands = Operands::Arena { places: &self.places, before, after, after_start, registers };
+        node.run(cx, &operands, cast_slice_mut(workspace), &mut output[..place.len()]);
     }
 
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.buffer.floats().len()
+        size_of_val(self.buffer.floats())
     }
 
-    pub fn floats_mut(&mut self, value: Value) -> &mut [f32] {
-        &mut self.buffer.floats_mut()[self.places[&value].clone()]
+    pub fn bytes_mut(&mut self, value: Value) -> &mut [u8] {
+        &mut cast_slice_mut(self.buffer.floats_mut())[self.places[&value].clone()]
+    }
+
+    /// A copy of a node's result.
+    pub fn export(&mut self, value: Value, dtype: DType, shape: &[usize]) -> Tensor {
+        Tensor::from_bytes(dtype, shape, Bytes::copy_from_slice(self.bytes_mut(value)))
+            .expect("the bytes fit the shape")
     }
 }
 
-/// What a node can read while it runs.
-pub(crate) struct Operands<'a> {
-    registers: &'a Registers,
-    arena: Option<Surroundings<'a>>,
-}
-
-/// The arena on both sides of a node's output and workspace.
-struct Surroundings<'a> {
-    places: &'a FxHashMap<Value, Range<usize>>,
-    before: &'a [f32],
-    after: &'a [f32],
-    after_start: usize,
+/// What a node can read while it runs. A register that it reads must have been made readable.
+pub(crate) enum Operands<'a> {
+    /// The arena on both sides of the node's output and workspace, and the registers for what has no place there.
+    Arena {
+        places: &'a FxHashMap<Value, Range<usize>>,
+        before: &'a [u8],
+        after: &'a [u8],
+        after_start: usize,
+        registers: &'a Registers,
+    },
+    Registers(&'a Registers),
+    Listed(&'a [(Value, &'a [u8])]),
 }
 
 impl<'a> Operands<'a> {
-    /// For a node whose inputs are all in registers.
-    pub fn without_arena(registers: &'a Registers) -> Self {
-        Self { registers, arena: None }
-    }
-
-    pub fn tensor(&self, value: Value) -> &'a Tensor {
-        self.registers.get(value).expect("a schedule sets each value before it is read")
-    }
-
     /// An input of a node that does not run in place.
-    pub fn floats(&self, value: Value) -> Cow<'a, [f32]> {
-        self.unless_output(value).expect("the output overwrites no input")
+    pub fn get<T: Pod>(&self, value: Value) -> &'a [T] {
+        cast_slice(self.unless_output(value).expect("the output overwrites no input"))
     }
 
-    /// An input, unless the output is to overwrite it.
-    pub fn unless_output(&self, value: Value) -> Option<Cow<'a, [f32]>> {
-        let Some((arena, place)) = self.arena.as_ref().and_then(|arena| Some((arena, arena.places.get(&value)?)))
-        else {
-            return Some(self.tensor(value).values());
+    /// An input that the output may be about to overwrite.
+    pub fn source<T: Pod>(&self, value: Value) -> Source<'a, T> {
+        self.unless_output(value).map_or(Source::Output, |bytes| Source::Slice(cast_slice(bytes)))
+    }
+
+    fn unless_output(&self, value: Value) -> Option<&'a [u8]> {
+        let bytes = match *self {
+            Operands::Arena { places, before, after, after_start, registers } => match places.get(&value) {
+                Some(place) => {
+                    let in_after = || Some(&after[place.start.checked_sub(after_start)?..][..place.len()]);
+                    return before.get(place.clone()).or_else(in_after);
+                }
+                None => registers.get(value).and_then(Tensor::dense_bytes),
+            },
+            Operands::Registers(registers) => registers.get(value).and_then(Tensor::dense_bytes),
+            Operands::Listed(values) => values.iter().find(|(listed, _)| *listed == value).map(|&(_, bytes)| bytes),
         };
-        let in_after = || Some(&arena.after[place.start.checked_sub(arena.after_start)?..][..place.len()]);
-        arena.before.get(place.clone()).or_else(in_after).map(Cow::Borrowed)
+        Some(bytes.expect("each value is made readable before it is read"))
     }
 }
 
-fn aligned(len: usize) -> usize {
-    len.next_multiple_of(ALIGNMENT)
+fn aligned(bytes: usize) -> usize {
+    bytes.next_multiple_of(ALIGNMENT)
+}
+
+/// Rounds a number of floats up to whole cache lines.
+pub(crate) fn whole_lines(floats: usize) -> usize {
+    floats.next_multiple_of(ALIGNMENT / size_of::<f32>())
+}
+
+fn workspace_bytes(cx: Context, node: &Node) -> usize {
+    aligned(node.workspace_len(cx) * size_of::<f32>())
 }
 
 /// Gives each node's result a place, and the length of the whole arena. A workspace follows its node's result.
@@ -114,14 +131,14 @@ fn place(cx: Context, steps: &[Step], aliases: bool) -> (FxHashMap<Value, Range<
         let mut dying: Vec<Value> = step.arena_values().iter().filter_map(|value| owners.get(value).copied()).collect();
         dying.retain(|owner| last_reads.get(owner) == Some(&index) && last_reads.remove(owner).is_some());
         if let Step::Node(node) = step {
-            let (len, owner) = (node.len(), owners[&node.output]);
+            let (len, owner) = (node.byte_len(), owners[&node.output]);
             let is_reusable = |input: &Value| places.get(input).is_some_and(|place| place.len() == len);
             let start = if owner != node.output {
                 places[&owner].start
             } else if let Some(input) = dying.iter().position(is_reusable).filter(|_| node.runs_in_place()) {
                 places[&dying.swap_remove(input)].start
             } else {
-                let block = space.allocate(aligned(len) + aligned(node.workspace_len(cx)));
+                let block = space.allocate(aligned(len) + workspace_bytes(cx, node));
                 space.free(block.start + aligned(len)..block.end);
                 block.start
             };

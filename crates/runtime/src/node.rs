@@ -1,32 +1,41 @@
-//! A node is one call of a tuned kernel, with all its shapes worked out. It gives one dense `f32` value.
+//! A node is one call of a tuned kernel, with all its shapes worked out. It gives one dense value.
 
-use std::borrow::Cow;
-
-use smallvec::smallvec;
-use tensmith_ir::{DType, Tensor, Value, Values};
+use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::{SmallVec, smallvec};
+use tensmith_ir::{DType, Value, Values};
 use tensmith_kernels::{
-    Binary, Blend, Broadcast, Clamp, Context, Reduction, Resize, Source, StridedCopy, Unary, Window, softmax,
+    Binary, Blend, Broadcast, Clamp, Context, Format, Reduction, Resize, Source, Storage, StridedCopy, Unary, Window,
+    look_up, softmax,
 };
 
+use crate::in_floats::InFloats;
 use crate::linear::Linear;
-use crate::memory::Operands;
+use crate::memory::{Operands, whole_lines};
 
 pub(crate) struct Node {
     pub kernel: Kernel,
-    /// Applied to the kernel's result.
+    /// Applied to the kernel's result. For integers it is a clamp on what is stored, which the kernel takes.
     pub activation: Option<Unary>,
     pub output: Value,
+    pub dtype: DType,
     pub shape: Vec<usize>,
 }
+
+/// The bytes of one element.
+pub(crate) type Element = SmallVec<[u8; 16]>;
 
 pub(crate) enum Kernel {
     /// The same elements in the same order. It does nothing if the output shares the input's memory.
     Identity(Value),
     Unary(Unary, Value),
+    /// A function of each byte.
+    Lookup(Box<[u8; 256]>, Value),
     Binary {
         function: Binary,
         shapes: Box<Broadcast>,
         operands: [Value; 2],
+        /// Those of the operands and of the result, if they are quantized.
+        formats: Option<Box<[Format; 3]>>,
     },
     Linear(Box<Linear>),
     Depthwise {
@@ -35,8 +44,8 @@ pub(crate) enum Kernel {
         filter: Value,
         bias: Option<Value>,
     },
-    MaxPool(Window, Value),
-    AveragePool(Window, Value),
+    MaxPool(Window, Storage, Value),
+    AveragePool(Window, Storage, Value),
     Softmax {
         input: Value,
         beta: f32,
@@ -52,22 +61,32 @@ pub(crate) enum Kernel {
     Reduce {
         reduction: Reduction,
         input: Value,
+        storage: Storage,
         stages: Vec<[usize; 3]>,
+        /// For integers, what the floats of the last stage stand for, and the format of the result.
+        formats: Option<[Format; 2]>,
     },
-    /// Sets all of the output to `background`, if there is one, and copies the parts in.
+    /// Sets each element of the output to `background`, if there is one, and copies the parts in.
     Assemble {
-        background: Option<f32>,
+        background: Option<Element>,
         parts: Vec<(Value, StridedCopy)>,
     },
-    /// Converts a tensor of one of the [`CONVERTIBLE`] types.
-    Convert(Value),
+    /// Makes floats of one of the [`CASTABLE`] types.
+    Cast(DType, Value),
+    /// Takes numbers from the first format to the second.
+    Convert([Format; 2], Value),
+    InFloats(Box<InFloats>),
 }
 
-pub(crate) const CONVERTIBLE: [DType; 6] = [DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64];
+pub(crate) const CASTABLE: [DType; 6] = [DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64];
 
 impl Node {
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.count() * self.dtype.width()
     }
 
     /// The values that it reads when it runs.
@@ -75,34 +94,40 @@ impl Node {
         match &self.kernel {
             Kernel::Identity(input)
             | Kernel::Unary(_, input)
-            | Kernel::MaxPool(_, input)
-            | Kernel::AveragePool(_, input)
+            | Kernel::Lookup(_, input)
+            | Kernel::MaxPool(_, _, input)
+            | Kernel::AveragePool(_, _, input)
             | Kernel::Softmax { input, .. }
             | Kernel::Resize { input, .. }
             | Kernel::Reduce { input, .. }
-            | Kernel::Convert(input) => smallvec![*input],
+            | Kernel::Cast(_, input)
+            | Kernel::Convert(_, input) => smallvec![*input],
             Kernel::Binary { operands, .. } => Values::from_slice(operands),
             Kernel::Linear(linear) => linear.inputs(),
             Kernel::Depthwise { input, filter, bias, .. } => [*input, *filter].into_iter().chain(*bias).collect(),
             Kernel::Assemble { parts, .. } => parts.iter().map(|(part, _)| *part).collect(),
+            Kernel::InFloats(wrapped) => wrapped.node.inputs(),
         }
     }
 
     /// Whether its output may overwrite an input of the same length.
     pub fn runs_in_place(&self) -> bool {
-        matches!(self.kernel, Kernel::Identity(_) | Kernel::Unary(..) | Kernel::Binary { .. })
+        matches!(self.kernel, Kernel::Identity(_) | Kernel::Unary(..) | Kernel::Lookup(..) | Kernel::Binary { .. })
     }
 
     /// How many floats of working memory it needs.
     pub fn workspace_len(&self, cx: Context) -> usize {
         match &self.kernel {
             Kernel::Linear(linear) => linear.workspace_len(cx),
-            Kernel::Reduce { stages, .. } => stages.get(1).map_or(0, |dims| dims.iter().product()),
+            Kernel::Reduce { stages, formats, .. } => {
+                whole_lines(halfway_len(stages)) + formats.map_or(0, |_| self.count())
+            }
+            Kernel::InFloats(wrapped) => wrapped.workspace_len(cx),
             _ => 0,
         }
     }
 
-    pub fn run(&self, cx: Context, values: &Operands, workspace: &mut [f32], output: &mut [f32]) {
+    pub fn run(&self, cx: Context, values: &Operands, workspace: &mut [f32], output: &mut [u8]) {
         let mut activation = self.activation;
         let mut take_clamp = || {
             let Some(Unary::Clamp(clamp)) = activation else { return Clamp::NONE };
@@ -111,68 +136,91 @@ impl Node {
         };
         match &self.kernel {
             Kernel::Identity(input) => {
-                if let Some(input) = values.unless_output(*input) {
-                    output.copy_from_slice(&input);
+                if let Source::Slice(input) = values.source(*input) {
+                    output.copy_from_slice(input);
                 }
             }
-            Kernel::Unary(function, input) => function.run(cx, source(&values.unless_output(*input)), output),
-            Kernel::Binary { function, shapes, operands } => {
-                let operands = operands.map(|operand| values.unless_output(operand));
-                function.run(cx, shapes, operands.each_ref().map(source), take_clamp(), output);
+            Kernel::Unary(function, input) => function.run(cx, values.source(*input), cast_slice_mut(output)),
+            Kernel::Lookup(table, input) => look_up(cx, table, values.source(*input), output),
+            Kernel::Binary { function, shapes, operands: [a, b], formats: None } => {
+                function.run(cx, shapes, [values.source(*a), values.source(*b)], take_clamp(), cast_slice_mut(output));
+            }
+            Kernel::Binary { function, shapes, operands: [a, b], formats: Some(formats) } => {
+                function.run_quantized(cx, shapes, [values.source(*a), values.source(*b)], **formats, output);
             }
             Kernel::Linear(linear) => linear.run(cx, values, take_clamp(), workspace, output),
             Kernel::Depthwise { window, input, filter, bias } => {
-                let bias = bias.map_or_else(|| vec![0.0; self.shape[3]].into(), |bias| values.floats(bias));
-                window.depthwise(cx, &values.floats(*input), &values.floats(*filter), &bias, take_clamp(), output);
+                let zeros = vec![0.0; if bias.is_some() { 0 } else { self.shape[3] }];
+                let (input, bias) = (values.get(*input), bias.map_or(&zeros[..], |bias| values.get(bias)));
+                window.depthwise(cx, input, values.get(*filter), bias, take_clamp(), cast_slice_mut(output));
             }
-            Kernel::MaxPool(window, input) => window.max_pool(cx, &values.floats(*input), take_clamp(), output),
-            Kernel::AveragePool(window, input) => window.average_pool(cx, &values.floats(*input), take_clamp(), output),
+            &Kernel::MaxPool(window, storage, input) => {
+                window.max_pool(cx, storage, values.get(input), take_clamp(), output);
+            }
+            &Kernel::AveragePool(window, storage, input) => {
+                window.average_pool(cx, storage, values.get(input), take_clamp(), output);
+            }
             Kernel::Softmax { input, beta } => {
-                softmax(cx, &values.floats(*input), self.shape[self.shape.len() - 1], *beta, output);
+                softmax(cx, values.get(*input), self.shape[self.shape.len() - 1], *beta, cast_slice_mut(output));
             }
             &Kernel::Resize { input, dims, ref sources, is_bilinear } => {
                 let resize = Resize { input: dims, rows: &sources[0], columns: &sources[1], is_bilinear };
-                resize.run(cx, &values.floats(input), output);
+                resize.run(cx, values.get(input), cast_slice_mut(output));
             }
-            Kernel::Reduce { reduction, input, stages } => match stages[..] {
-                [first, second] => {
-                    reduction.run(cx, &values.floats(*input), first, workspace);
-                    reduction.run(cx, workspace, second, output);
+            &Kernel::Reduce { reduction, input, storage, ref stages, formats } => {
+                let (halfway, rest) = workspace.split_at_mut(whole_lines(halfway_len(stages)));
+                let reduced = if formats.is_some() { &mut rest[..self.count()] } else { cast_slice_mut(output) };
+                if let [first, second] = stages[..] {
+                    let halfway = &mut halfway[..halfway_len(stages)];
+                    reduction.run(cx, storage, values.get(input), first, halfway);
+                    reduction.run(cx, Storage::F32, cast_slice(halfway), second, reduced);
+                } else {
+                    reduction.run(cx, storage, values.get(input), stages[0], reduced);
                 }
-                _ => reduction.run(cx, &values.floats(*input), stages[0], output),
-            },
+                if let Some([from, to]) = formats {
+                    from.convert(cx, cast_slice(&rest[..self.count()]), to, output);
+                }
+            }
             Kernel::Assemble { background, parts } => {
                 if let Some(background) = background {
-                    output.fill(*background);
+                    fill(output, background);
                 }
-                for (part, copy) in parts {
-                    copy.run(cx, bytemuck::cast_slice(&values.floats(*part)), bytemuck::cast_slice_mut(output));
-                }
+                parts.iter().for_each(|(part, copy)| copy.run(cx, values.get(*part), output));
             }
-            Kernel::Convert(input) => convert(values.tensor(*input), output),
+            Kernel::Cast(dtype, input) => cast(*dtype, values.get(*input), cast_slice_mut(output)),
+            Kernel::Convert([from, to], input) => from.convert(cx, values.get(*input), *to, output),
+            Kernel::InFloats(wrapped) => wrapped.run(cx, values, workspace, output),
         }
         if let Some(activation) = activation {
-            activation.run(cx, Source::Output, output);
+            activation.run(cx, Source::Output, cast_slice_mut(output));
         }
     }
 }
 
-fn source<'a>(values: &'a Option<Cow<[f32]>>) -> Source<'a> {
-    values.as_deref().map_or(Source::Output, Source::Slice)
+/// The floats between the two stages of a reduction.
+fn halfway_len(stages: &[[usize; 3]]) -> usize {
+    stages.get(1).map_or(0, |dims| dims.iter().product())
 }
 
-fn convert(input: &Tensor, output: &mut [f32]) {
+fn fill(output: &mut [u8], element: &[u8]) {
+    match *element {
+        [byte, ref rest @ ..] if rest.iter().all(|&other| other == byte) => output.fill(byte),
+        [a, b, c, d] => output.as_chunks_mut().0.fill([a, b, c, d]),
+        _ => output.chunks_exact_mut(element.len()).for_each(|to| to.copy_from_slice(element)),
+    }
+}
+
+fn cast(dtype: DType, bytes: &[u8], output: &mut [f32]) {
     fn map<const WIDTH: usize>(bytes: &[u8], output: &mut [f32], convert: impl Fn([u8; WIDTH]) -> f32) {
         output.iter_mut().zip(bytes.as_chunks().0).for_each(|(to, &from)| *to = convert(from));
     }
-    let bytes = &input.bytes();
-    match input.dtype() {
+    match dtype {
         DType::Bool => map(bytes, output, |[x]| (x != 0).into()),
         DType::U8 => map(bytes, output, |[x]| x.into()),
         DType::I8 => map(bytes, output, |x| i8::from_le_bytes(x).into()),
         DType::I16 => map(bytes, output, |x| i16::from_le_bytes(x).into()),
         DType::I32 => map(bytes, output, |x| i32::from_le_bytes(x) as f32),
         DType::I64 => map(bytes, output, |x| i64::from_le_bytes(x) as f32),
-        other => unreachable!("{other} is not convertible"),
+        other => unreachable!("{other} is not castable"),
     }
 }

@@ -6,7 +6,8 @@ use tensmith_ir::{
 };
 use tensmith_ops::{Dequantize, Yield};
 
-use crate::execute::{Prepared, Registers};
+use crate::execute::Prepared;
+use crate::registers::Registers;
 use crate::weights::PackedWeights;
 
 /// How much of a run its caller sees.

@@ -3,26 +3,27 @@
 //! A node's result lives in the region's arena. Every other value is a tensor in a register, and a node's result is
 //! copied to one if anything but a node of the same region reads it.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
-use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Tensor, Value, Values, op_error};
+use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Value, Values, op_error};
 use tensmith_kernels::Context;
 
-use crate::execute::Registers;
 use crate::fuse::fuse;
 use crate::lower::lower_early;
 use crate::memory::Arena;
 use crate::node::{Kernel, Node};
 use crate::plan::Visibility;
+use crate::registers::Registers;
 use crate::weights::PackedWeights;
 
 pub(crate) enum Step {
     Node(Node),
-    /// Copies a node's result, of this shape, to its register.
-    Export(Value, Vec<usize>),
+    /// Makes a register fit for nodes to read.
+    Import(Value),
+    /// Copies a node's result, of this type and shape, to its register.
+    Export(Value, DType, Vec<usize>),
     /// Runs an op on registers.
     Op(OpId),
     /// Empties a register.
@@ -34,8 +35,8 @@ impl Step {
     pub fn arena_values(&self) -> Values {
         match self {
             Step::Node(node) => node.inputs().into_iter().chain([node.output]).collect(),
-            Step::Export(value, _) => smallvec![*value],
-            Step::Op(_) | Step::Release(_) => Values::new(),
+            Step::Export(value, ..) => smallvec![*value],
+            Step::Import(_) | Step::Op(_) | Step::Release(_) => Values::new(),
         }
     }
 }
@@ -81,13 +82,11 @@ impl Schedule {
         let mut steps = if purpose.visibility == Visibility::Results { fuse(module, steps) } else { steps };
         let blame_region = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
         for step in &mut steps {
-            let (Step::Node(node), Some(weights)) = (step, purpose.packs) else { continue };
-            if let Kernel::Linear(linear) = &mut node.kernel {
+            if let (Step::Node(Node { kernel: Kernel::Linear(linear), .. }), Some(weights)) = (step, purpose.packs) {
                 linear.pack(cx, weights).map_err(blame_region)?;
             }
-            node.inputs().into_iter().for_each(|input| make_readable(module, input, registers));
         }
-        let steps = with_register_traffic(module, region, steps);
+        let steps = with_register_traffic(module, region, steps, registers);
         let arena = Arena::new(cx, &steps, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
         Ok(Schedule { steps, arena })
     }
@@ -102,18 +101,9 @@ fn load_constant(module: &Module, op: OpId, registers: &mut Registers) -> Result
     Ok(())
 }
 
-/// Stores a constant densely and aligned, so that a node need not copy it on each run.
-fn make_readable(module: &Module, value: Value, registers: &mut Registers) {
-    if let Some(tensor) = registers.get_mut(value).filter(|_| module.constant(value).is_some())
-        && tensor.dtype() == DType::F32
-        && let Cow::Owned(floats) = tensor.values::<f32>()
-    {
-        *tensor = Tensor::from_vec(tensor.shape(), floats);
-    }
-}
-
-/// Adds the steps that fill registers from the arena, and that empty the region's own after their last use.
-fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> Vec<Step> {
+/// Adds the steps that ready registers for nodes, fill them from the arena, and empty the region's own after their last
+/// use. Constants are readied at once.
+fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>, registers: &mut Registers) -> Vec<Step> {
     let (mut exported, mut last_uses) = (FxHashSet::default(), FxHashMap::default());
     for (index, step) in steps.iter().enumerate() {
         match step {
@@ -137,10 +127,21 @@ fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> V
         last_uses.into_iter().filter(|&(value, _)| is_held(value) && is_temporary(value)).collect();
     releases.sort_unstable_by_key(|&(value, index)| Reverse((index, value)));
 
-    let mut all = Vec::new();
+    let (mut all, mut readable) = (Vec::new(), FxHashSet::default());
     for (index, step) in steps.into_iter().enumerate() {
+        if let Step::Node(node) = &step {
+            for input in node.inputs().into_iter().filter(|&input| readable.insert(input)) {
+                match module.constant(input) {
+                    Some(_) => registers.make_readable(input),
+                    None => all.push(Step::Import(input)),
+                }
+            }
+            readable.insert(node.output);
+        }
         let export = match &step {
-            Step::Node(node) if exported.contains(&node.output) => Some(Step::Export(node.output, node.shape.clone())),
+            Step::Node(node) if exported.contains(&node.output) => {
+                Some(Step::Export(node.output, node.dtype, node.shape.clone()))
+            }
             _ => None,
         };
         all.extend([step].into_iter().chain(export));
@@ -153,7 +154,7 @@ fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>) -> V
 
 #[cfg(test)]
 mod tests {
-    use tensmith_ir::{Builder, OpResult, Position};
+    use tensmith_ir::{Builder, OpResult, Position, Tensor};
     use tensmith_kernels::{Isa, SingleThread};
     use tensmith_ops::{Activation, Conv2D, Emit, Padding, UnaryKind};
 
@@ -178,7 +179,7 @@ mod tests {
         [
             count(|step| matches!(step, Step::Node(_))),
             count(|step| matches!(step, Step::Op(_))),
-            arena.len() / image.count(),
+            arena.len() / image.byte_len(),
         ]
     }
 

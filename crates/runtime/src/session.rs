@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use tensmith_ir::{Diagnostic, Function, Module, OpError, Tensor};
 use tensmith_kernels::{Context, Isa, IsaError, ThreadPool, Workers};
-use tensmith_ops::{Executor, State};
+use tensmith_ops::{Executor, Rounding, State};
 
-use crate::execute::{Observer, Run, Watcher, check_type};
+use crate::execute::{Observer, Run, Watcher};
 use crate::plan::{Model, Plan, Visibility};
+use crate::registers::check_type;
 
 /// How many plans a session keeps. Each has its own arena.
 const MAX_PLANS: usize = 8;
@@ -77,25 +78,27 @@ impl Session {
     pub fn new(module: Module, options: Options) -> Result<Session, RunError> {
         let (isa, pool) = (Isa::from_env().map_err(RunError::Isa)?, ThreadPool::new(options.threads));
         let (module, model) = (Arc::new(module), Arc::default());
-        Ok(Session { module, model, reuse: options.reuse, isa, pool, state: State::default(), plans: Vec::new() })
+        Ok(Session { module, model, reuse: options.reuse, isa, pool, state: fresh_state(None), plans: Vec::new() })
     }
 
     /// Another session with the same model and options, and with its own threads, arenas and fresh state. Whichever
     /// of the two first needs a weight packs it for both.
     pub fn fork(&self) -> Session {
         let (module, model, pool) = (self.module.clone(), self.model.clone(), ThreadPool::new(self.pool.count()));
-        Session { module, model, reuse: self.reuse, isa: self.isa, pool, state: self.fresh_state(), plans: Vec::new() }
+        Session {
+            module,
+            model,
+            reuse: self.reuse,
+            isa: self.isa,
+            pool,
+            state: fresh_state(self.state.turns_left),
+            plans: Vec::new(),
+        }
     }
 
     /// Puts variables, tables and recurrent state back as they were before the first run. A limit on turns stays.
     pub fn reset_state(&mut self) {
-        self.state = self.fresh_state();
-    }
-
-    fn fresh_state(&self) -> State {
-        let mut state = State::default();
-        (state.rounding, state.turns_left) = (self.state.rounding, self.state.turns_left);
-        state
+        self.state = fresh_state(self.state.turns_left);
     }
 
     /// The module that it runs.
@@ -189,4 +192,11 @@ impl Session {
             })
         })
     }
+}
+
+/// The reference evaluator rounds as the kernels do, so it makes no difference which of them runs an op.
+fn fresh_state(turns_left: Option<u64>) -> State {
+    let mut state = State::default();
+    (state.rounding, state.turns_left) = (Rounding::Float, turns_left);
+    state
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::pack::{Scratch, pack};
 use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
-use super::tile::{Panels, Run, Start, Strip, TILE_ROWS};
+use super::tile::{Floats, Panels, Run, Start, Strip, TILE_ROWS};
 use super::{Epilogue, Weights};
 use crate::context::{Shared, nth_range, split};
 use crate::{Clamp, Context, Isa};
@@ -42,6 +42,13 @@ impl Partition {
         }
         let steps = [0, 1].map(|side| sizes[side].div_ceil(counts[side]).next_multiple_of(units[side]));
         Partition { counts: [0, 1].map(|side| sizes[side].div_ceil(steps[side])), steps }
+    }
+
+    /// A grid that cuts just the rows of a product whose sums have so many terms.
+    pub fn of_rows(cx: Context, product: &Product, terms: usize) -> Partition {
+        let wanted = cx.task_count((product.rows() * product.columns).saturating_mul(terms) / 2);
+        let step = product.rows().div_ceil(wanted).next_multiple_of(TILE_ROWS);
+        Partition { counts: [product.rows().div_ceil(step), 1], steps: [step, product.columns] }
     }
 
     pub fn len(&self) -> usize {
@@ -146,7 +153,7 @@ impl Operands<'_> {
                 };
                 // SAFETY: The strip is a part of the block. A run is inside the input or else reads padding, which
                 // only convolutions have: their step is one, and a block is no deeper than the zeros are long.
-                unsafe { strip.multiply(self.isa, rows.len()) };
+                unsafe { strip.multiply::<Floats>(self.isa, rows.len()) };
                 if reached == depth.end {
                     break;
                 }

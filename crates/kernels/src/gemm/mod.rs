@@ -8,6 +8,7 @@
 //! Every output is its bias plus its terms in order. So no blocking, packing or threading changes a bit of it.
 
 mod blocks;
+mod integer;
 mod pack;
 mod product;
 mod rows;
@@ -17,6 +18,7 @@ mod tile;
 mod winograd;
 
 use self::blocks::{Operands, Partition};
+pub use self::integer::{Bias, Finish, Form, Input, IntegerProduct, Integers, Levels, Output};
 use self::product::Product;
 pub use self::winograd::Winograd;
 use crate::context::{Shared, split};
@@ -85,6 +87,11 @@ pub struct Epilogue<'a> {
     pub clamp: Clamp,
 }
 
+impl Epilogue<'_> {
+    /// Nothing.
+    pub const NONE: Self = Epilogue { bias: None, residual: None, clamp: Clamp::NONE };
+}
+
 impl Gemm {
     /// Runs the operation.
     pub fn run(&self, cx: Context, input: &[f32], weights: Weights, epilogue: Epilogue, output: &mut [f32]) {
@@ -118,11 +125,12 @@ impl Gemm {
     /// The operation without the sizes that packing ignores. Two that agree in this can share packed weights.
     pub fn packing(&self) -> Gemm {
         match *self {
-            Gemm::Conv(conv @ Conv { window, .. }) => {
-                let [y, x] = [window.y, window.x].map(|axis| Axis { taps: axis.taps, ..Axis::pointwise(0) });
-                Gemm::Conv(Conv { window: Window { batch: 0, y, x, ..window }, ..conv })
+            Gemm::Conv(conv) => Gemm::Conv(Conv { window: conv.window.without_image(), ..conv }),
+            Gemm::TransposeConv(conv @ Conv { window, .. }) => {
+                let phases = |axis: Axis| Axis { input: 0, output: axis.output.min(axis.stride), ..axis };
+                let window = Window { batch: 0, y: phases(window.y), x: phases(window.x), ..window };
+                Gemm::TransposeConv(Conv { window, ..conv })
             }
-            Gemm::TransposeConv(_) => *self,
             Gemm::MatMul(matmul) => Gemm::MatMul(MatMul { rows: 0, input_strides: [0; 4], ..matmul }),
         }
     }
@@ -206,7 +214,13 @@ impl Gemm {
 
     /// The room that each product has among the packed weights: enough for the deepest.
     fn packed_stride(&self, isa: Isa) -> usize {
-        let (depth, columns) = match *self {
+        let ((depth, columns), lanes) = (self.deepest(), isa.widths().vector);
+        volume(&[volume(&depth), columns.div_ceil(lanes), lanes])
+    }
+
+    /// The most taps and channels that a product has, and the columns of each.
+    fn deepest(&self) -> ([usize; 3], usize) {
+        match *self {
             Gemm::Conv(Conv { window: Window { y, x, channels, .. }, filters, groups, .. }) => {
                 ([y.taps, x.taps, channels / groups], filters / groups)
             }
@@ -214,9 +228,7 @@ impl Gemm {
                 ([y.taps.div_ceil(y.stride), x.taps.div_ceil(x.stride), channels], filters)
             }
             Gemm::MatMul(matmul) => ([1, 1, matmul.depth], matmul.columns),
-        };
-        let lanes = isa.widths().vector;
-        volume(&[volume(&depth), columns.div_ceil(lanes), lanes])
+        }
     }
 
     fn product_count(&self) -> usize {

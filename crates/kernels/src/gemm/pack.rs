@@ -51,17 +51,17 @@ pub(super) unsafe fn pack(
 }
 
 /// Rows of a block that are evenly spaced in the source: the channels of one tap.
-struct Rows {
+pub(super) struct Rows {
     /// The first of the weights, which may not be aligned.
-    from: *const f32,
-    row_stride: isize,
-    column_stride: isize,
+    pub from: *const f32,
+    pub row_stride: isize,
+    pub column_stride: isize,
     /// Which rows of the block they are.
-    rows: Range<usize>,
-    columns: usize,
+    pub rows: Range<usize>,
+    pub columns: usize,
     /// The rows of the whole block.
-    depth: usize,
-    to: *mut f32,
+    pub depth: usize,
+    pub to: *mut f32,
 }
 
 /// How many rows are read side by side, when rows are contiguous.

@@ -1,10 +1,59 @@
 //! The micro-kernel: multiplies a few rows of the input by panels of weights, with the sums in registers.
+//!
+//! It moves 32-bit words, which are typed as floats whatever they hold. Only [`Terms`] knows what that is.
+
+use core::marker::PhantomData;
 
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Clamp, Isa};
 
 /// The height of a tile. With two vectors to a row it fills 16 registers, and with four, 32.
 pub(super) const TILE_ROWS: usize = 6;
+
+/// What the words of the input and of the weights hold, and how their products join a sum.
+pub(super) trait Terms {
+    fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V;
+
+    #[inline(always)]
+    fn dispatch(isa: Isa, kernel: impl Kernel) {
+        isa.run_with_dots(kernel);
+    }
+}
+
+/// One `f32` each.
+pub(super) struct Floats;
+
+impl Terms for Floats {
+    #[inline(always)]
+    fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
+        input.mul_add(weights, sum)
+    }
+
+    #[inline(always)]
+    fn dispatch(isa: Isa, kernel: impl Kernel) {
+        isa.run(kernel);
+    }
+}
+
+/// Two `i16` each, with `i32` sums.
+pub(super) struct Pairs;
+
+impl Terms for Pairs {
+    #[inline(always)]
+    fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
+        input.dot_i16(weights, sum)
+    }
+}
+
+/// Four `u8` of input and four `i8` of weights, with `i32` sums.
+pub(super) struct Quads;
+
+impl Terms for Quads {
+    #[inline(always)]
+    fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
+        input.dot_u8_i8(weights, sum)
+    }
+}
 
 /// A stretch of the depth along which each row is evenly spaced in memory.
 #[derive(Clone, Copy)]
@@ -54,19 +103,19 @@ impl Strip<'_> {
     /// # Safety
     /// Every pointer must be good for all the rows, columns and runs of the strip, and the output its own.
     #[inline(always)]
-    pub unsafe fn multiply(&self, isa: Isa, rows: usize) {
+    pub unsafe fn multiply<T: Terms>(&self, isa: Isa, rows: usize) {
         match rows {
-            1 => isa.run(Tiles::<1>(self)),
-            2 => isa.run(Tiles::<2>(self)),
-            3 | 4 => isa.run(Tiles::<4>(self)),
-            _ => isa.run(Tiles::<TILE_ROWS>(self)),
+            1 => T::dispatch(isa, Tiles::<T, 1>(self, PhantomData)),
+            2 => T::dispatch(isa, Tiles::<T, 2>(self, PhantomData)),
+            3 | 4 => T::dispatch(isa, Tiles::<T, 4>(self, PhantomData)),
+            _ => T::dispatch(isa, Tiles::<T, TILE_ROWS>(self, PhantomData)),
         }
     }
 }
 
-struct Tiles<'a, const ROWS: usize>(&'a Strip<'a>);
+struct Tiles<'a, T, const ROWS: usize>(&'a Strip<'a>, PhantomData<T>);
 
-impl<const ROWS: usize> Kernel for Tiles<'_, ROWS> {
+impl<T: Terms, const ROWS: usize> Kernel for Tiles<'_, T, ROWS> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let (strip, width) = (self.0, V::TILE_VECTORS * V::LANES);
@@ -80,7 +129,7 @@ impl<const ROWS: usize> Kernel for Tiles<'_, ROWS> {
     }
 }
 
-impl<const ROWS: usize> Tiles<'_, ROWS> {
+impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
     #[inline(always)]
     fn tile_of_width<V: Vector>(&self, column: usize, width: usize) {
         const { assert!(V::TILE_VECTORS <= 4) };
@@ -124,7 +173,8 @@ impl<const ROWS: usize> Tiles<'_, ROWS> {
                 let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), 0);
                 while weights != end {
                     update_sums!(|row, v| {
-                        V::splat(*rows[row].offset(at)).mul_add(V::load(weights.add(v * V::LANES)), sums[row][v])
+                        let input = V::splat(rows[row].offset(at).read_unaligned());
+                        T::accumulate(input, V::load(weights.add(v * V::LANES)), sums[row][v])
                     });
                     (weights, at) = (weights.add(VECTORS * V::LANES), at + strip.step);
                 }

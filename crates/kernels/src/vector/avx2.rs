@@ -1,16 +1,36 @@
 //! Eight lanes with AVX2 and FMA.
 
 use core::arch::x86_64::*;
+use core::mem::transmute;
 
-use super::{Kernel, Vector, intrinsics, operators};
+use super::{Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
 
 #[target_feature(enable = "avx2,fma")]
 pub(crate) fn run(kernel: impl Kernel) {
-    kernel.run::<Avx2>();
+    kernel.run::<Avx2<false>>();
+}
+
+#[target_feature(enable = "avx2,fma,avxvnni")]
+pub(crate) fn run_with_vnni(kernel: impl Kernel) {
+    kernel.run::<Avx2<true>>();
 }
 
 #[derive(Clone, Copy)]
-struct Avx2(__m256);
+struct Avx2<const VNNI: bool>(__m256);
+
+impl<const VNNI: bool> Avx2<VNNI> {
+    #[inline(always)]
+    fn ints(self) -> __m256i {
+        // SAFETY: Any bits are valid as either type.
+        unsafe { transmute(self.0) }
+    }
+
+    #[inline(always)]
+    fn from_ints(ints: __m256i) -> Self {
+        // SAFETY: As above.
+        Self(unsafe { transmute::<__m256i, __m256>(ints) })
+    }
+}
 
 operators! {
     Avx2: Add::add = _mm256_add_ps, Sub::sub = _mm256_sub_ps,
@@ -23,7 +43,7 @@ fn first_lanes(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 }
 
-impl Vector for Avx2 {
+impl<const VNNI: bool> Vector for Avx2<VNNI> {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
 
@@ -97,6 +117,82 @@ impl Vector for Avx2 {
             if count & 1 != 0 {
                 to.write_unaligned(_mm_cvtss_f32(rest));
             }
+        }
+    }
+}
+
+impl<const VNNI: bool> Words for Avx2<VNNI> {
+    integer_intrinsics! {
+        fn splat_i32(value: i32) = _mm256_set1_epi32(value);
+        fn add_i32(self, other: Self) = _mm256_add_epi32(self.ints(), other.ints());
+        fn sub_i32(self, other: Self) = _mm256_sub_epi32(self.ints(), other.ints());
+        fn mul_i32(self, other: Self) = _mm256_mullo_epi32(self.ints(), other.ints());
+        fn clamp_i32(self, min: Self, max: Self) =
+            _mm256_min_epi32(_mm256_max_epi32(self.ints(), min.ints()), max.ints());
+        fn shift_right_i32(self, bits: i32) = _mm256_srav_epi32(self.ints(), _mm256_set1_epi32(bits));
+        fn i32_to_f32(self) = _mm256_castps_si256(_mm256_cvtepi32_ps(self.ints()));
+        fn add_i16(self, other: Self) = _mm256_add_epi16(self.ints(), other.ints());
+        fn sub_i16(self, other: Self) = _mm256_sub_epi16(self.ints(), other.ints());
+        fn mul_i16(self, factor: i16) = _mm256_mullo_epi16(self.ints(), _mm256_set1_epi16(factor));
+        fn dot_i16(self, other: Self, sum: Self) = match VNNI {
+            true => _mm256_dpwssd_avx_epi32(sum.ints(), self.ints(), other.ints()),
+            false => _mm256_add_epi32(sum.ints(), _mm256_madd_epi16(self.ints(), other.ints())),
+        };
+        fn dot_u8_i8(self, other: Self, sum: Self) = match VNNI {
+            true => _mm256_dpbusd_avx_epi32(sum.ints(), self.ints(), other.ints()),
+            // Two products together could saturate an `i16`, so the even and the odd bytes go apart.
+            false => [0x00ff, !0x00ff].into_iter().fold(sum, inlined!(|sum, bytes: i16| {
+                let products = _mm256_maddubs_epi16(_mm256_and_si256(self.ints(), _mm256_set1_epi16(bytes)), other.ints());
+                Self::from_ints(products).dot_i16(Self::splat_i32(0x0001_0001), sum)
+            })).ints(),
+        };
+        unsafe fn load_i8(from: *const i8) = _mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast()));
+        unsafe fn load_u8(from: *const u8) = _mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()));
+        unsafe fn load_i16(from: *const i16) = _mm256_cvtepi16_epi32(_mm_loadu_si128(from.cast()));
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256]) -> Self {
+        // SAFETY: The CPU has these instructions, and each row of the table is one load.
+        unsafe {
+            // A shuffle looks in 16 entries, and gives zero for an index whose top bit is set. Adding 0x70 with
+            // saturation sets it for all indices but those of the row at hand.
+            let (mut indices, mut found) = (self.ints(), _mm256_setzero_si256());
+            for row in table.as_chunks::<16>().0 {
+                let row = _mm256_broadcastsi128_si256(_mm_loadu_si128(row.as_ptr().cast()));
+                found =
+                    _mm256_or_si256(found, _mm256_shuffle_epi8(row, _mm256_adds_epu8(indices, _mm256_set1_epi8(0x70))));
+                indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
+            }
+            Self::from_ints(found)
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: The CPU has these instructions, or this type would not be in use.
+        unsafe {
+            let (low, high) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
+            [Self(_mm256_permute2f128_ps::<0x20>(low, high)), Self(_mm256_permute2f128_ps::<0x31>(low, high))]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_bytes(self, to: *mut u8) {
+        // SAFETY: The caller vouches for the memory.
+        unsafe {
+            let halves = _mm256_shuffle_epi8(self.ints(), _mm256_set1_epi32(0x0c08_0400));
+            let both = _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves));
+            _mm_storel_epi64(to.cast(), both);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_halves(self, to: *mut i16) {
+        // SAFETY: The caller vouches for the memory.
+        unsafe {
+            let halves = _mm256_shuffle_epi8(self.ints(), _mm256_set1_epi64x(0x0d0c_0908_0504_0100));
+            _mm_storeu_si128(to.cast(), _mm256_castsi256_si128(_mm256_permute4x64_epi64::<0b1000>(halves)));
         }
     }
 }

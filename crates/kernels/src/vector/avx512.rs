@@ -1,16 +1,36 @@
 //! Sixteen lanes with AVX-512.
 
 use core::arch::x86_64::*;
+use core::mem::transmute;
 
-use super::{Kernel, Vector, intrinsics, operators};
+use super::{Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
 
-#[target_feature(enable = "avx512f,avx512dq")]
+#[target_feature(enable = "avx512f,avx512dq,avx512bw")]
 pub(crate) fn run(kernel: impl Kernel) {
-    kernel.run::<Avx512>();
+    kernel.run::<Avx512<false>>();
+}
+
+#[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vnni")]
+pub(crate) fn run_with_vnni(kernel: impl Kernel) {
+    kernel.run::<Avx512<true>>();
 }
 
 #[derive(Clone, Copy)]
-struct Avx512(__m512);
+struct Avx512<const VNNI: bool>(__m512);
+
+impl<const VNNI: bool> Avx512<VNNI> {
+    #[inline(always)]
+    fn ints(self) -> __m512i {
+        // SAFETY: Any bits are valid as either type.
+        unsafe { transmute(self.0) }
+    }
+
+    #[inline(always)]
+    fn from_ints(ints: __m512i) -> Self {
+        // SAFETY: As above.
+        Self(unsafe { transmute::<__m512i, __m512>(ints) })
+    }
+}
 
 operators! {
     Avx512: Add::add = _mm512_add_ps, Sub::sub = _mm512_sub_ps,
@@ -22,7 +42,7 @@ fn first_lanes(count: usize) -> __mmask16 {
     (1 << count) - 1
 }
 
-impl Vector for Avx512 {
+impl<const VNNI: bool> Vector for Avx512<VNNI> {
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
 
@@ -86,5 +106,75 @@ impl Vector for Avx512 {
     unsafe fn store_partial(self, to: *mut f32, count: usize) {
         // SAFETY: The caller vouches for the lanes in the mask, and the others are not accessed.
         unsafe { _mm512_mask_storeu_ps(to, first_lanes(count), self.0) }
+    }
+}
+
+impl<const VNNI: bool> Words for Avx512<VNNI> {
+    integer_intrinsics! {
+        fn splat_i32(value: i32) = _mm512_set1_epi32(value);
+        fn add_i32(self, other: Self) = _mm512_add_epi32(self.ints(), other.ints());
+        fn sub_i32(self, other: Self) = _mm512_sub_epi32(self.ints(), other.ints());
+        fn mul_i32(self, other: Self) = _mm512_mullo_epi32(self.ints(), other.ints());
+        fn clamp_i32(self, min: Self, max: Self) =
+            _mm512_min_epi32(_mm512_max_epi32(self.ints(), min.ints()), max.ints());
+        fn shift_right_i32(self, bits: i32) = _mm512_srav_epi32(self.ints(), _mm512_set1_epi32(bits));
+        fn i32_to_f32(self) = _mm512_castps_si512(_mm512_cvtepi32_ps(self.ints()));
+        fn add_i16(self, other: Self) = _mm512_add_epi16(self.ints(), other.ints());
+        fn sub_i16(self, other: Self) = _mm512_sub_epi16(self.ints(), other.ints());
+        fn mul_i16(self, factor: i16) = _mm512_mullo_epi16(self.ints(), _mm512_set1_epi16(factor));
+        fn dot_i16(self, other: Self, sum: Self) = match VNNI {
+            true => _mm512_dpwssd_epi32(sum.ints(), self.ints(), other.ints()),
+            false => _mm512_add_epi32(sum.ints(), _mm512_madd_epi16(self.ints(), other.ints())),
+        };
+        fn dot_u8_i8(self, other: Self, sum: Self) = match VNNI {
+            true => _mm512_dpbusd_epi32(sum.ints(), self.ints(), other.ints()),
+            // Two products together could saturate an `i16`, so the even and the odd bytes go apart.
+            false => [0x00ff, !0x00ff].into_iter().fold(sum, inlined!(|sum, bytes: i16| {
+                let products = _mm512_maddubs_epi16(_mm512_and_si512(self.ints(), _mm512_set1_epi16(bytes)), other.ints());
+                Self::from_ints(products).dot_i16(Self::splat_i32(0x0001_0001), sum)
+            })).ints(),
+        };
+        unsafe fn load_i8(from: *const i8) = _mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()));
+        unsafe fn load_u8(from: *const u8) = _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()));
+        unsafe fn load_i16(from: *const i16) = _mm512_cvtepi16_epi32(_mm256_loadu_si256(from.cast()));
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256]) -> Self {
+        // SAFETY: The CPU has these instructions, and each row of the table is one load.
+        unsafe {
+            // A shuffle looks in 16 entries, and gives zero for an index whose top bit is set. Adding 0x70 with
+            // saturation sets it for all indices but those of the row at hand.
+            let (mut indices, mut found) = (self.ints(), _mm512_setzero_si512());
+            for row in table.as_chunks::<16>().0 {
+                let row = _mm512_broadcast_i32x4(_mm_loadu_si128(row.as_ptr().cast()));
+                found =
+                    _mm512_or_si512(found, _mm512_shuffle_epi8(row, _mm512_adds_epu8(indices, _mm512_set1_epi8(0x70))));
+                indices = _mm512_sub_epi8(indices, _mm512_set1_epi8(16));
+            }
+            Self::from_ints(found)
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: The CPU has these instructions, or this type would not be in use.
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [Self(_mm512_permutex2var_ps(self.0, low, other.0)), Self(_mm512_permutex2var_ps(self.0, high, other.0))]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_bytes(self, to: *mut u8) {
+        // SAFETY: The caller vouches for the memory.
+        unsafe { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(self.ints())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_halves(self, to: *mut i16) {
+        // SAFETY: The caller vouches for the memory.
+        unsafe { _mm256_storeu_si256(to.cast(), _mm512_cvtepi32_epi16(self.ints())) }
     }
 }

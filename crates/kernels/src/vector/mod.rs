@@ -10,8 +10,11 @@ pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
 pub(crate) mod portable;
+mod words;
 
 use core::ops::{Add, Div, Mul, Sub};
+
+pub(crate) use self::words::Words;
 
 /// The most lanes that any vector has.
 pub(crate) const MAX_LANES: usize = 16;
@@ -23,7 +26,7 @@ pub(crate) trait Kernel {
 
 /// A register of `f32` lanes. Pointers need no alignment, not even that of an `f32`.
 pub(crate) trait Vector:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+    Words + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const LANES: usize;
     /// The width of a matrix product's tile, in vectors: the most whose sums stay in registers.
@@ -114,6 +117,13 @@ pub(crate) trait Vector:
         unsafe { self.store_up_to(values.as_mut_ptr(), values.len()) }
     }
 
+    #[inline(always)]
+    fn first(self) -> f32 {
+        let mut lanes = [0.0; MAX_LANES];
+        self.write(&mut lanes);
+        lanes[0]
+    }
+
     /// Combines the lanes pairwise, and returns the result in every lane.
     #[inline(always)]
     fn fold_lanes(self, combine: impl Fn(Self, Self) -> Self) -> Self {
@@ -187,13 +197,25 @@ macro_rules! intrinsics {
 /// Implements the arithmetic operators for a vector type, each by one intrinsic.
 #[cfg(target_arch = "x86_64")]
 macro_rules! operators {
-    ($vector:ty: $($operator:ident::$name:ident = $intrinsic:ident),*) => {$(
-        impl core::ops::$operator for $vector {
+    ($vector:ident: $($operator:ident::$name:ident = $intrinsic:ident),*) => {$(
+        impl<const VNNI: bool> core::ops::$operator for $vector<VNNI> {
             type Output = Self;
             intrinsics! { fn $name(self, other: Self) = $intrinsic(self.0, other.0); }
         }
     )*};
 }
 
+/// Defines methods of [`Words`] that are each one expression of integer intrinsics, as `Self::from_ints` takes it.
 #[cfg(target_arch = "x86_64")]
-use {intrinsics, operators};
+macro_rules! integer_intrinsics {
+    ($($($word:ident)+($($parameters:tt)*) = $body:expr;)*) => {$(
+        #[inline(always)]
+        $($word)+($($parameters)*) -> Self {
+            // SAFETY: The CPU has these instructions, and the caller of a load vouches for the memory.
+            Self::from_ints(unsafe { $body })
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+use {integer_intrinsics, intrinsics, operators};

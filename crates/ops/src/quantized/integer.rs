@@ -41,6 +41,10 @@ pub(super) fn evaluate(cx: &Eval, op: OpId, rounding: Rounding) -> OpResult<Opti
         && let Ok(scale) = kernel.scale(input)
     {
         (kernel.rescaled(kernel.steps(input)?.to_reals(), scale), activation)
+    } else if let (Some(Quantize { input, .. }), Rounding::Float) = (module.view(op), rounding)
+        && cx.element(input)?.plain() == Some(DType::F32)
+    {
+        (kernel.rescaled(cx.tensor(input).to_reals(), 1.0), activation)
     } else {
         return Ok(None);
     };
@@ -66,29 +70,52 @@ impl Kernel<'_> {
     ) -> OpResult<Vec<f64>> {
         let (mut sums, filter) = (self.on_steps(bare, &[input, weights])?, self.quant(weights)?);
         ensure!(filter.axis.is_none_or(|axis| axis == channel_axis), "its weights' scales run along the wrong axis");
+        ensure!(
+            filter.blocks.is_none(),
+            "its weights have a scale for each block, which only floats are multiplied by"
+        );
         let bias = bias.map(|bias| self.cx.tensor(bias));
         let is_wide = self.result.storage == DType::I16 && bias.is_none_or(|bias| bias.dtype() == DType::I64);
         let input_scale = self.scale(input)?;
-        let multipliers = filter.scales.iter().map(|scale| self.multiplier(input_scale * scale));
-        let multipliers: Vec<_> = multipliers.map(|each| if is_wide { each.for_wide_sums() } else { each }).collect();
+        let rescalers: Vec<_> = filter.scales.iter().map(|scale| self.rescaler(input_scale * scale, is_wide)).collect();
         let bias = bias.map_or(vec![0.0], Tensor::to_reals);
-        for ((sum, bias), multiplier) in sums.iter_mut().zip(bias.iter().cycle()).zip(multipliers.iter().cycle()) {
-            *sum = multiplier.times(*sum + bias);
+        for ((sum, bias), rescale) in sums.iter_mut().zip(bias.iter().cycle()).zip(rescalers.iter().cycle()) {
+            *sum = rescale(*sum + bias);
         }
         Ok(sums)
     }
 
     /// Both operands are brought to one scale, which is as fine as an `int32` allows.
     fn add(&self, op: &Binary) -> OpResult<Vec<f64>> {
+        if self.rounding == Rounding::Float {
+            return self.add_by_ratios(op);
+        }
         let headroom = f64::from(1 << if self.result.storage == DType::I16 { 15 } else { 20 });
         let common = 2.0 * self.scale(op.lhs)?.max(self.scale(op.rhs)?);
         let [lhs, rhs] = [op.lhs, op.rhs].map(|operand| {
-            let multiplier = Multiplier::new(self.scale(operand)? / common, self.rounding);
+            let multiplier = Multiplier::new(self.scale(operand)? / common);
             let steps = self.steps(operand)?.broadcast(&self.cx.result_shape()).to_reals();
             OpResult::Ok(steps.into_iter().map(move |steps| multiplier.times(steps * headroom)))
         });
         let sign = if op.kind == BinaryKind::Sub { -1.0 } else { 1.0 };
         Ok(self.rescaled(lhs?.zip(rhs?).map(|(lhs, rhs)| lhs + sign * rhs).collect(), common / headroom))
+    }
+
+    /// Each operand is brought to the result's scale. For bytes, the ratios are rounded to the same fixed point, with
+    /// 21 bits in the greater, if that leaves the lesser enough.
+    fn add_by_ratios(&self, op: &Binary) -> OpResult<Vec<f64>> {
+        let sign = if op.kind == BinaryKind::Sub { -1.0 } else { 1.0 };
+        let ratios = [self.ratio(self.scale(op.lhs)?), sign * self.ratio(self.scale(op.rhs)?)];
+        let is_fixed =
+            self.result.storage.width() == 1 && ratios.iter().all(|ratio| (1.0 / 1024.0..256.0).contains(&ratio.abs()));
+        let unit = libm::ldexp(1.0, libm::ilogbf(ratios[0].abs().max(ratios[1].abs())).saturating_sub(20));
+        let fixed = ratios.map(|ratio| (f64::from(ratio) / unit).round_ties_even() * unit);
+        let add = |(lhs, rhs): (f64, f64)| match is_fixed {
+            true => (lhs * fixed[0] + rhs * fixed[1] + 0.5).floor(),
+            false => (lhs as f32 * ratios[0] + rhs as f32 * ratios[1]).round_ties_even().into(),
+        };
+        let steps = |operand| OpResult::Ok(self.steps(operand)?.broadcast(&self.cx.result_shape()).to_reals());
+        Ok(steps(op.lhs)?.into_iter().zip(steps(op.rhs)?).map(add).collect())
     }
 
     /// The stored integers are averaged, so a tie rounds away from a stored zero and not from the zero point.
@@ -110,22 +137,30 @@ impl Kernel<'_> {
 
     /// Steps of `scale`, as steps of the result.
     fn rescaled(&self, steps: Vec<f64>, scale: f64) -> Vec<f64> {
-        let multiplier = self.multiplier(scale);
-        steps.into_iter().map(|steps| multiplier.times(steps)).collect()
+        steps.into_iter().map(self.rescaler(scale, false)).collect()
     }
 
     fn finish(&self, steps: Vec<f64>, activation: Activation) -> OpResult<Tensor> {
-        let QuantType { storage, range, ref scales, ref zero_points, .. } = *self.result;
-        let (low, high) = activation.range().ok_or_else(|| op_error!("its activation is no clamp"))?;
-        let zero_point = zero_points[0] as f64;
-        let [low, high] = [low, high].map(|bound| f64::from((bound / scales[0]) as f32).round() + zero_point);
-        let (low, high) = (low.max(range.0 as f64), high.min(range.1 as f64));
-        let ints = steps.into_iter().map(|steps| (steps + zero_point).max(low).min(high) as i64).map(i128::from);
-        Ok(Tensor::from_ints(storage, &self.cx.result_shape(), ints))
+        let bounds = activation.stored_range(self.result);
+        let ((low, high), zero_point) =
+            (bounds.ok_or_else(|| op_error!("its activation is no clamp"))?, self.result.zero_points[0]);
+        let ints = steps.into_iter().map(|steps| (steps + zero_point as f64).max(low).min(high) as i64).map(i128::from);
+        Ok(Tensor::from_ints(self.result.storage, &self.cx.result_shape(), ints))
     }
 
-    fn multiplier(&self, scale: f64) -> Multiplier {
-        Multiplier::new(scale / self.result.scales[0], self.rounding)
+    /// What takes steps of `scale` to those of the result. With `is_wide`, they come from a 64-bit sum.
+    fn rescaler(&self, scale: f64, is_wide: bool) -> impl Fn(f64) -> f64 + use<> {
+        let (rounding, ratio, fixed) =
+            (self.rounding, self.ratio(scale), Multiplier::new(scale / self.result.scales[0]));
+        let fixed = if is_wide { fixed.for_wide_sums() } else { fixed };
+        move |steps| match rounding {
+            Rounding::Twice => fixed.times(steps),
+            Rounding::Float => (steps as f32 * ratio).round_ties_even().into(),
+        }
+    }
+
+    fn ratio(&self, scale: f64) -> f32 {
+        scale as f32 / self.result.scales[0] as f32
     }
 
     fn steps(&self, operand: Value) -> OpResult<Tensor> {
@@ -140,5 +175,14 @@ impl Kernel<'_> {
     fn quant(&self, operand: Value) -> OpResult<&QuantType> {
         let quant = self.cx.module().ty(operand).element().and_then(|element| element.quantized());
         quant.ok_or_else(|| op_error!("its result is quantized, but an operand is not"))
+    }
+}
+
+impl Activation {
+    /// The least and the greatest integer that it leaves in a result with one scale, if it is a clamp.
+    pub fn stored_range(self, result: &QuantType) -> Option<(f64, f64)> {
+        let (low, high) = self.range()?;
+        let stored = |bound: f64| f64::from((bound / result.scales[0]) as f32).round() + result.zero_points[0] as f64;
+        Some((stored(low).max(result.range.0 as f64), stored(high).min(result.range.1 as f64)))
     }
 }

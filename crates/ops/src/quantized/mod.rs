@@ -10,28 +10,61 @@ mod integer;
 mod multiplier;
 mod recurrent;
 
-use tensmith_ir::{DType, Eval, Module, OpId, OpResult, Tensor, TensorType, Value};
+use tensmith_ir::{
+    DType, ElementType, Eval, Infer, Module, OpId, OpResult, Tensor, TensorType, Value, ensure, op_error,
+};
 
 pub use self::convert::{Dequantize, Quantize, expressed, stored};
-use self::hybrid::Levels;
+pub use self::hybrid::Levels;
 pub use self::multiplier::Rounding;
 use crate::*;
 
 /// Computes the results of an op that reads or gives quantized tensors.
 pub(crate) fn evaluate(module: &Module, op: OpId, operands: &[Tensor], rounding: Rounding) -> OpResult<Vec<Tensor>> {
-    let types = module.actual_results(op, operands)?;
-    let cx = Eval::new(module, op, operands, &types);
-    let gives_floats = types.iter().any(|ty| ty.element.plain().is_some_and(DType::is_float));
+    compute(&Eval::new(module, op, operands, &module.actual_results(op, operands)?), op, rounding)
+}
+
+/// What an elementwise op of one quantized operand, a byte wide, gives for each of the 256 bytes in turn.
+pub fn tabulate(module: &Module, op: OpId, rounding: Rounding) -> OpResult<Tensor> {
+    let (&[input], &[result]) = (module[op].operands(), module[op].results()) else {
+        return Err(op_error!("it is not a function of one operand"));
+    };
+    let facts = Infer::new(module);
+    let bytes = Tensor::from_bytes(facts.dtype(input)?, &[256], (0..=u8::MAX).collect())?;
+    let types = [TensorType::new(facts.element(result)?, bytes.shape())];
+    Ok(compute(&Eval::new(module, op, &[bytes], &types), op, rounding)?.remove(0))
+}
+
+fn compute(cx: &Eval, op: OpId, rounding: Rounding) -> OpResult<Vec<Tensor>> {
+    let module = cx.module();
+    let gives_floats = cx.results().iter().any(|ty| ty.element.plain().is_some_and(DType::is_float));
     let converts = module.is::<Cast>(op) || module.is::<Quantize>(op) || module.is::<Dequantize>(op);
     if let Some(lstm) = module.view(op).filter(|_| !gives_floats) {
-        recurrent::evaluate(&cx, op, &lstm, rounding)
-    } else if let Some(result) = integer::evaluate(&cx, op, rounding)? {
+        recurrent::evaluate(cx, op, &lstm)
+    } else if let Some(result) = integer::evaluate(cx, op, rounding)? {
         Ok(vec![result])
     } else if converts || (ignores_scales(module, op) && !gives_floats) {
         cx.run(op)
+    } else if let Some(lookup) = module.view(op).filter(|_| gives_floats) {
+        Ok(vec![look_up_rows(cx, op, &lookup)?])
     } else {
-        through_floats(&cx, op)
+        through_floats(cx, op)
     }
+}
+
+/// Dequantizes just the rows that are picked, since a table can be most of a model.
+fn look_up_rows(cx: &Eval, op: OpId, &EmbeddingLookup { indices, table }: &EmbeddingLookup) -> OpResult<Tensor> {
+    let (rows, element) = (cx.run(op)?.remove(0), cx.element(table)?);
+    let (shape, indices) = (cx.tensor(table).shape(), cx.tensor(indices).to_i64s());
+    let mut quant = element.quantized().ok_or_else(|| op_error!("its table is not quantized"))?.clone();
+    ensure!(quant.run_length(shape).is_some(), "{} scales do not fit its table", quant.scales.len());
+    if quant.axis == Some(0) {
+        let per_row = quant.blocks.map_or(1, |blocks| blocks.per_row);
+        let entries = indices.iter().flat_map(|&row| row as usize * per_row..(row as usize + 1) * per_row);
+        (quant.scales, quant.zero_points) = entries.map(|at| (quant.scales[at], quant.zero_points[at])).unzip();
+    }
+    let picked = rows.reshaped(&[&[indices.len()], &shape[1..]].concat());
+    Ok(expressed(&picked, &ElementType::Quantized(quant.into()))?.reshaped(rows.shape()))
 }
 
 /// Whether an op works on the stored integers, whatever they stand for.
@@ -78,7 +111,7 @@ fn through_floats(cx: &Eval, op: OpId) -> OpResult<Vec<Tensor>> {
     let types: Vec<_> = cx.results().iter().map(in_floats).collect();
     let floats = Eval::new(module, op, &operands, &types);
     let mut results = match module.view::<Lstm>(op) {
-        Some(lstm) => lstm.eval_floats(&floats, &|vector| Levels::chosen_by(&module[op]).round(vector))?,
+        Some(lstm) => lstm.eval_floats(&floats, &|vector| Levels::of(module, op).round(vector))?,
         None => floats.run(op)?,
     };
     for (result, ty) in results.iter_mut().zip(cx.results()) {

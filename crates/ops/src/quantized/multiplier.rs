@@ -6,8 +6,9 @@ pub enum Rounding {
     /// After the product and again after the shift, as in LiteRT's reference kernels.
     #[default]
     Twice,
-    /// Just once, as in XNNPACK.
-    Once,
+    /// As in XNNPACK: the product is taken in `f32`, and a tie goes to even. Sums of two bytes have a fixed point of
+    /// their own, and an LSTM, which XNNPACK lacks, still rounds twice.
+    Float,
 }
 
 /// The number `mantissa * 2^(exponent - 31)`.
@@ -15,27 +16,27 @@ pub enum Rounding {
 pub(super) struct Multiplier {
     mantissa: i128,
     exponent: i32,
-    rounding: Rounding,
+    rounds_once: bool,
 }
 
 impl Multiplier {
     /// The nearest to `real`. One that is too small for any `int32` to survive is zero, and a huge one saturates.
-    pub fn new(real: f64, rounding: Rounding) -> Self {
+    pub fn new(real: f64) -> Self {
         let (fraction, exponent) = libm::frexp(real);
         let mantissa = if exponent < -31 { 0 } else { libm::ldexp(fraction, 31).round() as i32 };
-        Self { mantissa: mantissa.into(), exponent: exponent.clamp(-31, 30), rounding }
+        Self { mantissa: mantissa.into(), exponent: exponent.clamp(-31, 30), rounds_once: false }
     }
 
     /// The multiplier for a 64-bit sum, which leaves room for only 16 bits of mantissa.
     pub fn for_wide_sums(self) -> Self {
         let mantissa = shift_half_up(self.mantissa, 16).min(i16::MAX.into()) << 16;
-        Self { mantissa, rounding: Rounding::Once, ..self }
+        Self { mantissa, rounds_once: true, ..self }
     }
 
     /// The rounded product with a whole number.
     pub fn times(self, whole: f64) -> f64 {
         let product = i128::from(whole as i64) * self.mantissa;
-        let rounded = if self.rounding == Rounding::Once || self.exponent >= 0 {
+        let rounded = if self.rounds_once || self.exponent >= 0 {
             shift_half_up(product, 31 - self.exponent)
         } else {
             let high = shift_half_up(product, 31);
@@ -55,15 +56,15 @@ mod tests {
 
     #[test]
     fn rounding_twice_can_land_a_step_away() {
-        let quarter_of = |whole, rounding| Multiplier::new(0.25, rounding).times(whole);
-        assert_eq!([5.0, 6.0, -6.0].map(|whole| quarter_of(whole, Rounding::Once)), [1.0, 2.0, -1.0]);
-        assert_eq!([5.0, 6.0, -6.0].map(|whole| quarter_of(whole, Rounding::Twice)), [2.0, 2.0, -2.0]);
+        let quarter = Multiplier::new(0.25);
+        assert_eq!([5.0, 6.0, -6.0].map(|whole| quarter.for_wide_sums().times(whole)), [1.0, 2.0, -1.0]);
+        assert_eq!([5.0, 6.0, -6.0].map(|whole| quarter.times(whole)), [2.0, 2.0, -2.0]);
     }
 
     #[test]
     fn no_scale_overflows() {
         for real in [0.0, -1.0, 1e-300, 1e300, f64::INFINITY, f64::NAN] {
-            assert!(Multiplier::new(real, Rounding::Twice).times(f64::MAX).is_finite());
+            assert!(Multiplier::new(real).times(f64::MAX).is_finite());
         }
     }
 }

@@ -3,7 +3,7 @@
 use tensmith_ir::{Attribute, DType, ElementType, Eval, OpId, OpResult, Tensor, Value, ensure, op_error};
 
 use super::fixed_point::{logistic, saturate, shift_rounding, tanh};
-use super::multiplier::{Multiplier, Rounding};
+use super::multiplier::Multiplier;
 use crate::{INTERMEDIATES, Lstm};
 
 /// The whole bits of a gate, ahead of its activation.
@@ -12,7 +12,7 @@ const GATE_BITS: i32 = 3;
 const FINER: i64 = 1024;
 
 /// The outputs of all steps, and then the last output and the last cell.
-pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm, rounding: Rounding) -> OpResult<Vec<Tensor>> {
+pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm) -> OpResult<Vec<Tensor>> {
     let parts = op.named(cx.module())?;
     let Some(Attribute::List(inner)) = cx.module()[id].attributes().get(INTERMEDIATES) else {
         return Err(op_error!("it has no scales for its intermediate tensors"));
@@ -34,7 +34,7 @@ pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm, rounding: Rounding) -> Op
     ensure!(!is_misread, "what it projects has a zero point, which LiteRT misreads");
     let ints = |operand: Option<Value>| operand.map_or(Vec::new(), |operand| cx.tensor(operand).to_i64s());
     let weights = |operand: Option<Value>, bias: Option<Value>, scale: f64| {
-        let multiplier = Multiplier::new(operand.map_or(Ok(0.0), |w| steps(w).map(|w| w.scale * scale))?, rounding);
+        let multiplier = Multiplier::new(operand.map_or(Ok(0.0), |w| steps(w).map(|w| w.scale * scale))?);
         ensure!(operand.is_none_or(|w| cx.tensor(w).dtype().width() <= 2), "its weights are wider than 16 bits");
         OpResult::Ok(Weights { values: ints(operand), bias: ints(bias), multiplier })
     };
@@ -53,11 +53,10 @@ pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm, rounding: Rounding) -> Op
     let cell = Cell {
         gates: (0..4).map(gate).collect::<OpResult<_>>()?,
         projection: weights(parts.projection[0], parts.projection[1], hidden.scale / output.scale)?,
-        to_hidden: Multiplier::new(libm::ldexp(1.0, -30) / hidden.scale, rounding),
+        to_hidden: Multiplier::new(libm::ldexp(1.0, -30) / hidden.scale),
         zero_points: [input, hidden, output].map(|steps| steps.zero_point),
         memory_bits: memory_bits as i32,
         limits: [limit(op.cell_clip, memory), limit(op.projection_clip, output)],
-        rounding,
     };
     op.scan(cx, |input, output, memory| cell.step(input, output, memory))
 }
@@ -114,7 +113,6 @@ struct Cell {
     memory_bits: i32,
     /// Of the cell and of the projection.
     limits: [Option<i64>; 2],
-    rounding: Rounding,
 }
 
 impl Cell {
@@ -165,7 +163,7 @@ impl Cell {
         let (mean, squares) = (sums.iter().sum::<i64>() * FINER / count, sums.iter().map(|x| x * x).sum::<i64>());
         let variance = (squares * (FINER * FINER / count) - mean * mean) / (FINER * FINER);
         let variance = if variance < 1 { *least_variance } else { variance };
-        let over_deviation = Multiplier::new(1.0 / (variance as f64).sqrt(), self.rounding);
+        let over_deviation = Multiplier::new(1.0 / (variance as f64).sqrt());
         let normalize = |(unit, sum): (usize, &i64)| {
             let scaled = rescale(over_deviation, FINER * sum - mean) * norm.values[unit] + norm.bias_at(unit);
             saturate(rescale(norm.multiplier, shift_rounding(scaled, FINER.ilog2() as i32)))

@@ -1,15 +1,15 @@
 //! Elementwise ops, pooling, resizing and reductions.
 
-use tensmith_kernels::{self as kernels, Broadcast, Clamp, Reduction};
+use tensmith_kernels::{self as kernels, Broadcast, Clamp, Reduction, Storage};
 use tensmith_ops::{
     Activation, Binary, BinaryKind, Cast, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Resize, ResizeKind,
     Softmax, Unary, UnaryKind,
 };
 
 use super::Lowering;
-use crate::node::{CONVERTIBLE, Kernel, Node};
+use crate::node::{CASTABLE, Kernel, Node};
 
-pub(super) fn function_of(kind: UnaryKind) -> Option<kernels::Unary> {
+pub(super) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
     Some(match kind {
         UnaryKind::Abs => kernels::Unary::Abs,
         UnaryKind::Elu => kernels::Unary::Elu,
@@ -30,23 +30,22 @@ pub(super) fn function_of(kind: UnaryKind) -> Option<kernels::Unary> {
 
 pub(super) fn unary(lowering: &Lowering) -> Option<Vec<Node>> {
     let Unary { kind, input } = lowering.view()?;
-    lowering.node(Kernel::Unary(function_of(kind)?, input), Activation::None)
+    lowering.float_node(Kernel::Unary(unary_function(kind)?, input), Activation::None)
 }
 
 pub(super) fn gelu(lowering: &Lowering) -> Option<Vec<Node>> {
     let Gelu { input, approximate } = lowering.view()?;
     let function = if approximate { kernels::Unary::GeluTanh } else { kernels::Unary::Gelu };
-    lowering.node(Kernel::Unary(function, input), Activation::None)
+    lowering.float_node(Kernel::Unary(function, input), Activation::None)
 }
 
 pub(super) fn leaky_relu(lowering: &Lowering) -> Option<Vec<Node>> {
     let LeakyRelu { input, alpha } = lowering.view()?;
-    lowering.node(Kernel::Unary(kernels::Unary::LeakyRelu(alpha), input), Activation::None)
+    lowering.float_node(Kernel::Unary(kernels::Unary::LeakyRelu(alpha), input), Activation::None)
 }
 
-pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
-    let Binary { kind, lhs, rhs, activation } = lowering.view()?;
-    let function = match kind {
+pub(super) fn binary_function(kind: BinaryKind) -> Option<kernels::Binary> {
+    Some(match kind {
         BinaryKind::Add => kernels::Binary::Add,
         BinaryKind::Div => kernels::Binary::Div,
         BinaryKind::Maximum => kernels::Binary::Maximum,
@@ -56,37 +55,52 @@ pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
         BinaryKind::SquaredDifference => kernels::Binary::SquaredDifference,
         BinaryKind::Sub => kernels::Binary::Sub,
         _ => return None,
-    };
-    let shapes = Box::new(Broadcast::new(&lowering.floats(lhs)?, &lowering.floats(rhs)?)?);
-    lowering.node(Kernel::Binary { function, shapes, operands: [lhs, rhs] }, activation)
+    })
+}
+
+pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Binary { kind, lhs, rhs, activation } = lowering.view()?;
+    let shapes = Box::new(Broadcast::new(&lowering.shape(lhs)?, &lowering.shape(rhs)?)?);
+    lowering.float_node(
+        Kernel::Binary { function: binary_function(kind)?, shapes, operands: [lhs, rhs], formats: None },
+        activation,
+    )
 }
 
 /// Squares and cubes, as in a variance or a GELU that is spelled out.
 pub(super) fn power(lowering: &Lowering) -> Option<Vec<Node>> {
     let Binary { kind: BinaryKind::Pow, lhs, rhs, activation } = lowering.view()? else { return None };
-    let function = match lowering.cx.constant(rhs).filter(|exponent| exponent.count() == 1)?.to_reals()[0] {
-        2.0 => kernels::Unary::Square,
-        3.0 => kernels::Unary::Cube,
-        _ => return None,
-    };
-    lowering.node(Kernel::Unary(function, lhs), activation)
+    let function =
+        match lowering.cx.constant(rhs).filter(|exponent| exponent.count() == 1 && lowering.is_float(rhs))?.to_reals()
+            [0]
+        {
+            2.0 => kernels::Unary::Square,
+            3.0 => kernels::Unary::Cube,
+            _ => return None,
+        };
+    lowering.float_node(Kernel::Unary(function, lhs), activation)
 }
 
 pub(super) fn cast(lowering: &Lowering) -> Option<Vec<Node>> {
     let Cast { input, .. } = lowering.view()?;
-    let converts = CONVERTIBLE.contains(&lowering.cx.dtype(input).ok()?);
-    lowering.node(if converts { Kernel::Convert(input) } else { Kernel::Identity(input) }, Activation::None)
+    match lowering.cx.element(input).ok()?.plain().filter(|_| lowering.is_float(lowering.result()))? {
+        dtype if CASTABLE.contains(&dtype) => Some(lowering.bare_node(Kernel::Cast(dtype, input))),
+        _ => lowering.float_node(Kernel::Identity(input), Activation::None),
+    }
 }
 
 pub(super) fn pool(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: Pool2D = lowering.view()?;
+    lowering.float_node(pooling(lowering, &op, Storage::F32)?, op.activation)
+}
+
+pub(super) fn pooling(lowering: &Lowering, op: &Pool2D, storage: Storage) -> Option<Kernel> {
     let window = Lowering::window(op.windows().ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
-    let kernel = match op.kind {
-        PoolKind::Max => Kernel::MaxPool,
-        PoolKind::Average => Kernel::AveragePool,
-        PoolKind::RootMeanSquare => return None,
-    };
-    lowering.node(kernel(window, op.input), op.activation)
+    match op.kind {
+        PoolKind::Max => Some(Kernel::MaxPool(window, storage, op.input)),
+        PoolKind::Average => Some(Kernel::AveragePool(window, storage, op.input)),
+        PoolKind::RootMeanSquare => None,
+    }
 }
 
 pub(super) fn resize(lowering: &Lowering) -> Option<Vec<Node>> {
@@ -94,17 +108,27 @@ pub(super) fn resize(lowering: &Lowering) -> Option<Vec<Node>> {
     let dims = lowering.dims(op.input)?;
     let sources = Box::new([1, 2].map(|axis| op.sources(dims[axis], lowering.result_shape()[axis])));
     let is_bilinear = op.kind == ResizeKind::Bilinear;
-    lowering.node(Kernel::Resize { input: op.input, dims, sources, is_bilinear }, Activation::None)
+    lowering.float_node(Kernel::Resize { input: op.input, dims, sources, is_bilinear }, Activation::None)
 }
 
 pub(super) fn softmax(lowering: &Lowering) -> Option<Vec<Node>> {
     let Softmax { input, beta } = lowering.view()?;
-    lowering.node(Kernel::Softmax { input, beta }, Activation::None)
+    lowering.float_node(Kernel::Softmax { input, beta }, Activation::None)
 }
 
-/// Takes a stage for each run of neighbouring axes that are reduced.
 pub(super) fn reduce(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: Reduce = lowering.view()?;
+    let kernel = match reduction(lowering, &op)? {
+        (_, stages) if stages.is_empty() => Kernel::Identity(op.input),
+        (reduction, stages) => {
+            Kernel::Reduce { reduction, input: op.input, storage: Storage::F32, stages, formats: None }
+        }
+    };
+    lowering.float_node(kernel, Activation::None)
+}
+
+/// Takes a stage for each run of neighbouring axes that are reduced, if there are no more than two.
+pub(super) fn reduction(lowering: &Lowering, op: &Reduce) -> Option<(Reduction, Vec<[usize; 3]>)> {
     let reduction = match op.kind {
         ReduceKind::Max => Reduction::Max,
         ReduceKind::Mean => Reduction::Mean,
@@ -112,7 +136,7 @@ pub(super) fn reduce(lowering: &Lowering) -> Option<Vec<Node>> {
         ReduceKind::Sum => Reduction::Sum,
         _ => return None,
     };
-    let shape = lowering.floats(op.input)?;
+    let shape = lowering.shape(op.input)?;
     let axes: Vec<_> = shape.iter().zip(op.reduced(&lowering.cx).ok()??).filter(|&(&size, _)| size > 1).collect();
     let (mut outer, mut inner, mut stages) = (1, shape.iter().product::<usize>(), Vec::new());
     for run in axes.chunk_by(|(_, a), (_, b)| a == b) {
@@ -120,10 +144,5 @@ pub(super) fn reduce(lowering: &Lowering) -> Option<Vec<Node>> {
         inner /= len;
         if run[0].1 { stages.push([outer, len, inner]) } else { outer *= len }
     }
-    let kernel = match stages.len() {
-        0 => Kernel::Identity(op.input),
-        1 | 2 => Kernel::Reduce { reduction, input: op.input, stages },
-        _ => return None,
-    };
-    lowering.node(kernel, Activation::None)
+    (stages.len() <= 2).then_some((reduction, stages))
 }

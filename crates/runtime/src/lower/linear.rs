@@ -1,11 +1,14 @@
 //! Convolutions and matrix products.
 
 use tensmith_ir::{Layout, Value};
-use tensmith_kernels::{Axis, Conv, Gemm, MatMul, Window};
-use tensmith_ops::{Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, TransposeConv};
+use tensmith_kernels::{
+    self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, Storage, Window,
+};
+use tensmith_ops::{Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, Levels, TransposeConv};
 
 use super::Lowering;
-use crate::linear::{Linear, WeightSource, in_place};
+use super::quantized::storage_of;
+use crate::linear::{Linear, Product, Rescaling, WeightSource, in_place};
 use crate::node::{Kernel, Node};
 
 pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
@@ -14,13 +17,20 @@ pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
     let (weights, layout) = lowering.weights(op.filter)?;
     let (filters, groups) = (layout.shape[0], window.channels / layout.shape[3]);
     let gemm = Gemm::Conv(Conv { window, filters, groups, filter_strides: strides(&layout)? });
-    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+    lowering.linear(Form::Gemm(gemm), [op.input, op.filter], weights, op.bias, op.activation)
 }
 
 pub(super) fn depthwise(lowering: &Lowering) -> Option<Vec<Node>> {
     let op @ DepthwiseConv2D { input, filter, bias, .. } = &lowering.view()?;
     let window = Lowering::window(op.windows(&lowering.cx).ok()?, lowering.dims(*input)?, lowering.result_shape())?;
-    lowering.node(Kernel::Depthwise { window, input: *input, filter: *filter, bias: *bias }, op.activation)
+    if lowering.is_float(*filter) {
+        let kernel = Kernel::Depthwise { window, input: *input, filter: *filter, bias: *bias };
+        return lowering.float_node(kernel, op.activation);
+    }
+    let form = Form::Depthwise { window, multiplier: lowering.result_shape()[3] / window.channels };
+    let (weights, layout) = lowering.weights(*filter)?;
+    let weights = if layout.is_dense() { weights } else { WeightSource::Operand(*filter) };
+    lowering.linear(form, [*input, *filter], weights, *bias, op.activation)
 }
 
 pub(super) fn transpose_conv(lowering: &Lowering) -> Option<Vec<Node>> {
@@ -31,24 +41,24 @@ pub(super) fn transpose_conv(lowering: &Lowering) -> Option<Vec<Node>> {
     let window = Some(Window { y, x, channels: input[3], ..forward }).filter(|_| y.is_valid() && x.is_valid())?;
     let (weights, layout) = lowering.weights(op.filter)?;
     let gemm = Gemm::TransposeConv(Conv { window, filters: result[3], groups: 1, filter_strides: strides(&layout)? });
-    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+    lowering.linear(Form::Gemm(gemm), [op.input, op.filter], weights, op.bias, op.activation)
 }
 
 pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: FullyConnected = lowering.view()?;
     let (weights, layout) = lowering.weights(op.weights)?;
     let (columns, depth, [column_stride, depth_stride]) = (layout.shape[0], layout.shape[1], strides(&layout)?);
-    let rows = lowering.floats(op.input)?.iter().product::<usize>() / depth;
+    let rows = lowering.shape(op.input)?.iter().product::<usize>() / depth;
     let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, depth_stride, column_stride]);
     let gemm = Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides });
-    lowering.linear(gemm, op.input, weights, op.bias, op.activation)
+    lowering.linear(Form::Gemm(gemm), [op.input, op.weights], weights, op.bias, op.activation)
 }
 
 /// Declines operands whose batch axes broadcast in a way that two strides cannot say.
 pub(super) fn batch_matmul(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: BatchMatMul = lowering.view()?;
     let &[ref batch_axes @ .., rows, columns] = lowering.result_shape() else { return None };
-    let (lhs, (weights, rhs)) = (Layout::dense(&lowering.floats(op.lhs)?), lowering.weights(op.rhs)?);
+    let (lhs, (weights, rhs)) = (Layout::dense(&lowering.shape(op.lhs)?), lowering.weights(op.rhs)?);
     let as_batch = |layout: &Layout, batch: [usize; 2], is_transposed: bool| {
         let matrix = &layout.shape[layout.shape.len() - 2..];
         let matrices = layout.broadcast(&[batch_axes, matrix].concat()).reshaped(&[&batch, matrix].concat())?;
@@ -63,7 +73,7 @@ pub(super) fn batch_matmul(lowering: &Lowering) -> Option<Vec<Node>> {
     let lhs = taller.unwrap_or(lhs);
     let (batch, rows, depth) = ([lhs.shape[0], lhs.shape[1]], lhs.shape[2], lhs.shape[3]);
     let matmul = MatMul { batch, rows, depth, columns, input_strides: strides(&lhs)?, weight_strides: strides(&rhs)? };
-    lowering.linear(Gemm::MatMul(matmul), op.lhs, weights, None, Activation::None)
+    lowering.linear(Form::Gemm(Gemm::MatMul(matmul)), [op.lhs, op.rhs], weights, None, Activation::None)
 }
 
 fn strides<const N: usize>(layout: &Layout) -> Option<[usize; N]> {
@@ -73,20 +83,84 @@ fn strides<const N: usize>(layout: &Layout) -> Option<[usize; N]> {
 impl Lowering<'_> {
     /// Where weights are read from, and how they are laid out there.
     fn weights(&self, operand: Value) -> Option<(WeightSource, Layout)> {
-        let dense = Layout::dense(&self.floats(operand)?);
-        let Some(tensor) = self.cx.constant(operand) else { return Some((WeightSource::Operand(operand), dense)) };
+        let dense = Layout::dense(&self.shape(operand)?);
+        let Some(tensor) = self.cx.constant(operand).filter(|_| !self.widens) else {
+            return Some((WeightSource::Operand(operand), dense));
+        };
         let layout = in_place(tensor).map_or(dense, |(_, layout)| layout.clone());
         Some((WeightSource::Constant(operand, tensor.clone()), layout))
     }
 
     fn linear(
         &self,
-        gemm: Gemm,
-        input: Value,
+        form: Form,
+        [input, filter]: [Value; 2],
         weights: WeightSource,
         bias: Option<Value>,
         activation: Activation,
     ) -> Option<Vec<Node>> {
-        self.node(Kernel::Linear(Box::new(Linear { gemm, input, weights, bias, residual: None })), activation)
+        let kernel = |product, bias| Kernel::Linear(Box::new(Linear { product, input, weights, bias, residual: None }));
+        if let (Form::Gemm(gemm), true) = (form, self.is_float(filter)) {
+            self.float_node(kernel(Product::Floats(gemm), bias), activation)
+        } else if self.is_float(self.result()) {
+            let product =
+                self.hybrid(form, filter).filter(|_| bias.into_iter().chain([input]).all(|it| self.is_float(it)))?;
+            self.activated_node(kernel(product, bias), activation)
+        } else {
+            Some(self.bare_node(kernel(self.quantized(form, [input, filter], bias, activation)?, None)))
+        }
+    }
+
+    /// The product of quantized numbers. Its bias must be known.
+    fn quantized(
+        &self,
+        form: Form,
+        [input, filter]: [Value; 2],
+        bias: Option<Value>,
+        activation: Activation,
+    ) -> Option<Product> {
+        let (from, to) = (self.format(input)?, self.clamped_format(self.result(), activation)?);
+        // LiteRT takes the scales of a batch matmul's weights for zero if there are several.
+        let is_misread = self.view::<BatchMatMul>().is_some() && self.quant(filter)?.axis.is_some();
+        let integers = Input::Stored(Integers { storage: from.storage, zero_point: from.zero_point });
+        let (product, scales) = self.integer_product(form, integers, filter).filter(|_| !is_misread)?;
+        let input_scale = self.quant(input)?.scales[0];
+        let scales: Vec<f32> = scales.map(|scale| (input_scale * scale) as f32 / to.scale).collect();
+        let bias = bias.map_or(Some(vec![0; scales.len()]), |bias| self.cx.ints(bias))?;
+        (bias.len() == scales.len())
+            .then(|| Product::Integers(product, Rescaling::new(&product, bias, scales, Some(to))))
+    }
+
+    /// The product of floats and quantized weights.
+    fn hybrid(&self, form: Form, filter: Value) -> Option<Product> {
+        let input = Input::Rounded(match Levels::of(self.cx.module(), self.op) {
+            Levels::Symmetric => kernels::Levels::Symmetric,
+            Levels::Asymmetric => kernels::Levels::Asymmetric,
+        });
+        let is_signed = storage_of(self.dtype(filter)) == Some(Storage::I8);
+        let (product, scales) = self.integer_product(form, input, filter).filter(|_| is_signed)?;
+        let (bias, scales) = (vec![0; product.columns()], scales.map(|scale| scale as f32).collect());
+        Some(Product::Integers(product, Rescaling::new(&product, bias, scales, None)))
+    }
+
+    /// With the scale of each column's weights. Those must share their zero point.
+    fn integer_product(
+        &self,
+        form: Form,
+        input: Input,
+        filter: Value,
+    ) -> Option<(IntegerProduct, impl Iterator<Item = f64>)> {
+        let (quant, shape) = (self.quant(filter)?, self.shape(filter)?);
+        let column_axis = match (form, self.view::<BatchMatMul>()) {
+            (Form::Depthwise { .. }, _) => 3,
+            (_, Some(op)) => shape.len() - 1 - usize::from(op.transpose_rhs),
+            _ => 0,
+        };
+        let fits = quant.axis.is_none_or(|axis| axis == column_axis) && quant.blocks.is_none();
+        let zero_point = *quant.run_length(&shape).and(quant.zero_points.first()).filter(|_| fits)?;
+        let zero_point =
+            quant.zero_points.iter().all(|&each| each == zero_point).then(|| zero_point.try_into().ok())??;
+        let product = IntegerProduct::new(form, input, Integers { storage: storage_of(quant.storage)?, zero_point })?;
+        Some((product, quant.scales.iter().copied().cycle().take(product.columns())))
     }
 }

@@ -4,10 +4,11 @@
 mod arithmetic;
 mod linear;
 mod movement;
+mod quantized;
 
-use tensmith_ir::{DType, Infer, Module, OpId, OpView, Tensor, Type, Value};
+use tensmith_ir::{DType, Infer, Module, OpId, OpView, QuantType, Tensor, Type, Value};
 use tensmith_kernels as kernels;
-use tensmith_ops::{Activation, Cast};
+use tensmith_ops::Activation;
 
 use crate::node::{Kernel, Node};
 
@@ -34,6 +35,11 @@ const COMPUTING: &[Rule] = &[
     arithmetic::softmax,
     arithmetic::reduce,
     arithmetic::cast,
+    quantized::convert,
+    quantized::lookup,
+    quantized::binary,
+    quantized::pool,
+    quantized::reduce,
 ];
 
 /// The ops that only move elements. Their kernels serve to keep values in the arena.
@@ -42,8 +48,7 @@ const MOVING: &[Rule] =
 
 /// The nodes for an op whose shapes are known ahead of the run.
 pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {
-    let lowering = Lowering::new(module, op, &[])?;
-    COMPUTING.iter().chain(MOVING).find_map(|rule| rule(&lowering))
+    Lowering::new(module, op, &[])?.by_first_of(COMPUTING.iter().chain(MOVING))
 }
 
 /// The node for an op whose shapes were not known until its `operands` were.
@@ -52,25 +57,26 @@ pub(crate) fn lower_late(module: &Module, op: OpId, operands: &[Tensor]) -> Opti
     if !module[op].operands().iter().chain(module[op].results()).any(is_open) {
         return None;
     }
-    let lowering = Lowering::new(module, op, operands)?;
-    COMPUTING.iter().find_map(|rule| rule(&lowering))?.pop()
+    Lowering::new(module, op, operands)?.by_first_of(COMPUTING.iter())?.pop()
 }
 
-/// A valid op whose operands and results have fixed shapes that are not empty, and whose results are `f32`.
+/// A valid op whose operands and results hold numbers, in fixed shapes that are not empty.
 struct Lowering<'a> {
     cx: Infer<'a>,
     op: OpId,
     results: Vec<(Value, Vec<usize>)>,
+    /// Whether quantized values count as floats, because they will be converted around the node.
+    widens: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn new(module: &'a Module, op: OpId, actual: &'a [Tensor]) -> Option<Self> {
-        let is_float = |&value: &Value| module.ty(value).element().and_then(|ty| ty.plain()) == Some(DType::F32);
         let (operands, results) = (module[op].operands(), module[op].results());
-        if results.is_empty() || !results.iter().all(is_float) || !module[op].regions().is_empty() {
+        let cx = Infer::with_operands(module, op, actual);
+        let holds_numbers = |&value: &Value| cx.dtype(value).is_ok_and(|dtype| dtype != DType::String);
+        if results.is_empty() || !results.iter().all(holds_numbers) || !module[op].regions().is_empty() {
             return None;
         }
-        let cx = Infer::with_operands(module, op, actual);
         let fits = |shape: &Vec<usize>| {
             shape
                 .iter()
@@ -78,46 +84,78 @@ impl<'a> Lowering<'a> {
                 .is_some_and(|len| (1..=MAX_LEN).contains(&len))
         };
         for operand in operands.iter().filter(|&&operand| *module.ty(operand) != Type::None) {
-            cx.element(*operand).ok()?.plain()?;
-            cx.shape(*operand).ok()?.fixed().filter(fits)?;
-            // Axes, sizes and the like steer a kernel, so they must be known before it is made.
-            if !is_float(operand) && cx.constant(*operand).is_none() && !module.is::<Cast>(op) {
-                return None;
-            }
+            cx.shape(*operand).ok()?.fixed().filter(|shape| fits(shape) && holds_numbers(operand))?;
         }
         let shapes = module.infer(op, actual).ok()?.into_iter().map(|ty| ty.shape.fixed().filter(fits));
         let results =
             results.iter().zip(shapes).map(|(&result, shape)| Some((result, shape?))).collect::<Option<_>>()?;
-        Some(Self { cx, op, results })
+        Some(Self { cx, op, results, widens: false })
+    }
+
+    fn by_first_of<'r>(&self, mut rules: impl Iterator<Item = &'r Rule>) -> Option<Vec<Node>> {
+        let nodes = rules.find_map(|rule| rule(self)).or_else(|| quantized::in_floats(self))?;
+        // Axes, sizes and the like steer a kernel, so they must have been known when it was made.
+        let is_settled = |&operand: &Value| {
+            let is_absent = *self.cx.module().ty(operand) == Type::None;
+            is_absent || self.cx.constant(operand).is_some() || nodes[0].inputs().contains(&operand)
+        };
+        self.cx.module()[self.op].operands().iter().all(is_settled).then_some(nodes)
     }
 
     fn view<V: OpView>(&self) -> Option<V> {
         self.cx.module().view(self.op)
     }
 
-    /// The shape of an operand, if it is `f32`.
-    fn floats(&self, operand: Value) -> Option<Vec<usize>> {
-        (self.cx.dtype(operand).ok()? == DType::F32).then(|| self.cx.shape(operand).ok()?.fixed())?
+    fn shape(&self, operand: Value) -> Option<Vec<usize>> {
+        self.cx.shape(operand).ok()?.fixed()
     }
 
-    /// The `N` sizes of an operand, if it is `f32`.
+    /// The sizes of an operand that has `N` axes.
     fn dims<const N: usize>(&self, operand: Value) -> Option<[usize; N]> {
-        self.floats(operand)?.try_into().ok()
+        self.shape(operand)?.try_into().ok()
+    }
+
+    fn quant(&self, value: Value) -> Option<&'a QuantType> {
+        self.cx.module().ty(value).element()?.quantized().filter(|_| !self.widens)
+    }
+
+    /// How a node finds a value stored.
+    fn dtype(&self, value: Value) -> DType {
+        let element = self.cx.element(value).ok().filter(|element| !self.widens || element.quantized().is_none());
+        element.and_then(|element| element.storage()).unwrap_or(DType::F32)
+    }
+
+    fn is_float(&self, value: Value) -> bool {
+        self.dtype(value) == DType::F32
+    }
+
+    fn result(&self) -> Value {
+        self.results[0].0
     }
 
     fn result_shape(&self) -> &[usize] {
         &self.results[0].1
     }
 
-    /// The one node of an op with one result, provided that all it reads is `f32`.
-    fn node(&self, kernel: Kernel, activation: Activation) -> Option<Vec<Node>> {
-        let activation = match activation.unary() {
-            Some(kind) => Some(arithmetic::function_of(kind)?),
-            None => None,
-        };
-        let node = Node { kernel, activation, output: self.results[0].0, shape: self.result_shape().to_vec() };
-        let reads_floats = node.inputs().iter().all(|&input| self.floats(input).is_some());
-        (reads_floats || matches!(node.kernel, Kernel::Convert(_))).then(|| vec![node])
+    /// The one node of an op with one result.
+    fn bare_node(&self, kernel: Kernel) -> Vec<Node> {
+        let (output, shape) = self.results[0].clone();
+        vec![Node { kernel, activation: None, output, dtype: self.dtype(output), shape }]
+    }
+
+    /// The one node of an op with one result, provided that it has no activation or else gives floats.
+    fn activated_node(&self, kernel: Kernel, activation: Activation) -> Option<Vec<Node>> {
+        let mut nodes = self.bare_node(kernel);
+        if let Some(kind) = activation.unary() {
+            nodes[0].activation = Some(arithmetic::unary_function(kind).filter(|_| self.is_float(self.result()))?);
+        }
+        Some(nodes)
+    }
+
+    /// The one node of an op with one result, provided that it reads and gives floats alone.
+    fn float_node(&self, kernel: Kernel, activation: Activation) -> Option<Vec<Node>> {
+        let has_floats = |node: &Node| node.inputs().into_iter().chain([node.output]).all(|value| self.is_float(value));
+        self.activated_node(kernel, activation).filter(|nodes| has_floats(&nodes[0]))
     }
 
     /// How `windows` slide over images of shape `from` to give those of shape `to`.

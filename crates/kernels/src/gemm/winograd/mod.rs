@@ -4,15 +4,19 @@
 //! matrix product, of tiles by channels with channels by filters. Transformed filters are four times as large as the
 //! weights, so they are never stored: making a block of them in the cache is faster than reading it from memory.
 
+mod exact;
 mod stages;
 mod transforms;
 
+use core::marker::PhantomData;
 use core::ops::Range;
 
+pub(super) use self::exact::MAX_EXACT_SUM;
 use self::stages::{Stack, TransformFilters, TransformInput, TransformOutput};
+use self::transforms::Transforms;
 use super::pack::{Scratch, pack};
 use super::product::Product;
-use super::tile::{Panels, Run, Start, Strip, TILE_ROWS};
+use super::tile::{Floats, Panels, Run, Start, Strip, TILE_ROWS, Terms};
 use super::{Conv, Epilogue, Gemm, Weights};
 use crate::context::{Shared, nth_range, split};
 use crate::shape::volume;
@@ -105,9 +109,29 @@ impl Winograd {
         output: &mut [f32],
     ) {
         Gemm::Conv(self.conv).check(cx.isa, input, weights, epilogue, output);
+        let output = Shared(output.as_mut_ptr());
+        let finish = |from, tiles, columns| {
+            cx.isa.run(TransformOutput { winograd: self, from, tiles, columns, epilogue, output: output.get() });
+        };
+        // SAFETY: The lengths were checked above.
+        unsafe { self.sum_products::<Floats>(cx, input, weights, workspace, &finish) };
+    }
+
+    /// Transforms and multiplies. It calls `finish` once for each block of tiles and columns, with their sums.
+    ///
+    /// # Safety
+    /// The input and the weights must be those of the convolution, in words.
+    unsafe fn sum_products<T: Transforms>(
+        &self,
+        cx: Context,
+        input: &[f32],
+        weights: Weights,
+        workspace: &mut [f32],
+        finish: &(dyn Fn(Stack, Range<usize>, Range<usize>) + Sync),
+    ) {
         let blocking = self.blocking(cx);
         assert!(workspace.len() / blocking.group_len >= blocking.groups, "workspace length");
-        let (workspace, output) = (Shared(workspace.as_mut_ptr()), Shared(output.as_mut_ptr()));
+        let workspace = Shared(workspace.as_mut_ptr());
         let (channels, filters) = (self.conv.window.channels, self.conv.filters);
         let width = blocking.width;
         for tiles in split(0..self.tile_count(), blocking.groups * blocking.tiles) {
@@ -116,7 +140,8 @@ impl Winograd {
                     for channels in split(0..channels, blocking.depth) {
                         let stack = blocking.stack(workspace, index / blocking.tiles, channels.start);
                         let to = Stack { start: stack.at(0, index % blocking.tiles, 0), ..stack };
-                        cx.isa.run(TransformInput { winograd: self, input, tile: tiles.start + index, channels, to });
+                        let (tile, terms) = (tiles.start + index, PhantomData::<T>);
+                        cx.isa.run(TransformInput { winograd: self, input, tile, channels, to, terms });
                     }
                 }
             });
@@ -130,15 +155,15 @@ impl Winograd {
                     let sums = memory.sums_for(rows.len(), width);
                     for channels in split(0..channels, blocking.depth) {
                         let inputs = blocking.stack(workspace, group, channels.start);
-                        // SAFETY: The lengths were checked above, the blocking keeps within the task's memory, and the
-                        // first stage has filled these rows of the workspace.
+                        // SAFETY: The caller vouches for the weights, the blocking keeps within the task's memory, and
+                        // the first stage has filled these rows of the workspace.
                         unsafe {
-                            let filters = memory.transform_filters(cx.isa, &self.conv, weights, &channels, &columns);
-                            multiply(cx.isa, inputs, filters, sums, rows.len(), &channels);
+                            let filters =
+                                memory.transform_filters::<T>(cx.isa, &self.conv, weights, &channels, &columns);
+                            multiply::<T>(cx.isa, inputs, filters, sums, rows.len(), &channels);
                         }
                     }
-                    let (tiles, output) = (tiles.start + rows.start..tiles.start + rows.end, output.get());
-                    cx.isa.run(TransformOutput { winograd: self, from: sums, tiles, columns, epilogue, output });
+                    finish(sums, tiles.start + rows.start..tiles.start + rows.end, columns);
                 }
             });
         }
@@ -191,7 +216,7 @@ impl TaskMemory {
     ///
     /// # Safety
     /// `weights` must be those of `conv`, and the block be within them and no larger than `BLOCK_LEN`.
-    unsafe fn transform_filters(
+    unsafe fn transform_filters<T: Transforms>(
         &mut self,
         isa: Isa,
         conv: &Conv,
@@ -234,7 +259,7 @@ impl TaskMemory {
                     }
                 }
             };
-            isa.run(TransformFilters { from, depth, to: panel_of(filters) });
+            isa.run(TransformFilters { from, depth, to: panel_of(filters), terms: PhantomData::<T> });
         }
         filters
     }
@@ -244,7 +269,14 @@ impl TaskMemory {
 ///
 /// # Safety
 /// The stacks must have `tiles` rows, and `sums` at least the columns that `filters` has.
-unsafe fn multiply(isa: Isa, inputs: Stack, filters: Stack, sums: Stack, tiles: usize, channels: &Range<usize>) {
+unsafe fn multiply<T: Terms>(
+    isa: Isa,
+    inputs: Stack,
+    filters: Stack,
+    sums: Stack,
+    tiles: usize,
+    channels: &Range<usize>,
+) {
     for point in 0..POINTS {
         for rows in split(0..tiles, TILE_ROWS) {
             let rows_or_last: [usize; TILE_ROWS] = core::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
@@ -264,7 +296,7 @@ unsafe fn multiply(isa: Isa, inputs: Stack, filters: Stack, sums: Stack, tiles: 
                 row_offsets,
             };
             // SAFETY: The caller vouches for these rows and columns.
-            unsafe { strip.multiply(isa, rows.len()) };
+            unsafe { strip.multiply::<T>(isa, rows.len()) };
         }
     }
 }

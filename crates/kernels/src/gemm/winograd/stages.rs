@@ -2,11 +2,14 @@
 //!
 //! There, each array is a stack of 36 matrices: one for each point of the 6x6 grid.
 
+use core::marker::PhantomData;
 use core::ops::Range;
 
-use super::{INPUT_SIDE, OUTPUT_SIDE, Winograd, transforms};
+use super::transforms::{self, Transforms};
+use super::{INPUT_SIDE, OUTPUT_SIDE, Winograd};
 use crate::context::split;
 use crate::gemm::rows::ZEROS;
+use crate::gemm::tile::Floats;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Conv, Epilogue, Window};
 
@@ -26,15 +29,16 @@ impl Stack {
 }
 
 /// Transforms some channels of one tile's input. The tile must exist, and row 0 of `to` have room for whole vectors.
-pub(super) struct TransformInput<'a> {
+pub(super) struct TransformInput<'a, T> {
     pub winograd: &'a Winograd,
     pub input: &'a [f32],
     pub tile: usize,
     pub channels: Range<usize>,
     pub to: Stack,
+    pub terms: PhantomData<T>,
 }
 
-impl Kernel for TransformInput<'_> {
+impl<T: Transforms> Kernel for TransformInput<'_, T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let Window { y, x, channels, .. } = self.winograd.conv.window;
@@ -53,7 +57,7 @@ impl Kernel for TransformInput<'_> {
             unsafe {
                 transforms::on_both_axes(
                     inlined!(|y: usize, x: usize| V::load_up_to(pixels[y][x].add(lanes.start), lanes.len())),
-                    inlined!(|values| transforms::input(values)),
+                    inlined!(|values| T::input(values)),
                     inlined!(|y, x, value: V| value.store(self.to.at(y * INPUT_SIDE + x, 0, lanes.start))),
                 );
             }
@@ -63,13 +67,14 @@ impl Kernel for TransformInput<'_> {
 
 /// Transforms a block of filters. `from` must have a matrix for each of the nine taps, and `to` one for each point,
 /// with `depth` rows and as many columns as the rows of `to` are long.
-pub(super) struct TransformFilters {
+pub(super) struct TransformFilters<T> {
     pub from: Stack,
     pub depth: usize,
     pub to: Stack,
+    pub terms: PhantomData<T>,
 }
 
-impl Kernel for TransformFilters {
+impl<T: Transforms> Kernel for TransformFilters<T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         for row in 0..self.depth {
@@ -78,7 +83,7 @@ impl Kernel for TransformFilters {
                 unsafe {
                     transforms::on_both_axes(
                         inlined!(|y, x| V::load(self.from.at(y * 3 + x, row, column))),
-                        inlined!(|values| transforms::filter(values)),
+                        inlined!(|values| T::filter(values)),
                         inlined!(|y, x, value: V| value.store(self.to.at(y * INPUT_SIDE + x, row, column))),
                     );
                 }
@@ -113,7 +118,7 @@ impl Kernel for TransformOutput<'_> {
                 unsafe {
                     transforms::on_both_axes(
                         inlined!(|y, x| V::load(self.from.at(y * INPUT_SIDE + x, row, column))),
-                        inlined!(|values| transforms::output(values)),
+                        inlined!(|values| Floats::output(values)),
                         inlined!(|down, right, sum: V| if down < height && right < width {
                             let (at, mut sum) = (corner + (down * x.output + right) * filters, sum + bias);
                             if let Some(residual) = residual {

@@ -1,0 +1,271 @@
+//! Products of quantized numbers, with exact sums.
+//!
+//! The input is first copied, less its zero point and with its padding written out (`stage`), and the weights are
+//! packed likewise (`pack`). Every integer type is then an `i16`, two to a word, and goes through the same tiles as
+//! floats do (`blocks`), or through one for separate channels (`depthwise`). With VNNI, bytes stay bytes, four to a word.
+//! The sums pass through the first-level cache on their way to being rescaled and stored (`finish`).
+
+mod blocks;
+mod depthwise;
+mod finish;
+mod pack;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use self::blocks::Operands;
+use self::finish::Finisher;
+pub use self::finish::{Bias, Finish, Output};
+pub use self::stage::Levels;
+use self::stage::Stage;
+use super::blocks::Partition;
+use super::product::Product;
+use super::winograd::MAX_EXACT_SUM;
+use super::{Conv, Gemm, Winograd};
+use crate::shape::volume;
+use crate::vector::MAX_LANES;
+use crate::{Context, Isa, Storage, Window};
+
+/// The shape of an [`IntegerProduct`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Matrix products.
+    Gemm(Gemm),
+    /// A depthwise convolution, whose filter is `[y.taps, x.taps, channels * multiplier]`.
+    #[allow(missing_docs)]
+    Depthwise { window: Window, multiplier: usize },
+}
+
+/// Integers that count steps from a zero point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Integers {
+    pub storage: Storage,
+    pub zero_point: i32,
+}
+
+/// What an [`IntegerProduct`] multiplies its weights by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// Quantized numbers.
+    Stored(Integers),
+    /// Floats, which it rounds to eight bits on a scale for each image, or for each row of a matrix.
+    Rounded(Levels),
+}
+
+/// A convolution or a matrix product that is computed in integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IntegerProduct {
+    form: Form,
+    input: Input,
+    weights: Integers,
+}
+
+impl Integers {
+    /// The most steps that one can be from zero, if every such count fits an `i16`.
+    fn reach(self) -> Option<i64> {
+        let range = self.storage.range();
+        let [least, greatest] = [range.min, range.max].map(|bound| bound as i32).map(i64::from);
+        let [below, above] = [i64::from(self.zero_point) - least, greatest - i64::from(self.zero_point)];
+        ((0..=1 << 15).contains(&below) && (0..1 << 15).contains(&above)).then_some(below.max(above))
+    }
+}
+
+impl IntegerProduct {
+    /// Declines an empty product, a matrix whose rows are not dense, steps that do not fit an `i16`, 16 bits on both
+    /// sides, and padding that is out of all proportion.
+    pub fn new(form: Form, input: Input, weights: Integers) -> Option<IntegerProduct> {
+        let product = IntegerProduct { form, input, weights };
+        let gemm = product.gemm();
+        gemm.check_shape();
+        let has_types = weights.reach().is_some()
+            && match input {
+                Input::Stored(input) => input.reach().is_some() && input.storage.width() * weights.storage.width() <= 2,
+                Input::Rounded(_) => weights.storage.width() == 1,
+            };
+        let is_empty = gemm.input_len() == 0 || gemm.output_dims().contains(&0) || product.terms() == 0;
+        let is_deep_depthwise = || matches!(form, Form::Depthwise { .. }) && product.terms() > product.safe_terms();
+        (has_types && !is_empty && !is_deep_depthwise() && Stage::new(&product).is_some()).then_some(product)
+    }
+
+    /// Its shape.
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    /// The product of the same types in another shape.
+    pub fn with_form(&self, form: Form) -> Option<IntegerProduct> {
+        IntegerProduct::new(form, self.input, self.weights)
+    }
+
+    /// The columns of its output, each of which has a bias and a scale.
+    pub fn columns(&self) -> usize {
+        self.gemm().output_dims()[3]
+    }
+
+    /// The greatest magnitude of a bias that may be [`Bias::Narrow`]. It is negative if none may.
+    pub fn max_narrow_bias(&self) -> i64 {
+        i64::from(i32::MAX).saturating_sub(self.max_term().saturating_mul(self.terms() as i64))
+    }
+
+    /// The product without the sizes that packing ignores. Two that agree in this can share packed weights.
+    pub fn packing(&self) -> IntegerProduct {
+        let form = match self.form {
+            Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
+            Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
+        };
+        IntegerProduct { form, ..*self }
+    }
+
+    /// How many words [`IntegerProduct::run`] needs as working memory.
+    pub fn workspace_len(&self, cx: Context) -> usize {
+        let stage = self.stage();
+        stage.workspace_len() + self.winograd(cx.isa, &stage).map_or(0, |winograd| winograd.workspace_len(cx))
+    }
+
+    /// Runs the product, on weights that [`IntegerProduct::pack`] wrote for the same instruction set.
+    pub fn run(
+        &self,
+        cx: Context,
+        input: &[u8],
+        packed: &[f32],
+        finish: Finish,
+        workspace: &mut [f32],
+        output: &mut [u8],
+    ) {
+        let (stage, layout) = (self.stage(), self.layout(cx.isa));
+        assert_eq!(packed.len(), layout.len(), "packed length");
+        assert!(matches!(finish.bias, Bias::Wide(_)) || self.max_narrow_bias() >= 0, "narrow bias");
+        let (staging, workspace) = workspace.split_at_mut(stage.workspace_len());
+        let (input, image_scales) = stage.run(cx, self.input, layout.per_word, input, staging);
+        let finisher = &Finisher::new(cx.isa, finish, stage.gemm.output_dims(), image_scales, output);
+
+        let is_exact = |panels| 255 * layout.heaviest_column(panels) <= MAX_EXACT_SUM;
+        if let Some(winograd) = self.winograd(cx.isa, &stage).filter(|_| !finisher.is_wide() && is_exact(packed)) {
+            let (panels, filters) = (layout.panels(packed, 0), self.columns());
+            return winograd.run_exact(cx, input, panels, workspace, &|sums, stride, image, pixels, columns| {
+                let outputs = pixels.iter().map(|pixel| (pixel * filters, image));
+                // SAFETY: There is a row of these columns for each pixel, which no other call is given.
+                unsafe { finisher.store(sums, stride, outputs, columns) };
+            });
+        }
+
+        let largest = stage.gemm.product(0);
+        let partition = match self.form {
+            Form::Gemm(_) => Partition::new(cx, &largest, layout.products),
+            Form::Depthwise { .. } => Partition::of_rows(cx, &largest, self.terms()),
+        };
+        cx.for_each_task(layout.products * partition.len(), &|task| {
+            let (index, piece) = (task / partition.len(), task % partition.len());
+            let product = stage.gemm.product(index);
+            let (rows, columns) = partition.piece(piece, &product);
+            let operands = Operands {
+                isa: cx.isa,
+                runs: layout.runs(&product),
+                product,
+                input,
+                image_len: stage.image_len(),
+                panels: layout.panels(packed, index),
+                start: layout.start(packed, index),
+                safe_words: self.safe_terms() / layout.per_word,
+                finisher,
+            };
+            // SAFETY: The stage holds every window, and the lengths of the rest were checked. Products have disjoint
+            // outputs, and so have their pieces.
+            unsafe { operands.multiply(matches!(self.form, Form::Depthwise { .. }), rows, columns) };
+        });
+    }
+
+    /// For a depthwise convolution, a dense one with the same input and output.
+    fn gemm(&self) -> Gemm {
+        match self.form {
+            Form::Gemm(gemm) => gemm,
+            Form::Depthwise { window, multiplier } => {
+                let filters = volume(&[window.channels, multiplier]);
+                Gemm::Conv(Conv { window, filters, groups: 1, filter_strides: [0; 4] })
+            }
+        }
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::new(self).expect("it was checked when the product was made")
+    }
+
+    /// The most terms in a sum.
+    fn terms(&self) -> usize {
+        match self.form {
+            Form::Gemm(gemm) => volume(&gemm.deepest().0),
+            Form::Depthwise { window, .. } => volume(&[window.y.taps, window.x.taps]),
+        }
+    }
+
+    fn max_term(&self) -> i64 {
+        let input = match self.input {
+            Input::Stored(input) => input.reach(),
+            Input::Rounded(_) => None,
+        };
+        input.unwrap_or(u8::MAX.into()) * self.weights.reach().expect("it was checked when the product was made")
+    }
+
+    /// The most terms whose sum is sure to fit an `i32`.
+    fn safe_terms(&self) -> usize {
+        (i64::from(i32::MAX) / self.max_term()) as usize
+    }
+
+    fn has_bytes_alone(&self) -> bool {
+        self.weights.storage.width() == 1 && !matches!(self.input, Input::Stored(input) if input.storage.width() > 1)
+    }
+
+    /// How many elements a word holds.
+    fn per_word(&self, isa: Isa) -> usize {
+        let takes_bytes = matches!((self.form, self.input), (Form::Gemm(_), Input::Stored(_)))
+            && self.has_bytes_alone()
+            && self.weights == Integers { storage: Storage::I8, zero_point: 0 };
+        // The sums start off by the input's zero point, which only cancels over the whole depth.
+        let fits_at_once = 4 * self.terms() <= self.safe_terms();
+        if isa.has_vnni && takes_bytes && fits_at_once { 4 } else { 2 }
+    }
+
+    /// The convolution of pairs, if Winograd's algorithm suits its shape and types.
+    fn winograd(&self, isa: Isa, stage: &Stage) -> Option<Winograd> {
+        let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, stage.gemm) else { return None };
+        let is_paired = self.has_bytes_alone() && self.per_word(isa) == 2 && conv.window.channels % 2 == 0;
+        let window = Window { channels: conv.window.channels / 2, ..conv.window };
+        Winograd::new(Conv { window, ..conv }).filter(|winograd| is_paired && winograd.is_faster())
+    }
+}
+
+/// The stretches of a window that are contiguous once staged. Each is padded to whole words with weights of zero.
+#[derive(Clone, Copy)]
+struct Runs {
+    /// Down and across the window.
+    counts: [usize; 2],
+    /// The taps in each.
+    taps: usize,
+    words: usize,
+    per_word: usize,
+}
+
+impl Runs {
+    /// With `taps_touch`, a row of taps is one run.
+    fn new([y_taps, x_taps, channels]: [usize; 3], taps_touch: bool, per_word: usize) -> Runs {
+        let (across, taps) = if taps_touch { (x_taps.min(1), x_taps) } else { (x_taps, 1) };
+        Runs { counts: [y_taps, across], taps, words: volume(&[taps, channels]).div_ceil(per_word), per_word }
+    }
+
+    /// The words in all.
+    fn depth(&self) -> usize {
+        volume(&[self.counts[0], self.counts[1], self.words])
+    }
+
+    /// The distances between runs in a product's input, down and across, in bytes.
+    fn steps(&self, Product { window, input, .. }: &Product) -> [usize; 2] {
+        let steps = [window.y.dilation * input.strides[1] as usize, window.x.dilation * input.strides[2] as usize];
+        steps.map(|step| step * size_of::<f32>() / self.per_word)
+    }
+}
+
+/// Rounds a number of words up to whole cache lines, and so to whole vectors.
+fn whole_lines(words: usize) -> usize {
+    words.next_multiple_of(MAX_LANES)
+}

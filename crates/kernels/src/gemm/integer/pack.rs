@@ -1,0 +1,195 @@
+//! Packs integer weights into the panels that floats have, with a word of several weights in place of each float.
+
+use core::marker::PhantomData;
+
+use bytemuck::{Pod, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
+
+use super::{Form, Input, IntegerProduct, Runs, whole_lines};
+use crate::context::{Shared, split};
+use crate::format::Element;
+use crate::gemm::Gemm;
+use crate::gemm::pack::Rows;
+use crate::gemm::product::Product;
+use crate::shape::volume;
+use crate::vector::{Kernel, MAX_LANES, Vector};
+use crate::{Context, Isa, Storage};
+
+/// How many words of each column are gathered before they are transposed.
+const LINE_WORDS: usize = 128;
+/// The most columns in a panel.
+const MAX_PANEL: usize = 4 * MAX_LANES;
+
+/// Where things lie among the packed words. Each product has a total for each column, and then its panels.
+///
+/// With four weights to a word, the total is what cancels the input's zero point. With two, it is the greater of the
+/// sums of the positive and of the negative weights, if Winograd's algorithm may want to know.
+pub(super) struct Layout {
+    pub products: usize,
+    pub per_word: usize,
+    taps_touch: bool,
+    totals_len: usize,
+    panels_len: usize,
+}
+
+impl Layout {
+    pub fn len(&self) -> usize {
+        volume(&[self.products, self.stride()])
+    }
+
+    fn stride(&self) -> usize {
+        self.totals_len + self.panels_len
+    }
+
+    pub fn runs(&self, Product { window, .. }: &Product) -> Runs {
+        Runs::new([window.y.taps, window.x.taps, window.channels], self.taps_touch, self.per_word)
+    }
+
+    pub fn panels<'a>(&self, packed: &'a [f32], product: usize) -> &'a [f32] {
+        &packed[product * self.stride() + self.totals_len..][..self.panels_len]
+    }
+
+    /// What the sums of each column start from, unless that is zero.
+    pub fn start<'a>(&self, packed: &'a [f32], product: usize) -> Option<&'a [f32]> {
+        (self.per_word == 4).then(|| &packed[product * self.stride()..][..self.totals_len])
+    }
+
+    /// The greatest total of a 3x3 convolution with two weights to a word.
+    pub fn heaviest_column(&self, packed: &[f32]) -> i64 {
+        cast_slice::<f32, i32>(&packed[..self.totals_len]).iter().copied().max().unwrap_or(0).into()
+    }
+}
+
+impl IntegerProduct {
+    /// How many words the weights take when packed.
+    pub fn packed_len(&self, isa: Isa) -> usize {
+        self.layout(isa).len()
+    }
+
+    /// Packs the weights, which need not be aligned. It is best if `packed` starts on a cache line.
+    pub fn pack(&self, cx: Context, weights: &[u8], packed: &mut [f32]) {
+        let layout = self.layout(cx.isa);
+        assert_eq!(packed.len(), layout.len(), "packed length");
+        match self.weights.storage {
+            Storage::I8 => self.pack_as::<i8>(cx, &layout, weights, packed),
+            Storage::U8 => self.pack_as::<u8>(cx, &layout, weights, packed),
+            _ => self.pack_as::<i16>(cx, &layout, weights, packed),
+        }
+    }
+
+    pub(super) fn layout(&self, isa: Isa) -> Layout {
+        let (per_word, lanes) = (self.per_word(isa), isa.widths().vector);
+        let Form::Gemm(gemm) = self.form else {
+            let panels_len = volume(&[self.terms(), self.columns().next_multiple_of(2 * lanes)]);
+            return Layout { products: 1, per_word, taps_touch: false, totals_len: 0, panels_len };
+        };
+        let taps_touch = !matches!(gemm, Gemm::Conv(conv) if conv.groups > 1 || conv.window.x.dilation > 1);
+        let (dims, columns) = gemm.deepest();
+        let panels_len = volume(&[Runs::new(dims, taps_touch, per_word).depth(), columns.next_multiple_of(lanes)]);
+        Layout { products: gemm.product_count(), per_word, taps_touch, totals_len: whole_lines(columns), panels_len }
+    }
+
+    fn pack_as<T: Element>(&self, cx: Context, layout: &Layout, weights: &[u8], packed: &mut [f32]) {
+        let zero_point = self.weights.zero_point as i16;
+        let steps = move |weight: &[u8]| (pod_read_unaligned::<T>(weight).to_i32() as i16).wrapping_sub(zero_point);
+        let Form::Gemm(gemm) = self.form else {
+            let filter =
+                weights[..volume(&[self.terms(), self.columns(), size_of::<T>()])].chunks_exact(size_of::<T>());
+            return super::depthwise::pack(cx.isa, filter.map(steps), [self.terms(), self.columns()], packed);
+        };
+        let (panel_width, cost) = (cx.isa.widths().panel, 4 * packed.len());
+        let panels = gemm.deepest().1.div_ceil(panel_width);
+        let is_3x3 = matches!(gemm, Gemm::Conv(conv) if [conv.window.y.taps, conv.window.x.taps] == [3, 3]);
+        let packed = Shared(packed.as_mut_ptr());
+        cx.for_each_range(layout.products * panels, cost, &|tasks| {
+            let mut lines = [[0.0; LINE_WORDS]; MAX_PANEL];
+            for (index, panel) in tasks.map(|task| (task / panels, task % panels)) {
+                let (product, first) = (&gemm.product(index), panel * panel_width);
+                let (runs, columns) = (layout.runs(product), panel_width.min(product.columns - first));
+                let start = packed.get().wrapping_add(index * layout.stride());
+                let to = start.wrapping_add(layout.totals_len + first * runs.depth());
+                let (mut sums, lines) = ([[0; 2]; MAX_PANEL], &mut lines[..columns]);
+                let wanted = (is_3x3 || layout.per_word == 4).then_some(&mut sums);
+                let panel = Panel { product, runs, first, weights, lines, sums: wanted, to };
+                match layout.per_word {
+                    4 => cx.isa.run(Gather::<T, _>(panel, |weight: &[u8]| steps(weight) as i8, PhantomData)),
+                    _ => cx.isa.run(Gather::<T, _>(panel, steps, PhantomData)),
+                }
+                let padded = if first + columns == product.columns { layout.totals_len - first } else { columns };
+                for (column, &[positive, negative]) in sums[..padded].iter().enumerate() {
+                    let total = match self.input {
+                        Input::Stored(input) if layout.per_word == 4 => {
+                            i32::from(input.unsigned_zero()) * (negative - positive)
+                        }
+                        _ => positive.max(negative),
+                    };
+                    // SAFETY: The length was checked, and each panel has its own totals.
+                    unsafe { start.add(first + column).write(cast(total)) };
+                }
+            }
+        });
+    }
+}
+
+/// A panel to be packed. `to` must have room for it, and be this task's alone.
+struct Panel<'a> {
+    product: &'a Product,
+    runs: Runs,
+    /// The first of its columns.
+    first: usize,
+    weights: &'a [u8],
+    /// One for each column.
+    lines: &'a mut [[f32; LINE_WORDS]],
+    /// For each column, the sum of its positive weights and that of its negative ones, if they are wanted.
+    sums: Option<&'a mut [[i32; 2]; MAX_PANEL]>,
+    to: *mut f32,
+}
+
+/// Packs a panel of weights of type `T`, with a function from the bytes of one to what is packed.
+struct Gather<'a, T, F>(Panel<'a>, F, PhantomData<T>);
+
+impl<T, U: Pod + Into<i16>, F: Fn(&[u8]) -> U> Kernel for Gather<'_, T, F> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let Gather(Panel { product, runs, first, weights, lines, mut sums, to }, convert, _) = self;
+        let (channels, view, width) = (product.window.channels, &product.weights, size_of::<T>());
+        // Taps that follow each other in the source are read as one.
+        let stretch = if view.strides[2..] == [channels as isize, 1] { runs.taps * channels } else { channels };
+        for run in 0..runs.counts[0] * runs.counts[1] {
+            for elements in split(0..runs.taps * channels, LINE_WORDS * runs.per_word) {
+                let words = elements.len().div_ceil(runs.per_word);
+                lines.iter_mut().for_each(|line| line[words - 1] = 0.0);
+                let mut at = elements.start;
+                while at < elements.end {
+                    let len = (stretch - at % stretch).min(elements.end - at);
+                    let index = [first, run / runs.counts[1], run % runs.counts[1] + at / channels, at % channels];
+                    let mut from = view.at(index.map(|index| index as isize));
+                    for line in lines.iter_mut() {
+                        let line = &mut cast_slice_mut::<f32, U>(line)[at - elements.start..][..len];
+                        if let step @ (0 | 2..) = view.strides[3] as usize {
+                            let weight = |at: usize| &weights[(from + at * step) * width..][..width];
+                            line.iter_mut().enumerate().for_each(|(at, to)| *to = convert(weight(at)));
+                        } else {
+                            let weights = weights[from * width..][..len * width].chunks_exact(width);
+                            line.iter_mut().zip(weights).for_each(|(to, weight)| *to = convert(weight));
+                        }
+                        from = from.wrapping_add_signed(view.strides[0]);
+                    }
+                    at += len;
+                }
+                for (line, [positive, negative]) in lines.iter().zip(sums.iter_mut().flat_map(|sums| sums.iter_mut())) {
+                    let (mut sum, mut magnitude) = (0, 0);
+                    for &weight in cast_slice::<f32, U>(&line[..words]) {
+                        sum += i32::from(weight.into());
+                        magnitude += i32::from(weight.into().unsigned_abs());
+                    }
+                    *positive = positive.saturating_add((magnitude + sum) / 2);
+                    *negative = negative.saturating_add((magnitude - sum) / 2);
+                }
+                let first_row = run * runs.words + elements.start / runs.per_word;
+                let (from, column_stride) = (lines.as_ptr().cast(), LINE_WORDS as isize);
+                let (rows, columns, depth) = (first_row..first_row + words, lines.len(), runs.depth());
+                Rows { from, row_stride: 1, column_stride, rows, columns, depth, to }.run::<V>();
+            }
+        }
+    }
+}

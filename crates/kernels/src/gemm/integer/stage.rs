@@ -1,0 +1,273 @@
+//! Copies a product's input into the form that its tiles read: dense images, with every window inside them.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::{Form, Input, IntegerProduct, Integers, whole_lines};
+use crate::format::{Element, with_element};
+use crate::gemm::{Conv, Gemm};
+use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
+use crate::{Axis, Context, Window};
+
+/// The most elements in a stage. A huge dilation can ask for any number.
+const MAX_LEN: usize = 1 << 31;
+
+/// How the range of some floats is laid over the levels of an `i8`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Levels {
+    /// From -127 to 127, with zero in the middle.
+    Symmetric,
+    /// All 256, from the least to the greatest, or to zero if that lies outside.
+    Asymmetric,
+}
+
+/// Which positions along an axis of the input are staged. Those outside it are padding.
+#[derive(Clone, Copy)]
+struct Span {
+    input: usize,
+    first: isize,
+    step: usize,
+    len: usize,
+}
+
+impl Span {
+    const ONE: Span = Span { input: 1, first: 0, step: 1, len: 1 };
+
+    /// What a convolution reads, and its axis over that.
+    fn of_windows(axis: Axis) -> (Span, Axis) {
+        let (step, stride) = if axis.taps == 1 { (axis.stride, 1) } else { (1, axis.stride) };
+        let len = (axis.output - 1) * stride + (axis.taps - 1) * axis.dilation + 1;
+        (Span { input: axis.input, first: -axis.padding, step, len }, Axis { input: len, stride, padding: 0, ..axis })
+    }
+
+    /// What a transposed convolution reads, and its axis over that.
+    fn of_transposed(axis: Axis) -> (Span, Axis) {
+        let reaches = [axis.padding + 1 - axis.taps as isize, axis.padding + axis.output as isize - 1];
+        let [first, last] = reaches.map(|reach| reach.div_euclid(axis.stride as isize));
+        let (len, padding) = ((last + 1 - first) as usize, axis.padding - first * axis.stride as isize);
+        (Span { input: axis.input, first, step: 1, len }, Axis { input: len, padding, ..axis })
+    }
+
+    /// The first staged position that is at or past `position` of the input.
+    fn reaching(&self, position: usize) -> usize {
+        ((position as isize - self.first).max(0) as usize).div_ceil(self.step).min(self.len)
+    }
+
+    fn source(&self, position: usize) -> usize {
+        (position * self.step).wrapping_add_signed(self.first)
+    }
+}
+
+/// The staged input of a product. A row of a matrix counts as an image of one pixel.
+pub(super) struct Stage {
+    /// The product, as it reads the stage.
+    pub gemm: Gemm,
+    images: usize,
+    spans: [Span; 2],
+    channels: usize,
+    /// How many times each channel is staged.
+    repeats: usize,
+}
+
+impl Stage {
+    /// Fails if the rows of a matrix are not dense, or if the stage is too large.
+    pub fn new(product: &IntegerProduct) -> Option<Stage> {
+        let repeats = if let Form::Depthwise { multiplier, .. } = product.form { multiplier } else { 1 };
+        let of_conv = |conv: Conv, span: fn(Axis) -> (Span, Axis), gemm: fn(Conv) -> Gemm| {
+            let Window { batch, y, x, channels } = conv.window;
+            let [(rows, y), (columns, x)] = [y, x].map(span);
+            let gemm = gemm(Conv { window: Window { batch, y, x, channels: channels * repeats }, ..conv });
+            Stage { gemm, images: batch, spans: [rows, columns], channels, repeats }
+        };
+        let stage = match product.gemm() {
+            Gemm::Conv(conv) => of_conv(conv, Span::of_windows, Gemm::Conv),
+            Gemm::TransposeConv(conv) => of_conv(conv, Span::of_transposed, Gemm::TransposeConv),
+            gemm @ Gemm::MatMul(matmul) => {
+                let ([outer @ .., step], channels) = (matmul.input_strides, matmul.depth);
+                let is_dense = (step == 1 || channels == 1) && outer.iter().all(|stride| stride % channels == 0);
+                let images = is_dense.then(|| gemm.input_len() / channels)?;
+                Stage { gemm, images, spans: [Span::ONE; 2], channels, repeats }
+            }
+        };
+        let dims = [stage.images, stage.spans[0].len, stage.spans[1].len, stage.channels, repeats];
+        dims.into_iter().try_fold(1, usize::checked_mul).is_some_and(|len| len <= MAX_LEN).then_some(stage)
+    }
+
+    /// The elements in an image.
+    pub fn image_len(&self) -> usize {
+        self.spans[0].len * self.line_len()
+    }
+
+    fn line_len(&self) -> usize {
+        self.spans[1].len * self.channels * self.repeats
+    }
+
+    /// The words of the images, and of a vector after them that a tile may read and ignore.
+    fn images_len(&self) -> usize {
+        whole_lines((self.images * self.image_len()).div_ceil(2) + MAX_LANES)
+    }
+
+    /// The words that [`Stage::run`] needs.
+    pub fn workspace_len(&self) -> usize {
+        self.images_len() + whole_lines(2 * self.images)
+    }
+
+    /// Gives the staged words, and for rounded floats each image's scale and lowest level.
+    ///
+    /// With four to a word, elements are `u8` that keep their zero point. With two, they are `i16` steps from it.
+    pub fn run<'a>(
+        &self,
+        cx: Context,
+        kind: Input,
+        per_word: usize,
+        input: &[u8],
+        workspace: &'a mut [f32],
+    ) -> (&'a [f32], &'a [[f32; 2]]) {
+        /// Adding this rounds a float to an integer, and leaves that in the lowest bits.
+        const ROUNDER: f32 = (3 << 22) as f32;
+        let (words, levels) = workspace.split_at_mut(self.images_len());
+        let levels = match kind {
+            Input::Stored(integers @ Integers { storage, zero_point }) => {
+                with_element!(storage, T => if per_word == 4 {
+                    let offset = -(storage.range().min as i32);
+                    let unsigned = |_| move |x: T| (x.to_i32() + offset) as u8;
+                    self.copy(cx, cast_slice(input), unsigned, integers.unsigned_zero(), cast_slice_mut(words));
+                } else {
+                    let steps = |_| move |x: T| (x.to_i32() as i16).wrapping_sub(zero_point as i16);
+                    self.copy(cx, cast_slice(input), steps, 0, cast_slice_mut(words));
+                });
+                &[][..]
+            }
+            Input::Rounded(kind) => {
+                let (input, levels) = (cast_slice(input), &mut levels.as_chunks_mut().0[..self.images]);
+                let image_len = self.spans[0].input * self.spans[1].input * self.channels;
+                cx.for_each_rows(levels, 1, input.len(), &|first, levels| {
+                    cx.isa.run(FindLevels { kind, images: &input[first * image_len..], image_len, levels });
+                });
+                let steps = |image: usize| {
+                    let [scale, lowest] = levels[image];
+                    let (inverse, highest) = (1.0 / scale, lowest + kind.steps());
+                    move |x: f32| {
+                        // Unlike `max` and `min`, each of these is one instruction.
+                        let above = if x * inverse > lowest { x * inverse } else { lowest };
+                        (if above < highest { above } else { highest } + ROUNDER).to_bits() as i16
+                    }
+                };
+                self.copy(cx, input, steps, 0, cast_slice_mut(words));
+                levels
+            }
+        };
+        (words, levels)
+    }
+
+    /// Stages each image with the function that `converter` gives for it.
+    fn copy<T: Copy + Sync, U: Copy + Send + Sync, F: Fn(T) -> U>(
+        &self,
+        cx: Context,
+        input: &[T],
+        converter: impl Fn(usize) -> F + Sync,
+        padding: U,
+        staged: &mut [U],
+    ) {
+        let staged = &mut staged[..self.images * self.image_len()];
+        cx.for_each_rows(staged, self.line_len(), staged.len(), &|first, lines| {
+            cx.isa.run(CopyLines { stage: self, input, converter: &converter, padding, first, lines });
+        });
+    }
+}
+
+impl Integers {
+    /// The zero point of bytes, once they are made unsigned.
+    pub(super) fn unsigned_zero(self) -> u8 {
+        (self.zero_point - self.storage.range().min as i32) as u8
+    }
+}
+
+impl Levels {
+    /// From the lowest level to the highest.
+    fn steps(self) -> f32 {
+        if self == Levels::Symmetric { 254.0 } else { 255.0 }
+    }
+}
+
+/// Stages some lines. Its loops are plain, for the compiler to vectorize.
+struct CopyLines<'a, T, U, C> {
+    stage: &'a Stage,
+    input: &'a [T],
+    converter: C,
+    padding: U,
+    first: usize,
+    lines: &'a mut [U],
+}
+
+impl<T: Copy, U: Copy, F: Fn(T) -> U, C: Fn(usize) -> F> Kernel for CopyLines<'_, T, U, C> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let Stage { spans: [y, x], channels, repeats, .. } = *self.stage;
+        let (inside, pixel_len) = (x.reaching(0)..x.reaching(x.input), channels * repeats);
+        let (mut image, mut row) = (self.first / y.len, self.first % y.len);
+        for line in self.lines.chunks_exact_mut(x.len * pixel_len) {
+            if y.source(row) >= y.input || inside.is_empty() {
+                line.fill(self.padding);
+            } else {
+                let convert = (self.converter)(image);
+                let copy = inlined!(|from: &[T], to: &mut [U]| {
+                    to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+                });
+                let from =
+                    &self.input[((image * y.input + y.source(row)) * x.input + x.source(inside.start)) * channels..];
+                let (before, rest) = line.split_at_mut(inside.start * pixel_len);
+                let (to, after) = rest.split_at_mut(inside.len() * pixel_len);
+                before.fill(self.padding);
+                after.fill(self.padding);
+                if x.step == 1 && repeats == 1 {
+                    copy(&from[..to.len()], to);
+                } else {
+                    for (to, from) in to.chunks_exact_mut(pixel_len).zip(from.chunks(x.step * channels)) {
+                        match repeats {
+                            1 => copy(from, to),
+                            _ => to.chunks_exact_mut(repeats).zip(from).for_each(|(to, &from)| to.fill(convert(from))),
+                        }
+                    }
+                }
+            }
+            (image, row) = if row + 1 < y.len { (image, row + 1) } else { (image + 1, 0) };
+        }
+    }
+}
+
+/// Finds the scale and the lowest level of some images. The scale is NaN if any float is, and so will its sums be.
+struct FindLevels<'a> {
+    kind: Levels,
+    images: &'a [f32],
+    image_len: usize,
+    levels: &'a mut [[f32; 2]],
+}
+
+impl Kernel for FindLevels<'_> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        for (levels, image) in self.levels.iter_mut().zip(self.images.chunks_exact(self.image_len)) {
+            let [mut least, mut greatest, mut poison] = [V::splat(0.0); 3];
+            let mut see = inlined!(|floats: &[f32]| {
+                let floats = V::read(floats, 0.0);
+                (least, greatest) = (floats.lesser_or(least), floats.greater_or(greatest));
+                poison = floats.if_nan(floats, poison);
+            });
+            let (whole, rest) = image.split_at(image.len() - image.len() % V::LANES);
+            for floats in whole.chunks_exact(V::LANES) {
+                see(floats);
+            }
+            see(rest);
+            let least = f64::from(least.fold_lanes(inlined!(|a: V, b| a.lesser_or(b))).first());
+            let greatest = f64::from((greatest + poison).fold_lanes(inlined!(|a: V, b| a.maximum(b))).first());
+            *levels = match self.kind {
+                _ if least == greatest => [1.0, -127.0],
+                Levels::Symmetric => [(if -least > greatest { -least } else { greatest } / 127.0) as f32, -127.0],
+                Levels::Asymmetric => {
+                    let scale = (greatest - least) / 255.0;
+                    [scale as f32, (-128.0 - libm::round(-128.0 - least / scale)) as f32]
+                }
+            };
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The runtime against the reference evaluator, on seeded random graphs of images.
+
+mod draw;
+mod floats;
+mod quantized;
