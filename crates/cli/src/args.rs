@@ -127,6 +127,8 @@ pub struct Convert {
     /// Store pruned weights without their zeros, where that is smaller
     #[arg(long)]
     pub sparse: bool,
+    #[command(flatten)]
+    pub metadata: crate::metadata_args::Metadata,
     /// Check on these samples, in place of drawn ones: an .npz or .npy file, or a folder of arrays or images (repeatable)
     #[arg(long, value_name = "[NAME=]PATH", conflicts_with = "no_verify")]
     pub check_inputs: Vec<DataSource>,

@@ -3,6 +3,7 @@
 mod args;
 mod compare;
 mod data_args;
+mod metadata_args;
 mod quantize;
 mod show;
 
@@ -80,6 +81,7 @@ fn convert(args: Convert) -> Result<Output> {
         statistics: tensmith::read_statistics(statistics)?,
         allow_noisy: args.quantize.allow_noisy,
         sparse: args.sparse,
+        metadata: args.metadata.into(),
         check,
     };
     let start = Instant::now();

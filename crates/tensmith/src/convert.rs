@@ -30,6 +30,8 @@ pub struct ConvertOptions {
     pub unfold_batch_matmul: bool,
     /// Whether pruned weights are stored without their zeros.
     pub sparse: bool,
+    /// What the file tells apps about itself.
+    pub metadata: crate::MetadataOptions,
     /// Which layers get which types. By default all stay in float.
     pub quantize: QuantizeOptions,
     /// Typical inputs, which tell the range of each tensor.
@@ -43,12 +45,12 @@ pub struct ConvertOptions {
 }
 
 impl ConvertOptions {
-    fn written_as(&self) -> Result<WriteOptions> {
+    fn written_as(&self, source: &Path, format: Format, module: &tensmith_ir::Module) -> Result<WriteOptions> {
         if self.sparse && self.max_runtime_version.is_some() {
             let cause = "no version in a file tells which release runs its sparse weights";
             return Err(Error::Usage(format!("{cause}; leave out `--sparse` or `--max-runtime-version`")));
         }
-        Ok(WriteOptions { sparse: self.sparse })
+        Ok(WriteOptions { sparse: self.sparse, metadata: self.metadata.resolve(source, format, module)? })
     }
 
     /// Unfolding would give products of two `int16` tensors, for which LiteRT has no fully-connected kernel.
@@ -111,7 +113,7 @@ pub struct Report {
 
 /// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
 pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
-    let (mut pipeline, written_as) = (Pipeline::new(progress), options.written_as()?);
+    let mut pipeline = Pipeline::new(progress);
     let Model { format, module: mut imported } = Model::open_in(&mut pipeline, source, &options.open)?;
     // A .tflite file loses nothing by being replaced with its own conversion.
     if format != Format::Tflite {
@@ -121,6 +123,7 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
         crate::order::order_like(&mut imported, old)?;
     }
     options.check_quantization()?;
+    let written_as = options.written_as(source, format, &imported)?;
     let mut module = imported.clone();
     let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;
     let given = match (&mut job, &options.check) {

@@ -12,6 +12,7 @@ mod compare;
 mod convert;
 mod data;
 mod error;
+mod metadata;
 mod model;
 mod opt;
 mod order;
@@ -30,6 +31,7 @@ pub use compare::{Comparison, Fidelity, LayerError, OutputError, SignatureCompar
 pub use convert::{Check, ConvertOptions, Report, convert};
 pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
 pub use error::{Error, Result};
+pub use metadata::{MetadataOptions, Normalization};
 pub use model::{InputShape, Model, OpenOptions};
 pub use opt::{OptOptions, opt, passes};
 pub use output::{discard_drafts, write_atomically};

@@ -31,6 +31,8 @@ pub enum WriteError {
          fully-connected weights must be pruned in runs of 16 along their inputs"
     )]
     NothingSparse,
+    #[error("cannot pack the associated files: {0}")]
+    Archive(#[from] zip::result::ZipError),
 }
 
 /// Makes a [`ReadError::Damaged`] from format arguments.

@@ -6,6 +6,7 @@
 mod builtins;
 mod elements;
 mod error;
+mod metadata;
 mod names;
 mod read;
 mod schema;
@@ -15,5 +16,6 @@ mod write;
 
 pub use builtins::{Release, is_builtin};
 pub use error::{ReadError, WriteError};
+pub use metadata::{Description, EdgeDescription, Labels, Metadata, Pixels};
 pub use read::{is_tflite, read};
 pub use write::{ModelFile, WriteOptions, first_release, lay_out};

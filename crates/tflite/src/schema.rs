@@ -27,6 +27,7 @@ macro_rules! tables {
         $(pub mod $table { $(pub const $field: super::Slot = $slot;)* })*
     };
 }
+pub(crate) use tables;
 
 tables! {
     model {

@@ -287,7 +287,7 @@ fn sparse_weights_round_trip_in_less_room() {
             DType::F32.into(),
             "fully_connected",
         );
-        let sparse = lay_out(&module, &WriteOptions { sparse: true }).unwrap().to_bytes();
+        let sparse = lay_out(&module, &WriteOptions { sparse: true, ..Default::default() }).unwrap().to_bytes();
         assert!(sparse.len() < bytes(&module).len() / 2);
         assert_eq!(weights_of(&read(sparse.into()).unwrap()), weights_of(&module));
     }

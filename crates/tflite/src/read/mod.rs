@@ -15,7 +15,7 @@ use self::flatbuffer::{FlatBuffer, Table};
 use crate::ReadError;
 use crate::error::damaged;
 use crate::names::make_unique;
-use crate::schema::{self, Slot, model, signature_def, sub_graph, tensor_map};
+use crate::schema::{self, Slot, buffer, model, signature_def, sub_graph, tensor_map};
 
 type Result<T> = std::result::Result<T, ReadError>;
 
@@ -110,8 +110,16 @@ impl Reader<'_> {
     }
 }
 
+/// The bytes of a buffer, which lie inside the FlatBuffer or after it.
+pub(crate) fn buffer_bytes<'a>(file: &FlatBuffer<'a>, table: Table<'a>) -> Result<&'a [u8]> {
+    match table.scalar(buffer::OFFSET, 0u64)? {
+        0 | 1 => table.bytes(buffer::DATA),
+        offset => file.slice(offset as usize, table.scalar(buffer::SIZE, 0u64)? as usize),
+    }
+}
+
 /// The entry of `list` that the file refers to by `index`.
-fn item<'a, T>(list: &'a [T], index: i32, what: &str) -> Result<&'a T> {
+pub(crate) fn item<'a, T>(list: &'a [T], index: i32, what: &str) -> Result<&'a T> {
     usize::try_from(index).ok().and_then(|index| list.get(index)).ok_or_else(|| damaged!("there is no {what} {index}"))
 }
 

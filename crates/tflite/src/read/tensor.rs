@@ -5,10 +5,10 @@ use tensmith_ir::{
 };
 
 use super::flatbuffer::Table;
-use super::{Reader, Result, item, sparse};
+use super::{Reader, Result, buffer_bytes, item, sparse};
 use crate::error::damaged;
 use crate::schema::{
-    ABSENT, BLOCKWISE, blockwise_quantization as blockwise, buffer, quantization_parameters as quantization, tensor,
+    ABSENT, BLOCKWISE, blockwise_quantization as blockwise, quantization_parameters as quantization, tensor,
 };
 use crate::{ReadError, elements};
 
@@ -117,7 +117,8 @@ impl Reader<'_> {
     /// The elements of a tensor of type `ty`, if the file has them.
     fn contents(&self, tensor: Table, ty: &TensorType) -> Result<Option<Tensor>> {
         let (Some(dtype), Some(shape)) = (ty.element.storage(), ty.shape.fixed()) else { return Ok(None) };
-        let bytes = self.bytes.slice_ref(self.buffer(tensor.scalar(tensor::BUFFER, 0)?)?);
+        let buffer = *item(&self.buffers, tensor.scalar(tensor::BUFFER, 0)?, "buffer")?;
+        let bytes = self.bytes.slice_ref(buffer_bytes(self.file, buffer)?);
         let value = match tensor.table(tensor::SPARSITY)? {
             _ if shape.contains(&0) => Some(Tensor::zeros(dtype, &shape)),
             Some(sparsity) => Some(sparse::densify(sparsity, dtype, &shape, &bytes)?),
@@ -127,15 +128,6 @@ impl Reader<'_> {
         match value {
             Some(value) => Ok(Some(value)),
             None => Err(damaged!("the buffer of the tensor at {} does not hold {ty}", location(tensor)?)),
-        }
-    }
-
-    /// The bytes of a buffer, which lie inside the FlatBuffer or after it.
-    fn buffer(&self, index: i32) -> Result<&[u8]> {
-        let table = item(&self.buffers, index, "buffer")?;
-        match table.scalar(buffer::OFFSET, 0u64)? {
-            0 | 1 => table.bytes(buffer::DATA),
-            offset => self.file.slice(offset as usize, table.scalar(buffer::SIZE, 0u64)? as usize),
         }
     }
 }

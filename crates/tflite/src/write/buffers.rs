@@ -3,12 +3,14 @@
 //! A FlatBuffer's offsets point forward, so a buffer's vector may lie past all that the builder has made: its table
 //! gets a blank offset, which is filled in once the size of the tables is known.
 
+use bytes::Bytes;
 use tensmith_ir::{ConstantPool, OpResult, Tensor};
 
 use super::ModelFile;
 use super::flatbuffer::{Builder, Datum, Offset};
-use crate::elements;
+use crate::metadata::archive;
 use crate::schema::buffer;
+use crate::{WriteError, elements};
 
 const ALIGNMENT: u64 = 16;
 /// The size of the length that goes ahead of a vector.
@@ -31,8 +33,12 @@ pub struct Tail {
 impl Buffers {
     /// The index of the buffer that holds `constant`.
     pub fn index_of(&mut self, constant: &Tensor) -> OpResult<usize> {
-        let contents = elements::encode(constant)?;
-        Ok(if contents.count() == 0 { 0 } else { self.0.intern(&contents).0 + 1 })
+        Ok(self.index_of_encoded(&elements::encode(constant)?))
+    }
+
+    /// The index of the buffer that holds the row-major bytes of `contents`.
+    pub fn index_of_encoded(&mut self, contents: &Tensor) -> usize {
+        if contents.count() == 0 { 0 } else { self.0.intern(contents).0 + 1 }
     }
 
     /// Builds the buffers' tables, which must be nearly the last. The buffers are outside a FlatBuffer that would
@@ -55,8 +61,8 @@ impl Buffers {
 }
 
 impl Tail {
-    /// The file in which these buffers follow `tables`.
-    pub fn follow(self, mut tables: Vec<u8>) -> ModelFile {
+    /// The file in which these buffers follow `tables`, and the associated `files` follow them.
+    pub fn follow(self, mut tables: Vec<u8>, files: &[(String, Bytes)]) -> Result<ModelFile, WriteError> {
         let mut parts = Vec::new();
         let mut end = tables.len() as u64;
         for (contents, from_end) in self.blanks {
@@ -74,6 +80,12 @@ impl Tail {
         }
         parts.insert(0, (0, Tensor::vector(tables)));
         // XNNPACK's kernels read up to 16 bytes past a tensor, which must not be past the mapped file.
-        ModelFile::new(parts, end + ALIGNMENT)
+        end += ALIGNMENT;
+        if !files.is_empty() {
+            let archive = Tensor::vector(archive(files, end)?);
+            parts.push((end, archive.clone()));
+            end += archive.count() as u64;
+        }
+        Ok(ModelFile::new(parts, end))
     }
 }

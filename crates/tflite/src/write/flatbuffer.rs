@@ -4,7 +4,7 @@ use flatbuffers::{
     FlatBufferBuilder, Push, TableFinishedWIPOffset, UnionWIPOffset, WIPOffset, field_index_to_field_offset,
 };
 
-use crate::schema::{IDENTIFIER, Slot};
+use crate::schema::Slot;
 
 /// A table that has been built.
 pub type Offset = WIPOffset<TableFinishedWIPOffset>;
@@ -76,8 +76,8 @@ impl Builder {
         (self.0.end_table(start), last_field)
     }
 
-    pub fn finish(mut self, root: Offset) -> Vec<u8> {
-        self.0.finish(root, Some(IDENTIFIER));
+    pub fn finish(mut self, root: Offset, identifier: &str) -> Vec<u8> {
+        self.0.finish(root, Some(identifier));
         self.0.finished_data().to_vec()
     }
 }

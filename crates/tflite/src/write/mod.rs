@@ -6,14 +6,15 @@
 mod aliases;
 mod buffers;
 mod constant;
-mod flatbuffer;
+pub(crate) mod flatbuffer;
 mod options;
 mod sparse;
 mod stream;
 mod subgraph;
 mod tensor;
 
-use tensmith_ir::{Module, OpId, Region, Signature, SmolStr};
+use bytes::Bytes;
+use tensmith_ir::{Module, OpId, Region, Signature, SmolStr, Tensor};
 use tensmith_ops::FullyConnected;
 
 use self::buffers::Buffers;
@@ -21,7 +22,7 @@ use self::flatbuffer::{Builder, Datum, Offset};
 pub use self::stream::ModelFile;
 use crate::builtins::{Builtin, Need, Usage};
 use crate::schema::{self, metadata, model, operator_code, signature_def, tensor_map};
-use crate::{Release, WriteError};
+use crate::{Metadata, Release, WriteError};
 
 /// The size that a FlatBuffer's 32-bit offsets can span.
 const MAX_FLATBUFFER: u64 = i32::MAX as u64;
@@ -31,6 +32,8 @@ const MAX_FLATBUFFER: u64 = i32::MAX as u64;
 pub struct WriteOptions {
     /// Whether to store pruned weights without their zeros, where that is smaller and LiteRT runs it. Some must be.
     pub sparse: bool,
+    /// What the file carries for the app.
+    pub metadata: Metadata,
 }
 
 /// Lays out the file for `module`. The same module always gives the same bytes.
@@ -61,7 +64,7 @@ pub(crate) fn lay_out_within(module: &Module, options: &WriteOptions, limit: u64
     if options.sparse && !writer.has_sparse {
         return Err(WriteError::NothingSparse);
     }
-    Ok(writer.finish(&subgraphs, limit))
+    writer.finish(&subgraphs, &options.metadata, limit)
 }
 
 /// The first release of the runtime that has an op in the version that it would be written in, if it is a builtin.
@@ -163,8 +166,8 @@ impl<'m> Writer<'m> {
         ]));
     }
 
-    fn finish(self, subgraphs: &[Offset], limit: u64) -> ModelFile {
-        let Self { mut builder, buffers, operator_codes, signatures, .. } = self;
+    fn finish<'a>(self, subgraphs: &[Offset], carried: &'a Metadata, limit: u64) -> Result<ModelFile, WriteError> {
+        let Self { mut builder, mut buffers, operator_codes, signatures, .. } = self;
         let operator_codes = operator_codes.into_iter().map(|Code { builtin, version, custom }| {
             let custom = custom.map(|name| (operator_code::CUSTOM_CODE, builder.string(&name)));
             builder.table(custom.into_iter().chain([
@@ -181,15 +184,24 @@ impl<'m> Writer<'m> {
             (model::DESCRIPTION, builder.string("Converted by tensmith.")),
             (model::SIGNATURE_DEFS, builder.tables(&signatures)),
         ];
+        let stored = |(name, contents): &'a (String, Bytes)| {
+            (name.as_str(), buffers.index_of_encoded(&Tensor::vector(contents.to_vec())))
+        };
+        let mut entries: Vec<(&str, usize)> = carried.entries.iter().map(stored).collect();
         let (mut tables, tail) = buffers.reserve(&mut builder, limit);
         if !tail.is_inside {
-            let (name, data) = (builder.string("buffer_location"), builder.vector(b"outside flatbuffers"));
-            let entry = builder.table([(metadata::NAME, name), (metadata::BUFFER, Datum::index(tables.len()))]);
+            entries.push(("buffer_location", tables.len()));
+            let data = builder.vector(b"outside flatbuffers");
             tables.push(builder.table([(schema::buffer::DATA, data)]));
-            fields.push((model::METADATA, builder.tables(&[entry])));
         }
+        let entries = entries.into_iter().map(|(name, buffer)| {
+            let name = builder.string(name);
+            builder.table([(metadata::NAME, name), (metadata::BUFFER, Datum::index(buffer))])
+        });
+        let entries: Vec<_> = entries.collect();
+        fields.push((model::METADATA, builder.tables(&entries)));
         fields.push((model::BUFFERS, builder.tables(&tables)));
         let root = builder.table(fields);
-        tail.follow(builder.finish(root))
+        tail.follow(builder.finish(root, schema::IDENTIFIER), &carried.files)
     }
 }
