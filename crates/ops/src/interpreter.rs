@@ -88,6 +88,11 @@ fn zeros_like(module: &Module, value: Value) -> OpResult<Tensor> {
 }
 
 impl State {
+    /// Keeps the last output and the last cell of an [`Lstm`], for the next run if it takes them from state tensors.
+    pub fn keep_lstm_state(&mut self, module: &Module, lstm: OpId, state: impl IntoIterator<Item = Tensor>) {
+        self.tensors.extend(LstmOperands::STATE.map(|at| module[lstm].operands()[at]).into_iter().zip(state));
+    }
+
     fn run_plain(&mut self, module: &Module, op: OpId, operands: &[Tensor]) -> OpResult<Vec<Tensor>> {
         let name_of = |handle: &Tensor| {
             ensure!(handle.dtype() == DType::String && handle.count() == 1, "its operand is not a handle");
@@ -138,9 +143,7 @@ impl State {
                 module.evaluate(op, operands)?
             };
             if module.is::<Lstm>(op) {
-                self.tensors.extend(
-                    LstmOperands::STATE.map(|at| module[op].operands()[at]).into_iter().zip(results.drain(1..)),
-                );
+                self.keep_lstm_state(module, op, results.drain(1..));
             }
             Ok(results)
         }

@@ -4,14 +4,13 @@ use bytemuck::cast_slice;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, OpResult, Region, Role, Tensor, Value, ensure, op_error};
 use tensmith_kernels::Context;
-use tensmith_ops::{Executor, State};
+use tensmith_ops::{Executor, LstmOperands, State};
 
 use crate::lower::lower_late;
 use crate::memory::Operands;
-use crate::plan::Visibility;
+use crate::plan::{Model, Visibility};
 use crate::registers::{Registers, check_type, written};
 use crate::schedule::{Purpose, Schedule, Step};
-use crate::weights::PackedWeights;
 
 /// Is shown a value as it is computed, and may give another tensor of the same type to take its place.
 pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
@@ -29,7 +28,7 @@ pub(crate) struct Prepared {
 pub(crate) struct Run<'a, 'o, 'w> {
     pub cx: Context<'a>,
     pub state: &'a mut State,
-    pub weights: &'a PackedWeights,
+    pub model: &'a Model,
     pub prepared: &'a mut Prepared,
     /// Whether the region about to be run will be run again.
     pub repeats: bool,
@@ -54,7 +53,7 @@ impl Executor for Run<'_, '_, '_> {
                     (_, Some(_)) => Visibility::Watched,
                     _ => Visibility::Results,
                 };
-                let purpose = Purpose { packs: self.repeats.then_some(self.weights), visibility };
+                let purpose = Purpose { packs: self.repeats.then_some(&self.model.weights), visibility };
                 let schedule = Schedule::new(self.cx, module, region, purpose, registers)?;
                 schedules.insert(region, None);
                 schedule
@@ -128,6 +127,15 @@ impl Run<'_, '_, '_> {
         if let Some(name) = module.callee(op) {
             let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
             return self.run_region(module, callee.body, &operands);
+        }
+        if let Some(cell) = self.model.cell(self.cx, op).filter(|_| operands[0].count() > 0) {
+            module.actual_results(op, &operands).map_err(blame)?;
+            let first_cell = module[op].operands()[LstmOperands::STATE[1]];
+            let [outputs, state @ ..] = cell.run(self.cx, &operands, |shape, floats| {
+                self.watcher.iter_mut().for_each(|watcher| watcher(first_cell, shape, floats));
+            });
+            self.state.keep_lstm_state(module, op, state);
+            return Ok(vec![outputs]);
         }
         if let Some(node) = lower_late(module, op, &operands) {
             let (registers, mut workspace) = (&mut self.prepared.registers, vec![0.0; node.workspace_len(self.cx)]);

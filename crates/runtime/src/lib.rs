@@ -9,6 +9,7 @@ mod fuse;
 mod in_floats;
 mod linear;
 mod lower;
+mod lstm;
 mod memory;
 mod node;
 mod plan;

@@ -1,12 +1,16 @@
 //! Makes a function ready for inputs of certain shapes.
 
+use std::sync::OnceLock;
+
 use rustc_hash::FxHashMap;
 use tensmith_ir::{
     Builder, DType, Diagnostic, Function, Module, OpId, OpView, Position, Role, Tensor, Value, refine_types,
 };
-use tensmith_ops::{Dequantize, Yield};
+use tensmith_kernels::Context;
+use tensmith_ops::{Dequantize, Lstm, Yield};
 
 use crate::execute::Prepared;
+use crate::lstm::Cell;
 use crate::registers::Registers;
 use crate::weights::PackedWeights;
 
@@ -28,6 +32,8 @@ pub(crate) struct Model {
     /// The values that this has made constant.
     expanded: Vec<(Value, Tensor)>,
     pub weights: PackedWeights,
+    /// For each LSTM, once it has run.
+    cells: FxHashMap<OpId, OnceLock<Option<Cell>>>,
 }
 
 impl Model {
@@ -41,7 +47,14 @@ impl Model {
             let wide = Builder::before(&mut module, op).constant(wide);
             module.replace(op, &[wide]);
         }
-        Ok(Model { weights: PackedWeights::new(module.value_bound()), module, expanded })
+        let lstms = module.walk(module.body()).into_iter().filter(|&op| module.is::<Lstm>(op));
+        let cells = lstms.map(|op| (op, OnceLock::new())).collect();
+        Ok(Model { weights: PackedWeights::new(module.value_bound()), module, expanded, cells })
+    }
+
+    /// The cell of an op, if it is an LSTM that the kernels can run.
+    pub fn cell(&self, cx: Context, op: OpId) -> Option<&Cell> {
+        self.cells.get(&op)?.get_or_init(|| Cell::new(cx, &self.module, op)).as_ref()
     }
 }
 

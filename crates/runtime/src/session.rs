@@ -123,7 +123,8 @@ impl Session {
 
     /// Calls a function with no ops fused, and shows `watcher` each `f32` value that is not a constant of the module:
     /// arguments and results at any depth, each time that they are computed. Those that are constant for these input
-    /// shapes are shown once, at the start. It costs about as much as [`run`](Self::run).
+    /// shapes are shown once, at the start. A fused LSTM shows its cell after each step, as the value that the cell
+    /// starts from. It costs about as much as [`run`](Self::run).
     pub fn run_watched(
         &mut self,
         function: Function,
@@ -172,8 +173,7 @@ impl Session {
             folded.iter().for_each(|(value, tensor)| watcher(*value, tensor.shape(), &tensor.values()));
         }
         let (cx, repeats) = (Context { isa: self.isa, workers: &self.pool }, self.reuse == Reuse::Repeated);
-        let (state, weights) = (&mut self.state, &model.weights);
-        Ok(Run { cx, state, weights, prepared, repeats, observer, watcher }.run_region(
+        Ok(Run { cx, state: &mut self.state, model, prepared, repeats, observer, watcher }.run_region(
             module,
             function.body,
             inputs,

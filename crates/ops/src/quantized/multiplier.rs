@@ -35,14 +35,19 @@ impl Multiplier {
 
     /// The rounded product with a whole number.
     pub fn times(self, whole: f64) -> f64 {
-        let product = i128::from(whole as i64) * self.mantissa;
+        self.times_int(whole as i64) as f64
+    }
+
+    /// The rounded product, which saturates.
+    pub fn times_int(self, int: i64) -> i64 {
+        let product = i128::from(int) * self.mantissa;
         let rounded = if self.rounds_once || self.exponent >= 0 {
             shift_half_up(product, 31 - self.exponent)
         } else {
             let high = shift_half_up(product, 31);
             high.signum() * shift_half_up(high.abs(), -self.exponent)
         };
-        rounded.clamp(i64::MIN.into(), i64::MAX.into()) as i64 as f64
+        rounded.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 }
 

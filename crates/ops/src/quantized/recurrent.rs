@@ -2,7 +2,7 @@
 
 use tensmith_ir::{Attribute, DType, ElementType, Eval, OpId, OpResult, Tensor, Value, ensure, op_error};
 
-use super::fixed_point::{logistic, saturate, shift_rounding, tanh};
+use super::fixed_point::{MAX_WHOLE, logistic, saturate, shift_rounding, tanh};
 use super::multiplier::Multiplier;
 use crate::{INTERMEDIATES, Lstm};
 
@@ -27,7 +27,7 @@ pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm) -> OpResult<Vec<Tensor>> 
     let memory_bits = 15.0 + memory.scale.log2().round();
     let stored = [parts.input, parts.state[0], parts.state[1]].map(|operand| cx.tensor(operand).dtype());
     ensure!(
-        stored == [DType::I8, DType::I8, DType::I16] && (0.0..=6.0).contains(&memory_bits),
+        stored == [DType::I8, DType::I8, DType::I16] && (0.0..=MAX_WHOLE.into()).contains(&memory_bits),
         "tensmith runs a quantized LSTM only in int8, with an int16 cell whose range is from 1 to 64"
     );
     let is_misread = parts.projection[0].is_some() && hidden.zero_point != 0;
@@ -35,8 +35,12 @@ pub(super) fn evaluate(cx: &Eval, id: OpId, op: &Lstm) -> OpResult<Vec<Tensor>> 
     let ints = |operand: Option<Value>| operand.map_or(Vec::new(), |operand| cx.tensor(operand).to_i64s());
     let weights = |operand: Option<Value>, bias: Option<Value>, scale: f64| {
         let multiplier = Multiplier::new(operand.map_or(Ok(0.0), |w| steps(w).map(|w| w.scale * scale))?);
-        ensure!(operand.is_none_or(|w| cx.tensor(w).dtype().width() <= 2), "its weights are wider than 16 bits");
-        OpResult::Ok(Weights { values: ints(operand), bias: ints(bias), multiplier })
+        ensure!(
+            operand.is_none_or(|w| matches!(cx.tensor(w).dtype(), DType::I4 | DType::I8 | DType::U8 | DType::I16)),
+            "its weights do not fit an int16"
+        );
+        let values = ints(operand).into_iter().map(|weight| weight as i16).collect();
+        OpResult::Ok(Weights { values, bias: ints(bias), multiplier })
     };
     let gate = |at: usize| {
         let (norm, bias) = (parts.norms[at], parts.biases[at]);
@@ -78,15 +82,21 @@ impl Steps {
 
 /// A matrix or a vector, which is empty if it is left out, and what rescales its products.
 struct Weights {
-    values: Vec<i64>,
+    values: Vec<i16>,
     bias: Vec<i64>,
     multiplier: Multiplier,
 }
 
 impl Weights {
-    fn row_times(&self, row: usize, vector: &[f64], zero_point: i64) -> i64 {
-        let products = self.values[row * vector.len()..].iter().zip(vector).map(|(w, &x)| w * (x as i64 - zero_point));
-        rescale(self.multiplier, products.sum::<i64>().saturating_add(self.bias_at(row)))
+    /// For a `vector` of steps that come from bytes.
+    fn row_times(&self, row: usize, vector: &[i16]) -> i64 {
+        // So many products cannot overflow an `i32`, whose sums the compiler vectorizes.
+        const BLOCK: usize = 256;
+        let dot = |(weights, vector): (&[i16], &[i16])| {
+            i64::from(weights.iter().zip(vector).map(|(&w, &x)| i32::from(w) * i32::from(x)).sum::<i32>())
+        };
+        let blocks = self.values[row * vector.len()..].chunks(BLOCK).zip(vector.chunks(BLOCK));
+        rescale(self.multiplier, blocks.map(dot).sum::<i64>().saturating_add(self.bias_at(row)))
     }
 
     fn bias_at(&self, row: usize) -> i64 {
@@ -119,37 +129,40 @@ impl Cell {
     fn step(&self, input: &[f64], output: &mut [f64], memory: &mut [f64]) {
         let clip = |int: i64, limit: Option<i64>| limit.map_or(int, |limit| int.clamp(-limit, limit));
         let byte = |int: i64| int.clamp(i8::MIN.into(), i8::MAX.into());
-        let (forget, candidate) = (self.gate(1, input, output, memory), self.gate(2, input, output, memory));
-        let admit = (!self.gates[0].input.values.is_empty()).then(|| self.gate(0, input, output, memory));
+        let [input_zero, hidden_zero, output_zero] = self.zero_points;
+        let steps =
+            |bytes: &[f64], zero_point: i64| Vec::from_iter(bytes.iter().map(|&x| (x as i64 - zero_point) as i16));
+        let (input, last) = (&steps(input, input_zero), &steps(output, output_zero));
+        let (forget, candidate) = (self.gate(1, input, last, memory), self.gate(2, input, last, memory));
+        let admit = (!self.gates[0].input.values.is_empty()).then(|| self.gate(0, input, last, memory));
         for (unit, memory) in memory.iter_mut().enumerate() {
             let kept = logistic(forget[unit], GATE_BITS);
             let admitted = admit.as_ref().map_or(i64::from(i16::MAX) - kept, |admit| logistic(admit[unit], GATE_BITS));
             let new = shift_rounding(admitted * tanh(candidate[unit], GATE_BITS), 15 + self.memory_bits);
             *memory = clip(saturate(shift_rounding(kept * *memory as i64, 15) + new), self.limits[0]) as f64;
         }
-        let [_, hidden_zero, output_zero] = self.zero_points;
         let show = |(gate, &memory): (i64, &f64)| {
             let product = logistic(gate, GATE_BITS) * tanh(memory as i64, self.memory_bits);
-            byte(rescale(self.to_hidden, product) + hidden_zero) as f64
+            byte(rescale(self.to_hidden, product) + hidden_zero) as i16
         };
-        let hidden: Vec<f64> = self.gate(3, input, output, memory).into_iter().zip(&*memory).map(show).collect();
+        let hidden: Vec<i16> = self.gate(3, input, last, memory).into_iter().zip(&*memory).map(show).collect();
         if self.projection.values.is_empty() {
-            return output.iter_mut().zip(hidden).for_each(|(output, hidden)| *output = hidden);
+            return output.iter_mut().zip(hidden).for_each(|(output, hidden)| *output = hidden.into());
         }
         for (row, output) in output.iter_mut().enumerate() {
-            let projected = self.projection.row_times(row, &hidden, 0) + output_zero;
+            let projected = self.projection.row_times(row, &hidden) + output_zero;
             *output = clip(byte(projected), self.limits[1]) as f64;
         }
     }
 
     /// One gate, ahead of its activation.
-    fn gate(&self, gate: usize, input: &[f64], output: &[f64], memory: &[f64]) -> Vec<i64> {
-        let (gate, [input_zero, _, output_zero]) = (&self.gates[gate], self.zero_points);
+    fn gate(&self, gate: usize, input: &[i16], output: &[i16], memory: &[f64]) -> Vec<i64> {
+        let gate = &self.gates[gate];
         let sum = |(unit, &memory): (usize, &f64)| {
-            let seen = gate.peephole.values.get(unit).map_or(0, |weight| weight * memory as i64);
+            let seen = gate.peephole.values.get(unit).map_or(0, |&weight| i64::from(weight) * memory as i64);
             let terms = [
-                gate.input.row_times(unit, input, input_zero),
-                gate.recurrent.row_times(unit, output, output_zero),
+                gate.input.row_times(unit, input),
+                gate.recurrent.row_times(unit, output),
                 rescale(gate.peephole.multiplier, seen),
             ];
             terms.into_iter().fold(0, |sum, term| saturate(sum + term))
@@ -165,7 +178,8 @@ impl Cell {
         let variance = if variance < 1 { *least_variance } else { variance };
         let over_deviation = Multiplier::new(1.0 / (variance as f64).sqrt());
         let normalize = |(unit, sum): (usize, &i64)| {
-            let scaled = rescale(over_deviation, FINER * sum - mean) * norm.values[unit] + norm.bias_at(unit);
+            let scaled =
+                rescale(over_deviation, FINER * sum - mean) * i64::from(norm.values[unit]) + norm.bias_at(unit);
             saturate(rescale(norm.multiplier, shift_rounding(scaled, FINER.ilog2() as i32)))
         };
         sums.iter().enumerate().map(normalize).collect()
@@ -174,5 +188,5 @@ impl Cell {
 
 /// The product, which saturates as an `int32`.
 fn rescale(multiplier: Multiplier, int: i64) -> i64 {
-    (multiplier.times(int as f64) as i32).into()
+    multiplier.times_int(int).clamp(i32::MIN.into(), i32::MAX.into())
 }

@@ -9,7 +9,7 @@ use tensmith_ops::{
 use super::Lowering;
 use crate::node::{CASTABLE, Kernel, Node};
 
-pub(super) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
+pub(crate) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
     Some(match kind {
         UnaryKind::Abs => kernels::Unary::Abs,
         UnaryKind::Elu => kernels::Unary::Elu,

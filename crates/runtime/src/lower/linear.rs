@@ -1,6 +1,6 @@
 //! Convolutions and matrix products.
 
-use tensmith_ir::{Layout, Value};
+use tensmith_ir::{Layout, Module, OpId, Value};
 use tensmith_kernels::{
     self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, Storage, Window,
 };
@@ -76,6 +76,14 @@ pub(super) fn batch_matmul(lowering: &Lowering) -> Option<Vec<Node>> {
     lowering.linear(Form::Gemm(Gemm::MatMul(matmul)), [op.lhs, op.rhs], weights, None, Activation::None)
 }
 
+/// The levels to which an op with quantized weights rounds its floats.
+pub(crate) fn input_levels(module: &Module, op: OpId) -> kernels::Levels {
+    match Levels::of(module, op) {
+        Levels::Symmetric => kernels::Levels::Symmetric,
+        Levels::Asymmetric => kernels::Levels::Asymmetric,
+    }
+}
+
 fn strides<const N: usize>(layout: &Layout) -> Option<[usize; N]> {
     layout.strides.iter().map(|&stride| usize::try_from(stride).ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
@@ -133,10 +141,7 @@ impl Lowering<'_> {
 
     /// The product of floats and quantized weights.
     fn hybrid(&self, form: Form, filter: Value) -> Option<Product> {
-        let input = Input::Rounded(match Levels::of(self.cx.module(), self.op) {
-            Levels::Symmetric => kernels::Levels::Symmetric,
-            Levels::Asymmetric => kernels::Levels::Asymmetric,
-        });
+        let input = Input::Rounded(input_levels(self.cx.module(), self.op));
         let is_signed = storage_of(self.dtype(filter)) == Some(Storage::I8);
         let (product, scales) = self.integer_product(form, input, filter).filter(|_| is_signed)?;
         let (bias, scales) = (vec![0; product.columns()], scales.map(|scale| scale as f32).collect());

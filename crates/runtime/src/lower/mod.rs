@@ -10,6 +10,8 @@ use tensmith_ir::{DType, Infer, Module, OpId, OpView, QuantType, Tensor, Type, V
 use tensmith_kernels as kernels;
 use tensmith_ops::Activation;
 
+pub(crate) use self::arithmetic::unary_function;
+pub(crate) use self::linear::input_levels;
 use crate::node::{Kernel, Node};
 
 /// The most elements in a kernel's operand or result.

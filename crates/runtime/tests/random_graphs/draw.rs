@@ -17,7 +17,7 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 }
 
 /// Random floats, stored in any order of axes and at any alignment.
-fn random_tensor(rng: &mut Rng, shape: &[usize], scale: f32) -> Tensor {
+pub fn random_tensor(rng: &mut Rng, shape: &[usize], scale: f32) -> Tensor {
     let mut order: Vec<usize> = (0..shape.len()).collect();
     order.rotate_left(rng.usize(..2).min(shape.len()));
     let stored: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();

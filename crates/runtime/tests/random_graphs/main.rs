@@ -2,4 +2,5 @@
 
 mod draw;
 mod floats;
+mod lstms;
 mod quantized;
