@@ -22,10 +22,10 @@ SCHEMA_PATH = distribution("mediapipe").locate_file("mediapipe/tasks/metadata/me
 schema = SimpleNamespace(**runpy.run_path(str(SCHEMA_PATH)))
 
 
-def save(folder, function):
+def save(folder, function, keys=("serving_default",)):
     root = tf.Module()
     root.serve = tf.function(function, input_signature=[tf.TensorSpec((1, 8, 8, 3), name="image")], autograph=False)
-    tf.saved_model.save(root, str(folder), signatures=root.serve)
+    tf.saved_model.save(root, str(folder), signatures=dict.fromkeys(keys, root.serve))
     return folder
 
 
@@ -117,4 +117,6 @@ def test_metadata_that_would_be_untrue_is_refused(classifier, labels, output):
     assert "one for each channel" in tensmith.refuse(classifier, output, "--normalization", "1,2/255")
     assert "0 to 255" in tensmith.refuse(classifier, output, "--normalization", "0.485/0.229")
     assert "described twice" in tensmith.refuse(classifier, output, *FLAGS, *FLAGS)
+    twice = save(labels.with_name("twice"), scores, keys=["serve", "serving_default"])
+    assert "--signature" in tensmith.refuse(twice, output, "--attach", labels)
     assert "only a .tflite source" in tensmith.refuse(classifier, output, "--drop-metadata")

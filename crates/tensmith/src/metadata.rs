@@ -9,7 +9,7 @@ use tensmith_tflite::{Description, EdgeDescription, Labels, Metadata, Pixels};
 use crate::error::quoted;
 use crate::{DataSource, Error, Format, Result};
 
-/// What to tell apps of the first signature, in the format that Android Studio and MediaPipe read.
+/// What to tell apps of a model with one signature, in the format that Android Studio and MediaPipe read.
 #[derive(Clone, Debug, Default)]
 pub struct MetadataOptions {
     /// Files with a label on each line, each for the output that it names, or for the only one.
@@ -61,7 +61,14 @@ impl MetadataOptions {
         } else if metadata.describes_edges() {
             return Err(Error::Usage("the source has metadata of its own; `--drop-metadata` replaces it".into()));
         }
-        let (function, signature) = module.entry_points().next().expect("an opened model has an entry point");
+        let all: Vec<_> =
+            module.functions().flat_map(|own| own.signatures(module).into_iter().map(move |it| (own, it))).collect();
+        let [(function, signature)] = &all[..] else {
+            return Err(Error::Usage(format!(
+                "metadata describes one signature, and MediaPipe loads no file with more; choose among {} with `--signature`",
+                quoted(all.iter().map(|(_, signature)| &signature.key))
+            )));
+        };
         let undescribed = |names: &[SmolStr]| -> Vec<_> {
             names.iter().map(|name| EdgeDescription { name: name.to_string(), ..Default::default() }).collect()
         };
