@@ -1,12 +1,13 @@
 """`tensmith compare`, on files of TensorFlow's own converter, against what LiteRT gives."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from harness import litert, tensmith
 from harness.tensmith import DIGITS, DIGITS_INPUTS
-from test_tflite_sources import load, store
+from test_tflite_sources import load, samples, store
 
 IMAGES = np.load(DIGITS_INPUTS)["image"]
 
@@ -63,6 +64,20 @@ def test_the_layer_whose_weights_were_damaged_is_marked(floats, output):
     assert layers[-1]["own_sqnr"] > 100 > 20 > layers[-1]["accumulated_sqnr"]
     (line,) = (line for line in tensmith.succeed("compare", DIGITS, output).splitlines() if "worst" in line)
     assert line.startswith(damaged)
+
+
+def test_equalized_channels_and_fused_products_are_not_blamed(tmp_path, output):
+    keras.utils.set_random_seed(0)
+    x = keras.Input((6, 6, 16), batch_size=1, name="x")
+    y = keras.layers.Conv2D(16, 1, activation="relu")(x) * np.geomspace(1, 30, 16, dtype=np.float32)
+    y = keras.layers.Reshape((16, 16))(keras.layers.DepthwiseConv2D(3)(y) / np.geomspace(1, 30, 16, dtype=np.float32))
+    model = keras.Model(x, keras.layers.MultiHeadAttention(2, 8, bias_initializer="uniform")(y, y))
+    model.export(str(source := tmp_path / "model"), verbose=False)
+    np.save(data := tmp_path / "x.npy", samples(20, (6, 6, 16)))
+    tensmith.succeed("convert", source, "-o", output, "--quantize", "int8", "--calibration", data)
+    layers = tensmith.report("compare", source, output, "--inputs", data)["signatures"][0]["layers"]
+    assert any(layer["rescaled"] for layer in layers)
+    assert min(layer["own_sqnr"] for layer in layers) > 20
 
 
 def test_models_that_take_other_inputs_are_refused(tmp_path):

@@ -122,9 +122,12 @@ impl Pairing<'_> {
     fn rows(&self, sums: &Sums, rescaled: &[bool]) -> Vec<LayerError> {
         let (reference, other) = (self.reference.module, self.other.module);
         let row = |(at, twins): (usize, &Twins)| {
-            let op = other[other.producer(twins.other)?].name();
+            let layer = reference.producer(twins.reference)?;
+            let computes = self.reference.own_origin(twins.reference).is_some();
+            let op = self.other.origin(twins.other).filter(|_| computes).or(other.producer(twins.other))?;
+            let op = other[op].name();
             Some(LayerError {
-                layer: reference[reference.producer(twins.reference)?].location().to_string(),
+                layer: reference[layer].location().to_string(),
                 op: op.split_once('.').map_or(op, |(_, bare)| bare).into(),
                 dtype: self.other.element(twins.other).storage()?.to_string(),
                 own_sqnr: sums.own[at].sqnr(rescaled[at]),

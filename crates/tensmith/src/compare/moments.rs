@@ -6,6 +6,8 @@ use super::fidelity::decibels;
 const FAR_BETTER: f64 = 10.0;
 /// The fewest values of each channel to fit: any line goes through two.
 const MIN_VALUES: f64 = 8.0;
+/// Above this SQNR, in dB, a difference that is only a shift is the bias that rounded weights leave: a real error.
+const SLIGHT: f64 = 15.0;
 /// Above this SQNR, in dB, there is nothing for a fit to explain.
 const SAME: f64 = 60.0;
 /// The least magnitude that models mask scores with.
@@ -67,7 +69,9 @@ impl Moments {
     /// The fit, if it explains the difference far better than rounding could.
     pub fn fit(&self) -> Option<Fit> {
         let variance: f64 = self.channels.iter().map(|channel| channel.centered().0).sum();
-        let explains = self.residual()? * FAR_BETTER < self.noise.min(variance) && self.sqnr(false) < SAME;
+        let unscaled: f64 = self.channels.iter().map(Channel::centered).map(|(xx, xy, yy)| xx - 2.0 * xy + yy).sum();
+        let to_explain = if self.sqnr(false) < SLIGHT { self.noise } else { unscaled };
+        let explains = self.residual()? * FAR_BETTER < to_explain.min(variance) && self.sqnr(false) < SAME;
         explains.then(|| Fit(self.channels.iter().map(Channel::line).collect()))
     }
 

@@ -1,8 +1,8 @@
 //! Which inputs, outputs and tensors of two models stand for each other.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensmith_ir::{DType, ElementType, Function, Module, Signature, SmolStr, Tensor, Value};
-use tensmith_ops::{Dequantize, Quantize, expressed, stored};
+use tensmith_ir::{DType, ElementType, Function, Module, OpId, Signature, SmolStr, Tensor, Value};
+use tensmith_ops::{Dequantize, ExpandDims, Quantize, Reshape, Squeeze, Transpose, expressed, multiply_adds, stored};
 
 use crate::data::lossless;
 use crate::error::quoted;
@@ -88,6 +88,27 @@ impl<'m> Side<'m> {
             .collect()
     }
 
+    /// The op that computes the numbers which a value only rearranges or converts.
+    pub fn origin(&self, value: Value) -> Option<OpId> {
+        const KEEPS_NUMBERS: [fn(&Module, OpId) -> bool; 6] = [
+            Module::is::<Dequantize>,
+            Module::is::<ExpandDims>,
+            Module::is::<Quantize>,
+            Module::is::<Reshape>,
+            Module::is::<Squeeze>,
+            Module::is::<Transpose>,
+        ];
+        let op = self.module.producer(value)?;
+        let keeps = KEEPS_NUMBERS.iter().any(|is| is(self.module, op));
+        if keeps { self.origin(self.module[op].operands()[0]) } else { Some(op) }
+    }
+
+    /// A value's [`origin`](Self::origin), if that is part of the layer which gives the value.
+    pub fn own_origin(&self, value: Value) -> Option<OpId> {
+        let location = self.module[self.module.producer(value)?].location();
+        self.origin(value).filter(|&op| self.module[op].location() == location)
+    }
+
     /// The computed real numbers that a value is, or is converted from.
     fn unconverted(&self, value: Value) -> Option<Value> {
         let (op, element) = (self.module.producer(value)?, self.element(value));
@@ -112,7 +133,13 @@ fn twins(reference: &Side, other: &Side, outputs: &[usize]) -> Vec<Twins> {
     let (known, mut by_name) = (reference.names(), Vec::from_iter(other.names()));
     by_name.sort();
     let ends = outputs.iter().enumerate().map(|(own, &at)| (reference.output(own), other.output(at), true));
-    let named = by_name.into_iter().filter_map(|(name, value)| Some((*known.get(&name)?, value, false)));
+    let named = by_name.into_iter().filter_map(|(key @ (name, _), value)| {
+        let own = *known.get(&key)?;
+        // Once a product is fused into the next layer, its name is left to whatever arranged its operands.
+        let is_product = reference.own_origin(own).is_some_and(|op| multiply_adds(reference.module, op) > 0);
+        let computed_at = other.origin(value).and_then(|op| other.module[op].location().name());
+        (!is_product || computed_at.is_some_and(|at| at.contains(name))).then_some((own, value, false))
+    });
     let (mut found, mut taken) = (FxHashMap::default(), FxHashSet::default());
     for (own, value, is_output) in ends.chain(named) {
         if let Some((own, value)) = reference.unconverted(own).zip(other.unconverted(value))
