@@ -225,6 +225,11 @@ impl Module {
         std::iter::successors(self.regions[region.index()].first, |&op| self[op].next)
     }
 
+    /// The op after one, in its region.
+    pub fn next_op(&self, op: OpId) -> Option<OpId> {
+        self[op].next
+    }
+
     /// A region's last op.
     pub fn last_op(&self, region: Region) -> Option<OpId> {
         self.regions[region.index()].last

@@ -1,6 +1,7 @@
 //! A float module with all that is known of it, and the steps that quantize it.
 
-use tensmith_ir::{Module, Value};
+use rustc_hash::FxHashMap;
+use tensmith_ir::{Module, OpId, Value};
 use tensmith_target::Target;
 
 use crate::flow::{Flow, NodeId};
@@ -9,8 +10,9 @@ use crate::interval::Interval;
 use crate::modes::Modes;
 use crate::report::Report;
 use crate::statistics::Spreads;
-use crate::{Options, Recipe, Result, Samples, edges, equalize, fragile, materialize, weights};
+use crate::{Options, Reason, Recipe, Result, Samples, edges, equalize, fragile, materialize, weights};
 
+#[derive(Clone)]
 pub struct Draft<'a> {
     pub module: Module,
     pub flow: Flow,
@@ -18,6 +20,8 @@ pub struct Draft<'a> {
     pub target: &'a Target,
     pub options: &'a Options,
     pub tuning: Tuning,
+    /// The ops that are to be wide whatever their ranges now are, since equalization has counted on it.
+    pub widened: FxHashMap<OpId, Reason>,
 }
 
 /// The settings of which none is best for every model. The defaults are what does well on most.
@@ -44,13 +48,24 @@ impl Default for Tuning {
 
 impl<'a> Draft<'a> {
     pub fn new(module: Module, spreads: Spreads, target: &'a Target, options: &'a Options) -> Self {
-        Self { flow: Flow::new(&module, target), module, spreads, target, options, tuning: Tuning::default() }
+        let (flow, tuning, widened) = (Flow::new(&module, target), Tuning::default(), FxHashMap::default());
+        Self { module, flow, spreads, target, options, tuning, widened }
+    }
+
+    /// This draft once its module has been edited.
+    pub fn with_new_flow(self) -> Self {
+        Self { flow: Flow::new(&self.module, self.target), ..self }
     }
 
     /// The same model with the ranges of its channels evened out.
     pub fn equalized(&self, tuning: Tuning) -> Self {
-        let (module, spreads) = equalize::equalize(self, &Modes::new(self, &self.options.recipe), tuning.stretch);
-        Self { tuning, ..Self::new(module, spreads, self.target, self.options) }
+        let equalized = equalize::equalize(self, tuning);
+        let obstacles = fragile::obstacles(&equalized, &Modes::new(&equalized, &self.options.recipe));
+        if obstacles.is_empty() {
+            return equalized;
+        }
+        let widened = obstacles.into_iter().map(|op| (op, Reason::Outliers)).collect();
+        equalize::equalize(&Self { widened, ..self.clone() }, tuning)
     }
 
     /// With `samples`, the weights are rounded so that their errors cancel on those.

@@ -12,12 +12,14 @@ use crate::interval::Grid;
 
 pub type NodeId = usize;
 
+#[derive(Clone)]
 pub struct Flow {
     pub nodes: Vec<Node>,
     givers: FxHashMap<Value, NodeId>,
     readers: FxHashMap<Value, Vec<NodeId>>,
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub op: OpId,
     pub kind: Kind,

@@ -1,6 +1,7 @@
 //! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
 
-use tensmith_ir::{DType, Role, Value};
+use tensmith_ir::{DType, OpId, Role, Value};
+use tensmith_ops::{BatchMatMul, Softmax};
 use tensmith_target::Scaling;
 
 use crate::draft::Draft;
@@ -17,11 +18,17 @@ const STEPWISE: &[&str] = &["tfl.ceil", "tfl.floor", "tfl.floor_div", "tfl.floor
 const STEEP: &[(&str, usize)] = &[("tfl.div", 1), ("tfl.log", 0), ("tfl.pow", 0), ("tfl.rsqrt", 0), ("tfl.sqrt", 0)];
 /// Below this SQNR, a tensor is ruined.
 const RUINED_DB: f32 = 20.0;
-/// A tensor should not lose this much by sharing its grid, unless it still has 28 dB in `int8` or 48 dB in `int16`.
+/// A tensor with this SQNR in `int8` does well enough, and so does one with 20 dB more in `int16`.
+const ENOUGH_DB: f32 = 28.0;
+/// Any other should not lose this much by sharing its grid.
 const SHARING_LOSS_DB: f32 = 12.0;
 
 pub fn widen_by_structure(draft: &Draft, modes: &mut Modes) {
-    let found = [(discrete(draft), Reason::Discrete), (steep(draft, modes), Reason::Steep)];
+    let found = [
+        (discrete(draft), Reason::Discrete),
+        (steep(draft, modes), Reason::Steep),
+        (attention(draft, modes), Reason::Attention),
+    ];
     for (fragile, reason) in found.into_iter().chain(recurrent(draft, modes)) {
         for id in draft.flow.ids().rev().filter(|&id| fragile[id] && draft.flow[id].kernel.is_some()) {
             modes.widen(draft, id, reason);
@@ -71,6 +78,42 @@ fn steep(draft: &Draft, modes: &Modes) -> Vec<bool> {
     })
 }
 
+/// Each softmax between two matrix products, and those too if they are a small part of the work. XNNPACK has none of
+/// the three in integers.
+fn attention(draft: &Draft, modes: &Modes) -> Vec<bool> {
+    let Draft { module, flow, .. } = draft;
+    let is_matmul = |id: NodeId| module.is::<BatchMatMul>(flow[id].op);
+    let is_softmax = |id: NodeId| module.is::<Softmax>(flow[id].op) && modes.asked(id) == Mode::Int8;
+    let softmaxes = Vec::from_iter(flow.ids().filter(|&id| is_softmax(id) && modes.widens_to_float()));
+    let mixing = flow.reach(softmaxes.clone(), |id| flow.after(id).filter(move |_| is_softmax(id) || flow[id].moves()));
+    let mixers = Vec::from_iter(flow.ids().filter(|&id| mixing[id] && is_matmul(id)));
+    // The walk back passes the scale and the mask, and ends at the product that gives the scores.
+    let passes = |id: NodeId| !draft.is_product(id) || mixers.contains(&id);
+    let is_on_the_way = |id: NodeId, giver: NodeId| passes(id) && (!is_matmul(id) || mixing[giver]);
+    let mut found = flow.reach(mixers.clone(), |id| flow.before(id).filter(move |&giver| is_on_the_way(id, giver)));
+    let work: f64 = flow.ids().filter(|&id| found[id] && is_matmul(id)).map(|id| draft.work(id)).sum();
+    let is_affordable = |id: NodeId| is_matmul(id) && work <= modes.spare_work();
+    flow.ids().for_each(|id| found[id] &= is_softmax(id) || is_affordable(id));
+    found
+}
+
+/// The ops that keep equalization from a tensor whose few wide channels leave the rest with too few levels.
+pub fn obstacles(draft: &Draft, modes: &Modes) -> Vec<OpId> {
+    let has_outliers = |spread: &Spread| {
+        let own_noise = spread.average(|channel| Grid::spanning(channel.range, DType::I8).scale.powi(2) / 12.0);
+        let (shared, apart) =
+            (sqnr(spread, Grid::spanning(spread.range(), DType::I8)), 10.0 * (spread.power() / own_noise).log10());
+        let knob = |name, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
+        shared < knob("OUTLIER", ENOUGH_DB) && apart > shared + SHARING_LOSS_DB
+    };
+    let is_obstacle = |&id: &NodeId| {
+        let node = &draft.flow[id];
+        let computes = modes.of(id) == Mode::Int8 && node.kind == Kind::Op && !node.moves() && !draft.is_product(id);
+        computes && node.values().filter_map(|value| draft.spreads.get(&value)).any(has_outliers)
+    };
+    draft.flow.ids().filter(|_| modes.widens_to_float()).filter(is_obstacle).map(|id| draft.flow[id].op).collect()
+}
+
 /// The arithmetic that updates state, where errors add up from turn to turn. A variable may also outgrow the range
 /// that calibration saw.
 fn recurrent(draft: &Draft, modes: &Modes) -> [(Vec<bool>, Reason); 2] {
@@ -111,7 +154,7 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
     let flow = &draft.flow;
     let members = class.values.iter().filter_map(|&value| Some((value, draft.spreads.get(&value)?)));
     let members = members.filter(|_| !class.is_trained);
-    let enough = if grid.storage == DType::I16 { 48.0 } else { 28.0 };
+    let enough = ENOUGH_DB + if grid.storage == DType::I16 { 20.0 } else { 0.0 };
     let is_crowded_out = |(_, spread): (Value, &Spread)| {
         let (shared, alone) = (sqnr(spread, grid), sqnr(spread, Grid::spanning(spread.range(), grid.storage)));
         shared < enough && alone > shared + SHARING_LOSS_DB

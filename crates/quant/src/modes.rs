@@ -7,7 +7,7 @@ use crate::flow::{Kind, NodeId};
 use crate::{Error, Mode, Reason, Recipe, Result, fragile};
 
 /// The share of a model's multiplications that may be left in floats for accuracy's sake.
-const SPARE_WORK: f64 = 0.1;
+const SPARE_WORK: f64 = 0.15;
 
 pub struct Modes {
     asked: Vec<Mode>,
@@ -55,6 +55,11 @@ impl Modes {
         for (id, _) in flow.reach(flow.ids().filter(is_left_out), passes_on).iter().enumerate().filter(|it| *it.1) {
             modes.widened[id] = Some(Reason::FloatInput);
         }
+        for id in flow.ids() {
+            if let Some(&reason) = draft.widened.get(&flow[id].op) {
+                modes.widen(draft, id, reason);
+            }
+        }
         fragile::widen_by_structure(draft, &mut modes);
         modes.settle(draft);
         modes
@@ -71,6 +76,16 @@ impl Modes {
 
     pub fn asked(&self, id: NodeId) -> Mode {
         self.asked[id]
+    }
+
+    /// Whether fragile ops go to floats, and not to `int16`.
+    pub fn widens_to_float(&self) -> bool {
+        self.widens_to_float
+    }
+
+    /// The multiplications that may still be left in floats.
+    pub fn spare_work(&self) -> f64 {
+        self.spare_work
     }
 
     /// Why a node is wider than was asked.

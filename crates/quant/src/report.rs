@@ -49,6 +49,8 @@ pub enum Reason {
     Steep,
     Recurrent,
     Accumulates,
+    Attention,
+    Outliers,
     MixedRanges,
     Coarse,
     BesideFloats,
@@ -65,6 +67,8 @@ impl fmt::Display for Reason {
             Self::Recurrent => "its errors add up from turn to turn of a loop",
             Self::Accumulates => "it updates a variable, which may outgrow its range",
             Self::MixedRanges => "one tensor holds values of very different sizes",
+            Self::Attention => "attention spreads its weights too thin for int8",
+            Self::Outliers => "a few channels would take the whole range",
             Self::Coarse => "its values are mostly smaller than a step",
             Self::BesideFloats => "it lies beside float ops",
         })

@@ -90,10 +90,7 @@ fn cheapest_mix(draft: &Draft, goal: f64, judge: &Judge) -> Result<Recipe> {
     let (ladder, options) = (ladder(draft), draft.options);
     // A part is measured among floats, which the result may not have.
     let lenient = crate::Options { integer_only: false, input_type: None, output_type: None, ..options.clone() };
-    let lenient = Draft {
-        tuning: draft.tuning,
-        ..Draft::new(draft.module.clone(), draft.spreads.clone(), draft.target, &lenient)
-    };
+    let lenient = Draft { options: &lenient, ..draft.clone() };
     let noise = |layers: &[String], mode: Mode| {
         let recipe =
             Recipe { mode: Mode::Float, inputs: options.recipe.inputs.clone(), rules: rules(layers, mode).collect() };
