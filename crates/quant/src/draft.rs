@@ -39,7 +39,7 @@ impl Default for Tuning {
     fn default() -> Self {
         let knob = |name, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
         Self {
-            stretch: knob("STRETCH", 0.75),
+            stretch: knob("STRETCH", 1.0),
             clip_penalty: knob("PENALTY", 30.0),
             corrects_bias: knob("BIAS", 1.0) > 0.0,
         }

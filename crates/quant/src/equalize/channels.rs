@@ -14,7 +14,7 @@ use crate::statistics::{ChannelSpread, Spread};
 use crate::weights;
 
 /// However quiet a channel was in calibration, it may come to fill this share of what the median one does.
-const LEAST_FILL: f32 = 0.25;
+const LEAST_FILL: f32 = 1.0;
 const MOST_STRETCH: f32 = 256.0;
 
 /// The ops that treat each channel alone, and give `k` times as much for `k` times their first operand.
@@ -179,7 +179,7 @@ fn passed_on(module: &Module, node: &Node) -> Option<Vec<Vec<Value>>> {
 /// The share of a tensor's range that each channel may come to fill, on data that calibration did not see.
 fn fills(spread: &Spread) -> Vec<f32> {
     let knob = |name, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-    let (whole, doubt, tails) = (spread.range(), 1.0 + 4.0 / spread.views, knob("TAILS", 1.0));
+    let (whole, doubt, tails) = (spread.range(), knob("HEAD", 2.0) + 4.0 / spread.views, knob("TAILS", 1.0));
     let side = |usual: f32, furthest: f32, end: f32| {
         if furthest > 0.0 { doubt * (furthest + tails * spread.tail(usual, furthest)) / end } else { 0.0 }
     };

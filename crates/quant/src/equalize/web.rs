@@ -50,7 +50,7 @@ impl Web<'_> {
             let in_floats =
                 self.borders.iter().filter(|border| border.1).map(|border| input(border.0, exponent).noise());
             let ops = if exponent > 0.0 { self.borders.len() } else { 0 };
-            in_products.chain(in_floats).sum::<f32>() + BORDER_COST * ops as f32
+            in_products.chain(in_floats).sum::<f32>() + BORDER_COST * ops as f32 + exponent * std::env::var("RISK").map_or(0.0, |v| v.parse::<f32>().unwrap())
         };
         let tried = EXPONENTS.map(|share| (share * greatest, noise(share * greatest)));
         let (exponent, _) = tried.into_iter().fold(tried[0], |best, next| if next.1 < best.1 { next } else { best });
