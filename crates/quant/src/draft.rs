@@ -27,8 +27,9 @@ pub struct Draft<'a> {
 /// The settings of which none is best for every model. The defaults are what does well on most.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
-    /// The most that a channel is stretched toward its tensor's range, as an exponent from 0 to 1.
-    pub stretch: f32,
+    /// The noise, as a share of the signal, that stretching channels must take away: it leaves them less room for
+    /// inputs unlike the samples.
+    pub stretch_cost: f32,
     /// How much worse an error from clipping is than one from rounding: it does not average out.
     pub clip_penalty: f32,
     /// Whether biases make up for the mean error of the weights.
@@ -37,12 +38,7 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        let knob = |name, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-        Self {
-            stretch: knob("STRETCH", 1.0),
-            clip_penalty: knob("PENALTY", 30.0),
-            corrects_bias: knob("BIAS", 1.0) > 0.0,
-        }
+        Self { stretch_cost: 3e-3, clip_penalty: 30.0, corrects_bias: true }
     }
 }
 

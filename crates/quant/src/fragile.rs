@@ -103,8 +103,7 @@ pub fn obstacles(draft: &Draft, modes: &Modes) -> Vec<OpId> {
         let own_noise = spread.average(|channel| Grid::spanning(channel.range, DType::I8).scale.powi(2) / 12.0);
         let (shared, apart) =
             (sqnr(spread, Grid::spanning(spread.range(), DType::I8)), 10.0 * (spread.power() / own_noise).log10());
-        let knob = |name, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-        shared < knob("OUTLIER", ENOUGH_DB) && apart > shared + SHARING_LOSS_DB
+        shared < ENOUGH_DB && apart > shared + SHARING_LOSS_DB
     };
     let is_obstacle = |&id: &NodeId| {
         let node = &draft.flow[id];

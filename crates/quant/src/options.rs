@@ -20,7 +20,7 @@ pub enum Mode {
     F16,
     /// `int8` weights. Products round their input as they run, so nothing is calibrated.
     Dynamic,
-    /// As `Dynamic`, with `int4` weights in fully-connected layers and embeddings.
+    /// As `Dynamic`, with `int4` weights in fully-connected layers, convolutions and embeddings.
     Int4,
     /// `int8` weights and activations.
     Int8,

@@ -9,7 +9,7 @@ use crate::modes::Modes;
 use crate::{Effort, Error, Judge, Mode, Recipe, Report, Result, Rule, Samples};
 
 /// A candidate must gain this much to replace the best so far: less may be chance.
-const LEAST_GAIN_DB: f64 = 0.1;
+const LEAST_GAIN_DB: f64 = 0.3;
 /// How far past a least SQNR the search aims, so that other samples reach it too.
 const MARGIN_DB: f64 = 0.5;
 /// How many runs of layers have their noise measured.
@@ -46,9 +46,9 @@ impl Candidate {
 /// Changes one setting at a time, and keeps what gains.
 fn best_tuning<'a>(draft: &Draft<'a>, judge: &Judge) -> Result<Draft<'a>> {
     let changes: [fn(Tuning) -> Tuning; 7] = [
-        |tuning| Tuning { stretch: 1.0, ..tuning },
-        |tuning| Tuning { stretch: 0.5, ..tuning },
-        |tuning| Tuning { stretch: 0.0, ..tuning },
+        |tuning| Tuning { stretch_cost: tuning.stretch_cost / 8.0, ..tuning },
+        |tuning| Tuning { stretch_cost: tuning.stretch_cost / 8.0, ..tuning },
+        |tuning| Tuning { stretch_cost: tuning.stretch_cost * 64.0, ..tuning },
         |tuning| Tuning { clip_penalty: tuning.clip_penalty / 8.0, ..tuning },
         |tuning| Tuning { clip_penalty: tuning.clip_penalty / 8.0, ..tuning },
         |tuning| Tuning { clip_penalty: tuning.clip_penalty * 64.0, ..tuning },

@@ -13,8 +13,8 @@ use crate::sets::Sets;
 use crate::statistics::{ChannelSpread, Spread};
 use crate::weights;
 
-/// However quiet a channel was in calibration, it may come to fill this share of what the median one does.
-const LEAST_FILL: f32 = 1.0;
+/// How much more than in calibration a stretched channel may come to reach without being clipped.
+const HEADROOM: f32 = 1.5;
 const MOST_STRETCH: f32 = 256.0;
 
 /// The ops that treat each channel alone, and give `k` times as much for `k` times their first operand.
@@ -117,14 +117,26 @@ impl Channels {
     }
 
     pub fn into_webs<'p>(mut self, draft: &Draft, modes: &Modes, products: &'p [Product]) -> Vec<Web<'p>> {
-        let mut filled = vec![0f32; self.sets.len()];
+        let mut filled = vec![MOST_STRETCH.recip(); self.sets.len()];
         filled[FIXED] = 1.0;
         let sets: Vec<usize> = (0..self.sets.len()).map(|channel| self.sets.find(channel)).collect();
         for value in &self.values {
             let (spread, sets) = (&draft.spreads[value], &sets[self.spans[value].0..]);
-            fills(spread).into_iter().zip(sets).for_each(|(fill, &set)| filled[set] = filled[set].max(fill));
+            fills(spread).zip(sets).for_each(|(fill, &set)| filled[set] = filled[set].max(fill));
         }
         let mut webs = FxHashMap::<usize, Web>::default();
+        // Where all weights share a scale, no row is stretched past the greatest either.
+        for product in products.iter().filter(|_| draft.options.per_tensor) {
+            let result = draft.module[product.op].results()[0];
+            let Some(&(first, _)) = self.spans.get(&result) else { continue };
+            let rows = by_rows(&product.weights, product.axis);
+            let peaks = Vec::from_iter(rows.values::<f32>().chunks(product.columns()).map(weights::peak));
+            let greatest = weights::peak(&peaks);
+            peaks.iter().zip(&sets[first..]).for_each(|(peak, &set)| filled[set] = filled[set].max(peak / greatest));
+            let variance = draft.spreads.get(&product.input).map_or(0.0, |it| it.average(ChannelSpread::variance));
+            let web = webs.entry(self.webs.find(result.index())).or_default();
+            web.weight_noise += (greatest / 127.0).powi(2) / 12.0 * product.columns() as f32 * variance;
+        }
         for &value in &self.values {
             let (first, count) = self.spans[&value];
             let room = sets[first..first + count].iter().map(|&set| filled[set].recip()).collect();
@@ -177,19 +189,12 @@ fn passed_on(module: &Module, node: &Node) -> Option<Vec<Vec<Value>>> {
 }
 
 /// The share of a tensor's range that each channel may come to fill, on data that calibration did not see.
-fn fills(spread: &Spread) -> Vec<f32> {
-    let knob = |name, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-    let (whole, doubt, tails) = (spread.range(), knob("HEAD", 2.0) + 4.0 / spread.views, knob("TAILS", 1.0));
-    let side = |usual: f32, furthest: f32, end: f32| {
-        if furthest > 0.0 { doubt * (furthest + tails * spread.tail(usual, furthest)) / end } else { 0.0 }
+fn fills(spread: &Spread) -> impl Iterator<Item = f32> {
+    let (whole, headroom) = (spread.range(), HEADROOM + 4.0 / spread.views);
+    let side = move |usual: f32, furthest: f32, end: f32| {
+        if furthest > 0.0 { headroom * (furthest + spread.tail(usual, furthest)) / end } else { 0.0 }
     };
-    let fill = |&ChannelSpread { range, usual, .. }: &ChannelSpread| {
+    spread.channels.iter().map(move |&ChannelSpread { range, usual, .. }| {
         side(usual.high, range.high, whole.high).max(side(-usual.low, -range.low, -whole.low)).min(1.0)
-    };
-    let fills = Vec::from_iter(spread.channels.iter().map(fill));
-    let mut live = Vec::from_iter(fills.iter().copied().filter(|&fill| fill > 0.0));
-    live.sort_by(f32::total_cmp);
-    let least =
-        live.get(live.len() / 2).map_or(1.0, |median| (knob("FILL", LEAST_FILL) * median).max(MOST_STRETCH.recip()));
-    fills.into_iter().map(|fill| fill.max(least)).collect()
+    })
 }

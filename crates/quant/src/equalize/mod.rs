@@ -28,7 +28,7 @@ pub fn equalize<'a>(draft: &Draft<'a>, tuning: Tuning) -> Draft<'a> {
     let mut channels = Channels::new(draft);
     let products = channels.link_all(draft, &modes);
     let webs = channels.into_webs(draft, &modes, &products);
-    let factors: Factors = webs.into_par_iter().flat_map_iter(|web| web.best(draft, tuning.stretch)).collect();
+    let factors: Factors = webs.into_par_iter().flat_map_iter(|web| web.best(draft, tuning.stretch_cost)).collect();
 
     let mut result = Draft { tuning, ..draft.clone() };
     for product in &products {

@@ -11,12 +11,13 @@ use crate::statistics::Spread;
 
 /// How many rows of a product's weights stand for all.
 const SAMPLED_ROWS: usize = 16;
-/// The shares of the greatest exponent that are tried.
-const EXPONENTS: [f32; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
+/// The powers of a channel's room that are tried.
+const EXPONENTS: [f32; 4] = [0.25, 0.5, 0.75, 1.0];
+/// A channel that was far quieter than most may just not have met its inputs yet. So it costs this many times more to
+/// stretch any by over twice what the median one is.
+const BOLDNESS: f32 = 3.0;
 /// One more op at a border with floats must take away this much noise, as a share of the signal: -38 dB.
 const BORDER_COST: f32 = 1.6e-4;
-/// With one scale for all weights, those of a narrow channel are small too, and lose this much more than it does.
-const PER_TENSOR_LOSS: f32 = 16.0;
 
 /// Values whose channels are joined, and the products around them.
 #[derive(Default)]
@@ -27,34 +28,47 @@ pub struct Web<'p> {
     pub writers: Vec<&'p Product>,
     /// The values that pass between integers and floats, and whether from integers.
     pub borders: Vec<(Value, bool)>,
+    /// The mean square error that the writers' weights leave in each channel, if they share one scale.
+    pub weight_noise: f32,
 }
 
 impl Web<'_> {
     /// The stretch that leaves the least noise in what is read of them. Activations gain by it, but the readers'
-    /// weights lose, since those of a stretched channel shrink. `greatest` is the greatest exponent that is tried.
-    pub fn best(self, draft: &Draft, greatest: f32) -> Factors {
+    /// weights lose, since those of a stretched channel shrink. A full stretch counts as `cost` more noise.
+    pub fn best(self, draft: &Draft, cost: f32) -> Factors {
         let readers = self.readers.iter().filter(|reader| self.room.contains_key(&reader.input));
         let readers: Vec<_> = readers.map(|&reader| (reader, Sampled::of(reader))).collect();
-        let stretched =
-            |value: Value, exponent: f32| Vec::from_iter(self.room[&value].iter().map(|room| room.powf(exponent)));
+        let factors = |value: Value, (exponent, limit): (f32, f32)| {
+            Vec::from_iter(self.room[&value].iter().map(|room| room.min(limit).powf(exponent)))
+        };
         let storage = draft.options.recipe.mode.integers().unwrap_or(DType::I8);
-        let roundings = self.writers.len().max(1) as f32 * if draft.options.per_tensor { PER_TENSOR_LOSS } else { 1.0 };
-        let input = |value: Value, exponent: f32| {
-            let spread = &draft.spreads[&value];
-            let rounding = Grid::spanning(spread.range(), storage).scale.powi(2) / 12.0 * roundings;
-            Stretched { spread, factors: stretched(value, exponent), rounding }
+        let noise = |stretch| {
+            let stretched = |value: Value| {
+                let spread = &draft.spreads[&value];
+                let each = Grid::spanning(spread.range(), storage).scale.powi(2) / 12.0;
+                let rounding = each * self.writers.len().max(1) as f32 + self.weight_noise;
+                Stretched { spread, factors: factors(value, stretch), rounding }
+            };
+            let in_products = readers
+                .iter()
+                .map(|(reader, sampled)| sampled.noise(reader, &stretched(reader.input), draft.options.per_tensor));
+            let in_floats = self.borders.iter().filter(|border| border.1).map(|border| stretched(border.0).noise());
+            in_products.chain(in_floats).sum::<f32>()
         };
-        let noise = |exponent: f32| {
-            let in_products =
-                readers.iter().map(|(reader, sampled)| sampled.noise(reader, &input(reader.input, exponent)));
-            let in_floats =
-                self.borders.iter().filter(|border| border.1).map(|border| input(border.0, exponent).noise());
-            let ops = if exponent > 0.0 { self.borders.len() } else { 0 };
-            in_products.chain(in_floats).sum::<f32>() + BORDER_COST * ops as f32 + exponent * std::env::var("RISK").map_or(0.0, |v| v.parse::<f32>().unwrap())
-        };
-        let tried = EXPONENTS.map(|share| (share * greatest, noise(share * greatest)));
-        let (exponent, _) = tried.into_iter().fold(tried[0], |best, next| if next.1 < best.1 { next } else { best });
-        self.room.keys().filter(|_| exponent > 0.0).map(|&value| (value, stretched(value, exponent))).collect()
+        let mut rooms = Vec::from_iter(self.room.values().flatten().copied());
+        let middle = rooms.len() / 2;
+        let limits =
+            [(2.0 * *rooms.select_nth_unstable_by(middle, f32::total_cmp).1, cost), (f32::MAX, BOLDNESS * cost)];
+        let (mut least, mut best) = (noise((0.0, 1.0)), None);
+        for ((limit, cost), exponent) in
+            limits.into_iter().flat_map(|limit| EXPONENTS.map(|exponent| (limit, exponent)))
+        {
+            let price = cost * exponent + BORDER_COST * self.borders.len() as f32;
+            if let Some(sum) = (price < least).then(|| price + noise((exponent, limit))).filter(|&sum| sum < least) {
+                (least, best) = (sum, Some((exponent, limit)));
+            }
+        }
+        self.room.keys().filter_map(|&value| Some((value, factors(value, best?)))).collect()
     }
 }
 
@@ -103,8 +117,8 @@ impl Sampled {
     }
 
     /// The noise in the product's results, as a share of their signal.
-    fn noise(&self, product: &Product, input: &Stretched) -> f32 {
-        let (mut noise, mut signal) = (0.0, f32::MIN_POSITIVE);
+    fn noise(&self, product: &Product, input: &Stretched, is_per_tensor: bool) -> f32 {
+        let (mut noise, mut signal, mut rows) = (0.0, f32::MIN_POSITIVE, Vec::new());
         for (group, columns) in &self.0 {
             let (mut peak, mut stretched_variance) = (0f32, 0.0);
             for (&[greatest, squares], channel) in columns.iter().zip(group * product.depth..input.factors.len()) {
@@ -114,8 +128,10 @@ impl Sampled {
                 noise += squares * input.noise_in(channel);
                 signal += squares * variance;
             }
-            noise += (peak / 127.0).powi(2) / 12.0 * product.taps as f32 * stretched_variance;
+            rows.push((peak, stretched_variance * product.taps as f32));
         }
-        noise / signal
+        let shared_peak = rows.iter().filter(|_| is_per_tensor).fold(0f32, |shared, (peak, _)| shared.max(*peak));
+        let of_weights = rows.iter().map(|(peak, variance)| (peak.max(shared_peak) / 127.0).powi(2) / 12.0 * variance);
+        (noise + of_weights.sum::<f32>()) / signal
     }
 }

@@ -12,7 +12,7 @@ use tensmith_ir::{ElementType, OpId, Tensor};
 
 pub use self::plan::Form;
 use self::plan::Job;
-pub use self::steps::trained_steps;
+pub use self::steps::{peak, trained_steps};
 use crate::draft::Draft;
 use crate::grids::Grids;
 use crate::modes::Modes;

@@ -18,6 +18,8 @@ const LEAST_FOR_INTEGERS: usize = 1024;
 const LEAST_FOR_F16: usize = 64;
 /// A table gets a scale for each row if its rows have so many bytes, of which the scale takes 12 more.
 const LEAST_ROW_BYTES: usize = 128;
+/// A convolution of fewer channels, such as one of the image itself, has few weights and each counts: it keeps `int8`.
+const LEAST_INT4_DEPTH: usize = 8;
 /// Between neighbouring pixels, where nothing was measured.
 const USUAL_CORRELATION: f32 = 0.5;
 
@@ -136,7 +138,8 @@ fn choose(
         }
         _ if module.is::<FullyConnected>(node.op) => (at.operand == 1).then_some((int8(0), Form::Hybrid)),
         (_, Some(product)) if module.is::<Conv2D>(node.op) && product.groups == 1 && !options.per_tensor => {
-            Some((int8(0), Form::Hybrid))
+            let is_int4 = mode == Mode::Int4 && product.depth >= LEAST_INT4_DEPTH;
+            Some((Format { storage: if is_int4 { DType::I4 } else { DType::I8 }, ..int8(0) }, Form::Hybrid))
         }
         (_, Some(product)) => Some((int8(product.axis), Form::Widened)),
         _ if module.is::<Conv3D>(node.op) && at.operand == 1 => Some((int8(rank - 1), Form::Widened)),

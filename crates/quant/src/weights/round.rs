@@ -102,7 +102,7 @@ impl<'a> Rounding<'a> {
                 let damping = 0.01 + knob("DAMP", 0.1) * groups[0].nrows() as f32 / patches as f32;
                 Method::Measured(groups.into_iter().map(|sums| Feedback::new(sums.view(), damping)).collect())
             }
-            (None, Some(windows)) if std::env::var("NOTAPS").is_err() => {
+            (None, Some(windows)) => {
                 let (size, dilation) = (windows.map(|it| it.size as usize), windows.map(|it| it.dilation));
                 Method::AmongTaps(Feedback::among_taps(size, dilation, reader.correlation))
             }

@@ -93,8 +93,10 @@ impl Pairing<'_> {
                 let &at = in_other.get(&value)?;
                 let wanted = trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?;
                 let wanted = reals((wanted, self.reference.element(self.layers[at].reference)))?;
+                let is_own = !self.layers[at].is_output && fits[at].is_none();
+                let saturated = is_own.then(|| self.saturated(value, &wanted)).flatten();
                 moments[at].add(
-                    &wanted,
+                    saturated.as_ref().unwrap_or(&wanted),
                     &reals((found, self.other.element(value)))?,
                     *found.shape().last().unwrap_or(&1),
                 );
@@ -117,6 +119,15 @@ impl Pairing<'_> {
             }
         }
         Ok(sums)
+    }
+
+    /// The reference's values within the range of a quantized tensor. A quantizer clips what the next layer would
+    /// flatten anyway, and any clipping that does matter shows as that layer's error.
+    fn saturated(&self, value: Value, wanted: &[f64]) -> Option<Vec<f64>> {
+        let quant = self.other.element(value).quantized().filter(|quant| quant.axis.is_none())?;
+        let [low, high] =
+            [quant.range.0, quant.range.1].map(|end| (end - quant.zero_points[0]) as f64 * quant.scales[0]);
+        Some(wanted.iter().map(|x| x.max(low).min(high)).collect())
     }
 
     fn rows(&self, sums: &Sums, rescaled: &[bool]) -> Vec<LayerError> {
