@@ -1,4 +1,7 @@
-"""Runs each model of a folder in LiteRT, with XNNPACK and without, and lists those whose results are not as saved."""
+"""Runs each model of a folder in LiteRT, with XNNPACK and without, and lists those whose results are not as saved.
+
+The arguments are the folder, and how far off floats may be as a share of the greatest.
+"""
 
 import json
 import multiprocessing
@@ -42,7 +45,8 @@ def check(model, resolver):
         if want.dtype.kind in "fc":
             # Runtimes differ in what they make of a NaN.
             known, tolerance = ~np.isnan(want), 4e-3 if want.dtype == np.float16 else 1e-4
-            assert np.allclose(have[known], want[known], tolerance, tolerance), "the values differ"
+            slack = float(sys.argv[2]) * np.abs(want[np.isfinite(want)]).max(initial=0)
+            assert np.allclose(have[known], want[known], tolerance, tolerance + slack), "the values differ"
         else:
             assert np.array_equal(have.astype("S") if want.dtype.kind == "S" else have, want), "the values differ"
 

@@ -94,6 +94,11 @@ impl Flow {
         Self { nodes, givers, readers }
     }
 
+    /// Whether any activation has a trained range.
+    pub fn is_trained(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.kind, Kind::Rounds(_)))
+    }
+
     pub fn ids(&self) -> std::ops::Range<NodeId> {
         0..self.nodes.len()
     }

@@ -1,11 +1,11 @@
 //! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
 
-use tensmith_ir::{DType, OpId, Role, Value};
+use tensmith_ir::{DType, OpId, Role, Tensor, Value};
 use tensmith_ops::{BatchMatMul, Softmax};
 use tensmith_target::Scaling;
 
 use crate::draft::Draft;
-use crate::flow::{Kind, NodeId};
+use crate::flow::{Kind, Node, NodeId};
 use crate::grids::{Class, Grids};
 use crate::interval::Grid;
 use crate::modes::Modes;
@@ -16,6 +16,8 @@ use crate::{Mode, Reason};
 const STEPWISE: &[&str] = &["tfl.ceil", "tfl.floor", "tfl.floor_div", "tfl.floor_mod", "tfl.round", "tfl.sign"];
 /// The ops that are steep near zero, and in which operand.
 const STEEP: &[(&str, usize)] = &[("tfl.div", 1), ("tfl.log", 0), ("tfl.pow", 0), ("tfl.rsqrt", 0), ("tfl.sqrt", 0)];
+/// The least magnitude that models mask scores with.
+const MASK: f64 = 9e3;
 /// Below this SQNR, a tensor is ruined.
 const RUINED_DB: f32 = 20.0;
 /// A tensor with this SQNR in `int8` does well enough, and so does one with 20 dB more in `int16`.
@@ -27,6 +29,7 @@ pub fn widen_by_structure(draft: &Draft, modes: &mut Modes) {
     let found = [
         (discrete(draft), Reason::Discrete),
         (steep(draft, modes), Reason::Steep),
+        (masks(draft, modes), Reason::Mask),
         (attention(draft, modes), Reason::Attention),
     ];
     for (fragile, reason) in found.into_iter().chain(recurrent(draft, modes)) {
@@ -76,6 +79,14 @@ fn steep(draft: &Draft, modes: &Modes) -> Vec<bool> {
         Some(operand) => Vec::from_iter(makes_magnitude(operand)),
         None => flow[id].reads.iter().filter_map(|&(_, value)| makes_magnitude(value)).collect(),
     })
+}
+
+/// The products with a huge number. Calibration may never see the mask set, and the least error ahead of it is magnified.
+fn masks(draft: &Draft, modes: &Modes) -> Vec<bool> {
+    let is_huge =
+        |value| draft.module.constant(value).and_then(Tensor::splat).is_some_and(|it| it.to_reals()[0].abs() >= MASK);
+    let is_mask = |node: &Node| draft.module[node.op].name() == "tfl.mul" && node.values().any(is_huge);
+    draft.flow.nodes.iter().map(|node| modes.widens_to_float() && is_mask(node)).collect()
 }
 
 /// Each softmax between two matrix products, and those too if they are a small part of the work. XNNPACK has none of
@@ -158,10 +169,15 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
         let (shared, alone) = (sqnr(spread, grid), sqnr(spread, Grid::spanning(spread.range(), grid.storage)));
         shared < enough && alone > shared + SHARING_LOSS_DB
     };
+    let is_light = |id: NodeId| !draft.is_product(id) && !flow[id].moves();
     // A product needs its input in integers, whatever that loses.
     let is_ruined = |(value, spread): (Value, &Spread)| {
-        let is_final = |&reader: &NodeId| !draft.is_product(reader) && !flow[reader].moves();
-        sqnr(spread, grid) < RUINED_DB && flow.readers(value).iter().any(is_final)
+        // A softmax sees only the differences.
+        let mean = spread.average(|channel| channel.mean);
+        let is_softmax = flow.readers(value).iter().any(|&reader| draft.module.is::<Softmax>(flow[reader].op));
+        let varying = if is_softmax { 1.0 - mean * mean / spread.power() } else { 1.0 };
+        sqnr(spread, grid) + 10.0 * varying.max(1e-9).log10() < RUINED_DB
+            && flow.readers(value).iter().any(|&id| is_light(id))
     };
     let givers = class.values.iter().filter_map(|&value| flow.giver(value));
     let is_fixed = givers.clone().any(|id| matches!(flow[id].scaling(), Some(Scaling::Fixed(..))));
@@ -170,7 +186,10 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
         let joiners: Vec<_> = givers.clone().filter(joins).collect();
         Some((if joiners.is_empty() { givers.collect() } else { joiners }, Reason::MixedRanges))
     } else {
-        members.clone().any(is_ruined).then(|| (givers.filter(|&id| !flow[id].moves()).collect(), Reason::Coarse))
+        let readers = members.clone().filter(|&member| is_ruined(member)).flat_map(|(value, _)| flow.readers(value));
+        let readers = Vec::from_iter(readers.copied().filter(|&id| is_light(id)));
+        let givers = givers.filter(|&id| !flow[id].moves());
+        (!readers.is_empty()).then(|| (givers.chain(readers).collect(), Reason::Coarse))
     }
 }
 

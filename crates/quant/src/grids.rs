@@ -15,10 +15,13 @@ use crate::modes::Modes;
 use crate::sets::Sets;
 use crate::weights::Weights;
 
-/// `int16` has bits to spare, so it leaves this much room for values beyond those that calibration saw.
-const INT16_HEADROOM: f32 = 2.0;
-/// Kernels rescale by less than this.
+/// `int16` has a bit to spare for values beyond those that calibration saw. The greatest that it saw stays on a level,
+/// as the 1 of a mask must.
+const INT16_HEADROOM: f32 = 32767.0 / 16383.0;
+/// XNNPACK rescales by less than 256.
 const GREATEST_RATIO: f32 = 250.0;
+/// LiteRT's own sum of two `int8` wraps around once it passes `int16`.
+const GREATEST_RATIO_OF_SUMS: f32 = 60.0;
 
 pub struct Grids {
     classes: Vec<Class>,
@@ -100,7 +103,7 @@ impl Grids {
             let node = &draft.flow[id];
             let scale = |&read: &(Use, Value)| self.of_read(draft, id, read, storage).scale;
             let least = match node.scaling() {
-                Some(Scaling::Rescales) => node.reads.iter().map(scale).fold(0.0, f32::max) / GREATEST_RATIO,
+                Some(Scaling::Rescales) => node.reads.iter().map(scale).fold(0.0, f32::max) / GREATEST_RATIO_OF_SUMS,
                 Some(Scaling::Multiplies) if storage == DType::I16 => node.reads.iter().map(scale).product(),
                 Some(Scaling::Multiplies) => node.reads.iter().map(scale).product::<f32>() / GREATEST_RATIO,
                 Some(Scaling::Product { input, .. }) => {
@@ -135,10 +138,17 @@ impl Class {
             None
         } else if uses.any(|&at| is_weights(module, at) && module.is::<FullyConnected>(at.op)) {
             Some(Grid::symmetric(range, self.storage))
-        } else if self.storage == DType::I16 || readers.any(|reader| needs_peaks(module, reader)) {
+        } else if self.storage == DType::I16 {
             Some(Grid::spanning(range, self.storage))
         } else {
-            Some(Grid::spanning(clip::least_error(range, self.kept, &spreads, draft.tuning.clip_penalty), self.storage))
+            let mut givers = self.values.iter().filter_map(|&value| flow.giver(value));
+            if givers.any(|id| draft.is_product(id)) {
+                range = clip::with_margin(range, &spreads);
+            }
+            if !readers.any(|reader| needs_peaks(module, reader)) {
+                range = clip::least_error(range, self.kept, &spreads, draft.tuning.clip_penalty);
+            }
+            Some(Grid::spanning(range, self.storage))
         }
     }
 }

@@ -6,8 +6,8 @@ use tensmith_ir::{
     Value, builtin,
 };
 use tensmith_ops::{
-    Dequantize, EmbeddingLookup, Emit, FullyConnected, Gather, INTERMEDIATES, Lstm, LstmOperands, Quantize, Reshape,
-    VarHandle,
+    Binary, BinaryKind, Dequantize, EmbeddingLookup, Emit, FullyConnected, Gather, INTERMEDIATES, Lstm, LstmOperands,
+    Quantize, Reshape, Unary, UnaryKind, VarHandle,
 };
 use tensmith_target::Scaling;
 
@@ -69,7 +69,7 @@ impl Rewrite<'_> {
             self.grids.of_read(draft, id, *read, storage).scale
         };
         if let Some(product) = product {
-            let is_wide = storage == DType::I16 && !draft.options.int32_bias;
+            let is_wide = storage == DType::I16 && !(draft.options.int32_bias && product.takes_int32_bias_in_16x8());
             let bias = self.corrected_bias(&product).unwrap_or_else(|| vec![0.0; product.rows]);
             let (scale, storage) = (input_scale(product.input), if is_wide { DType::I64 } else { DType::I32 });
             self.set_bias(product.bias_at, &bias, scale, self.weights.steps(node.op, 1), storage);
@@ -77,6 +77,22 @@ impl Rewrite<'_> {
             self.finish_lstm(id, input_scale(node.reads[0].1));
         } else if let Kind::Variable(name) = &node.kind {
             self.retype_variable(name, self.grids.of_node(id));
+        } else if let Some(Unary { kind: UnaryKind::Rsqrt | UnaryKind::Sqrt, input }) = draft.module.view(node.op) {
+            self.keep_from_negatives(node.op, input, self.grids.of(input, storage));
+        }
+    }
+
+    /// LiteRT's integer roots stop the whole call at a negative number, which rounding alone may give.
+    fn keep_from_negatives(&mut self, root: OpId, input: Value, grid: Grid) {
+        if grid.range().low < 0.0 {
+            let (ty, mut builder) =
+                (self.module.ty(self.module[root].results()[0]).clone(), Builder::before(&mut self.module, root));
+            let clamp = builder.insert(Binary::new(BinaryKind::Maximum, input, input).write().results([ty]));
+            let clamped = self.module[clamp].results()[0];
+            retype(&mut self.module, clamped, grid.element());
+            self.wanted.insert((clamp, 0), grid.element());
+            self.set_constant(Use { op: clamp, operand: 1 }, grid.round(&Tensor::scalar(0f32)), grid.element());
+            self.module.set_operand(Use { op: root, operand: 0 }, clamped);
         }
     }
 

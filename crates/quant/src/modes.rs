@@ -113,7 +113,7 @@ impl Modes {
         self.settled = flow.ids().map(|id| self.alone(draft, id)).collect();
         let follows = |id: NodeId| flow[id].moves() && !self.is_ruled[id];
         let mut widths: Vec<Width> = flow.ids().map(|id| self.own_width(draft, id)).collect();
-        let grows = self.widens_to_float && !flow.nodes.iter().any(|node| matches!(node.kind, Kind::Rounds(_)));
+        let grows = self.widens_to_float && !flow.is_trained();
         let may_join = |id: NodeId| {
             let is_free = flow[id].kernel.is_some() && !self.is_ruled[id] && self.asked[id].integers().is_some();
             grows && is_free && !draft.is_product(id)

@@ -57,6 +57,11 @@ impl Product {
         Use { op: self.op, operand: 1 }
     }
 
+    /// LiteRT's depthwise kernel takes only `int64`.
+    pub fn takes_int32_bias_in_16x8(&self) -> bool {
+        self.axis == 0
+    }
+
     pub fn columns(&self) -> usize {
         self.taps * self.depth
     }

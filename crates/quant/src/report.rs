@@ -3,10 +3,12 @@
 use std::fmt;
 
 use serde::Serialize;
+use tensmith_ir::DType;
 
 use crate::draft::Draft;
 use crate::flow::Kind;
 use crate::modes::Modes;
+use crate::product::Product;
 use crate::weights::Weights;
 use crate::{Mode, Recipe};
 
@@ -49,6 +51,7 @@ pub enum Reason {
     Steep,
     Recurrent,
     Accumulates,
+    Mask,
     Attention,
     Outliers,
     MixedRanges,
@@ -67,6 +70,7 @@ impl fmt::Display for Reason {
             Self::Recurrent => "its errors add up from turn to turn of a loop",
             Self::Accumulates => "it updates a variable, which may outgrow its range",
             Self::MixedRanges => "one tensor holds values of very different sizes",
+            Self::Mask => "a huge constant makes a mask",
             Self::Attention => "attention spreads its weights too thin for int8",
             Self::Outliers => "a few channels would take the whole range",
             Self::Coarse => "its values are mostly smaller than a step",
@@ -98,6 +102,36 @@ impl Report {
                 ));
             }
         }
+        report.notes.extend(shortfalls(draft, modes, weights, recipe).map(String::from));
         report
     }
+}
+
+/// Where an option could not have all of its effect.
+fn shortfalls(draft: &Draft, modes: &Modes, weights: &Weights, recipe: &Recipe) -> impl Iterator<Item = &'static str> {
+    let (options, types) = (draft.options, Vec::from_iter(weights.all().filter_map(|it| it.element.quantized())));
+    let has_int4 = types.iter().any(|ty| ty.storage == DType::I4);
+    let keeps_wide_bias = |id| {
+        let product = Product::of(&draft.module, &draft.flow[id]);
+        modes.of(id) == Mode::Int16 && product.is_some_and(|product| !product.takes_int32_bias_in_16x8())
+    };
+    let is_untouched = weights.all().next().is_none() && draft.flow.ids().all(|id| modes.integers(id).is_none());
+    let notes = [
+        (is_untouched, "Nothing changed: the model has no weights large enough to narrow, and no op became integer."),
+        (
+            !is_untouched && !has_int4 && recipe.modes().any(|mode| mode == Mode::Int4),
+            "The weights are int8: int4 needs a convolution, or a matrix with rows of even length.",
+        ),
+        (
+            has_int4
+                && options.block_size.is_some()
+                && types.iter().any(|ty| ty.storage == DType::I4 && ty.blocks.is_none()),
+            "Some int4 weights have a scale for each channel: LiteRT has blocks only for matrices whose rows they divide.",
+        ),
+        (
+            options.int32_bias && draft.flow.ids().any(keeps_wide_bias),
+            "Depthwise convolutions keep an int64 bias: LiteRT runs them with no other in 16x8.",
+        ),
+    ];
+    notes.into_iter().filter_map(|(holds, note)| holds.then_some(note))
 }

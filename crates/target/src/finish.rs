@@ -6,8 +6,10 @@ use tensmith_ir::{
     ValueMap,
 };
 use tensmith_ops::{
-    AssignVariable, CallOnce, Emit, Hashtable, HashtableImport, Lstm, LstmOperands, Reshape, STATE_TENSOR, VarHandle,
+    AssignVariable, CallOnce, Emit, Hashtable, HashtableImport, Lstm, LstmOperands, STATE_TENSOR, Transpose, VarHandle,
 };
+
+use crate::{in_place, stale_shape};
 
 /// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs
 /// once. No pass may follow.
@@ -20,9 +22,8 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             copy_state(module, op);
         }
     }
-    add_initializer(module)
-        .and_then(|()| crate::in_place::guard(module))
-        .map_err(|cause| module.diagnose(module.root(), cause))
+    let steps = [add_initializer, stale_shape::guard, in_place::guard];
+    steps.iter().try_for_each(|step| step(module)).map_err(|cause| module.diagnose(module.root(), cause))
 }
 
 /// Leaves an op's regions no capture but constants. A handle is made again inside.
@@ -62,7 +63,7 @@ fn isolate(module: &mut Module, op: OpId) {
 }
 
 /// LiteRT overwrites an LSTM's state, and keeps it for the next call. Unless that is meant, the LSTM gets copies of its
-/// own, which are made anew in each call and so must not be folded.
+/// own, made anew in each call. A transpose makes them: LiteRT would reshape a constant only once.
 fn copy_state(module: &mut Module, op: OpId) {
     for at in LstmOperands::STATE {
         let input = module[op].operands()[at];
@@ -70,9 +71,8 @@ fn copy_state(module: &mut Module, op: OpId) {
             continue;
         }
         let (ty, mut b) = (module.ty(input).clone(), Builder::before(module, op));
-        let shape =
-            b.ints(ty.as_tensor().into_iter().flat_map(|ty| ty.shape.iter().map(|size| size.fixed().unwrap_or(-1))));
-        let copy = b.insert(Reshape { input, shape }.write().results([ty]));
+        let order = b.ints(0..ty.as_tensor().map_or(0, |ty| ty.shape.rank() as i64));
+        let copy = b.insert(Transpose { input, order }.write().results([ty]));
         module.set_operand(Use { op, operand: at as u32 }, module[copy].results()[0]);
     }
 }

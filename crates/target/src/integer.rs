@@ -14,7 +14,7 @@ pub struct IntegerKernel {
 /// How the scales of an op's tensors are tied.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scaling {
-    /// Not at all: it looks its results up in a table, or gives no floats.
+    /// Not at all: it looks its results up in a table.
     Free,
     /// Its result's scale is not far below its operands', since it rescales them in fixed point.
     Rescales,
@@ -65,8 +65,9 @@ pub(crate) const LITERT: &[(&str, IntegerKernel)] = {
         ("prelu", int8(Multiplies).up_to(4)),
         ("abs add leaky_relu mean relu relu6 sub sum", both(Rescales)),
         ("relu_0_to_1 relu_n1_to_1", int8(Rescales)),
-        ("exp gelu log rsqrt sqrt", both(Free)),
-        ("elu equal greater greater_equal less less_equal not_equal", int8(Free)),
+        ("exp gelu log", both(Free)),
+        ("rsqrt sqrt", both(Free).up_to(5)),
+        ("elu", int8(Free)),
         ("logistic softmax", both(Fixed(0.0, 1.0))),
         ("tanh", both(Fixed(-1.0, 1.0))),
         ("l2_normalization", int8(Fixed(-1.0, 1.0))),

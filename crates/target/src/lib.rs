@@ -11,6 +11,7 @@ mod legalize;
 mod litert;
 mod need;
 mod repair;
+mod stale_shape;
 mod table;
 
 pub use finish::finish;

@@ -13,6 +13,8 @@ pub struct Target {
     pub name: String,
     ops: FxHashMap<&'static str, Support>,
     integer_kernels: FxHashMap<&'static str, IntegerKernel>,
+    /// The ops whose weights cannot have a scale for each channel.
+    with_one_scale: &'static [&'static str],
     lacks: Option<Box<Lacks>>,
 }
 
@@ -84,7 +86,13 @@ impl Target {
         fn by_name<T: Copy>(rows: &[(&'static str, T)]) -> FxHashMap<&'static str, T> {
             rows.iter().flat_map(|&(names, row)| names.split_whitespace().map(move |name| (name, row))).collect()
         }
-        Self { name: name.into(), ops: by_name(plain), integer_kernels: by_name(quantized), lacks: None }
+        Self {
+            name: name.into(),
+            ops: by_name(plain),
+            integer_kernels: by_name(quantized),
+            with_one_scale: &[],
+            lacks: None,
+        }
     }
 
     /// This target, under another name and without the ops for which `lacks` gives a reason.
@@ -96,6 +104,16 @@ impl Target {
     pub fn without(mut self, name: &str) -> Self {
         self.ops.remove(name);
         self
+    }
+
+    /// This target, with just one scale for all the weights of the ops of these names.
+    pub fn with_one_scale_in(self, names: &'static [&'static str]) -> Self {
+        Self { with_one_scale: names, ..self }
+    }
+
+    /// Whether the weights of the op of that name may have a scale for each channel.
+    pub fn scales_each_channel(&self, name: &str) -> bool {
+        !self.with_one_scale.contains(&name.trim_start_matches("tfl."))
     }
 
     /// How it takes the op of that name, if it does.

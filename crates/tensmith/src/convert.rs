@@ -62,7 +62,9 @@ impl ConvertOptions {
         let litert = tensmith_target::litert();
         let target = if self.unfolds() { litert.without("batch_matmul") } else { litert };
         let Some(oldest) = self.max_runtime_version else { return target };
-        target.narrowed(format!("TensorFlow Lite {oldest}"), move |module, op| {
+        let lately_per_channel: &[_] =
+            if oldest < Release::TESTED { &["embedding_lookup", "fully_connected"] } else { &[] };
+        target.with_one_scale_in(lately_per_channel).narrowed(format!("TensorFlow Lite {oldest}"), move |module, op| {
             let needed = tensmith_tflite::first_release(module, op).filter(|&needed| needed > oldest)?;
             Some(format!("lacks this op in the form that it has here, which needs {needed}"))
         })

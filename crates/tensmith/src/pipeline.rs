@@ -67,6 +67,7 @@ impl<'a, 'p> Pipeline<'a, 'p> {
         }
         self.stage("legalize", || tensmith_target::legalize(module, target))?;
         self.stage("prepare", || tensmith_quant::prepare(module, options.quantizes_activations()))?;
+        self.stage("legalize", || tensmith_target::legalize(module, target))?;
         self.passes(module, TIDY)?;
         tensmith_quant::separate_cells(module);
         Ok(())

@@ -65,11 +65,13 @@ impl Channels {
     pub fn link_all(&mut self, draft: &Draft, modes: &Modes) -> Vec<Product> {
         let Draft { module, flow, .. } = draft;
         let all: Vec<_> = flow.nodes.iter().map(|node| Product::of(module, node)).collect();
+        let is_trained = flow.is_trained();
         let mut readers = FxHashMap::<&Tensor, usize>::default();
         all.iter().flatten().for_each(|product| *readers.entry(&product.weights).or_default() += 1);
         // Weights that are shared would be stored twice, and trained ones would leave their grid.
         let is_free = |product: &&Product| {
-            readers[&product.weights] == 1 && weights::trained_steps(&by_rows(&product.weights, product.axis)).is_none()
+            readers[&product.weights] == 1
+                && weights::trained_steps(&by_rows(&product.weights, product.axis), is_trained).is_none()
         };
         let mut products = Vec::new();
         for (id, node) in flow.nodes.iter().enumerate() {

@@ -57,7 +57,8 @@ impl Feedback {
                 let (pending, own) = block[..(at + 1 - start) * lanes].split_at_mut((at - start) * lanes);
                 let (column, gain) = (&mut weights[self.order[at] * lanes..][..lanes], self.factor[(at, at)].recip());
                 for (weight, own) in column.iter_mut().zip(&mut *own) {
-                    (*weight, *own) = (*weight + *own * gain, *weight);
+                    // What was pruned stays zero.
+                    (*weight, *own) = (if *weight == 0.0 { 0.0 } else { *weight + *own * gain }, *weight);
                 }
                 round(self.order[at], column);
                 own.iter_mut().zip(&*column).for_each(|(original, rounded)| *original -= rounded);

@@ -43,6 +43,10 @@ impl Weights {
         self.get(op, operand).and_then(|narrowed| narrowed.element.quantized()).map_or(&[], |quant| &quant.scales)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Narrowed> {
+        self.0.values()
+    }
+
     pub fn coarsest_step(&self, product: OpId) -> f32 {
         self.steps(product, 1).iter().copied().fold(0.0, f64::max) as f32
     }

@@ -61,6 +61,7 @@ pub struct Job {
     pub weights: Tensor,
     pub format: Format,
     pub readers: Vec<Reader>,
+    pub is_of_trained_model: bool,
 }
 
 pub struct Reader {
@@ -78,6 +79,7 @@ pub struct Reader {
 
 pub fn jobs(draft: &Draft, modes: &Modes, grids: &Grids) -> Vec<Job> {
     let (mut jobs, mut places) = (Vec::new(), FxHashMap::default());
+    let is_of_trained_model = draft.flow.is_trained();
     for (id, node) in draft.flow.nodes.iter().enumerate().filter(|(_, node)| node.kind == Kind::Op) {
         let product = Product::of(&draft.module, node);
         for (at, weights) in node.reads.iter().filter_map(|&(at, value)| Some((at, draft.module.constant(value)?))) {
@@ -85,7 +87,7 @@ pub fn jobs(draft: &Draft, modes: &Modes, grids: &Grids) -> Vec<Job> {
             let Some((format, form)) = choose(draft, modes.of(id), node, product, at, weights) else { continue };
             let place = *places.entry((weights, format)).or_insert(jobs.len());
             if place == jobs.len() {
-                jobs.push(Job { weights: weights.clone(), format, readers: Vec::new() });
+                jobs.push(Job { weights: weights.clone(), format, readers: Vec::new(), is_of_trained_model });
             }
             let product = product.filter(|_| format.storage != DType::F16);
             let spread = product.and_then(|product| draft.spreads.get(&product.input));
@@ -112,12 +114,10 @@ fn choose(
     at: Use,
     weights: &Tensor,
 ) -> Option<(Format, Form)> {
-    let (module, options, rank) = (&draft.module, draft.options, weights.shape().len());
-    let int8 = |axis| Format {
-        storage: DType::I8,
-        axis,
-        sharing: if options.per_tensor { Sharing::Tensor } else { Sharing::Row },
-    };
+    let (module, rank) = (&draft.module, weights.shape().len());
+    let per_tensor = draft.options.per_tensor || !draft.target.scales_each_channel(module[node.op].name());
+    let int8 =
+        |axis| Format { storage: DType::I8, axis, sharing: if per_tensor { Sharing::Tensor } else { Sharing::Row } };
     let whole = Format { sharing: Sharing::Tensor, ..int8(0) };
     let lstm = module.view::<Lstm>(node.op).and_then(|lstm| lstm.named(module).ok());
     let is_state = lstm.is_some() && LstmOperands::STATE.contains(&(at.operand as usize));
@@ -137,7 +137,7 @@ fn choose(
             Some((int4(draft, weights).unwrap_or(int8(0)), Form::Hybrid))
         }
         _ if module.is::<FullyConnected>(node.op) => (at.operand == 1).then_some((int8(0), Form::Hybrid)),
-        (_, Some(product)) if module.is::<Conv2D>(node.op) && product.groups == 1 && !options.per_tensor => {
+        (_, Some(product)) if module.is::<Conv2D>(node.op) && product.groups == 1 && !per_tensor => {
             let is_int4 = mode == Mode::Int4 && product.depth >= LEAST_INT4_DEPTH;
             Some((Format { storage: if is_int4 { DType::I4 } else { DType::I8 }, ..int8(0) }, Form::Hybrid))
         }
@@ -155,7 +155,10 @@ fn table(draft: &Draft, mode: Mode, node: &Node, weights: &Tensor, whole: Format
     let picks_rows =
         module.is::<EmbeddingLookup>(node.op) || matches!(gather, Some(Gather { axis: 0, batch_dims: 0, .. }));
     let row_bytes = weights.shape()[1] / if mode == Mode::Int4 { 2 } else { 1 };
-    let by_row = picks_rows && weights.shape().len() == 2 && !draft.options.per_tensor;
+    let by_row = picks_rows
+        && weights.shape().len() == 2
+        && !draft.options.per_tensor
+        && draft.target.scales_each_channel("embedding_lookup");
     match int4(draft, weights).filter(|_| by_row && mode == Mode::Int4) {
         Some(format) => Some((format, Form::PickedRows)),
         None if by_row && row_bytes >= LEAST_ROW_BYTES => {

@@ -87,7 +87,7 @@ impl<'a> Rounding<'a> {
     fn new(job: &'a Job, covariance: Option<Covariance>) -> Self {
         let (Format { storage, axis, sharing }, greatest) = (job.format, levels(job.format.storage).1);
         let (rows, reader) = (by_rows(&job.weights, axis), &job.readers[0]);
-        let trained = trained_steps(&rows);
+        let trained = trained_steps(&rows, job.is_of_trained_model);
         let is_trained = trained.is_some();
         let kept = trained.filter(|trained| match sharing {
             Sharing::Tensor => trained.reach <= greatest && trained.steps.len() == 1,

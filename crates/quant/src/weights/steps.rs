@@ -14,10 +14,11 @@ pub fn peak(weights: &[f32]) -> f32 {
     f32::from_bits(weights.iter().fold(0, |peak, weight| peak.max(weight.abs().to_bits() as i32)) as u32)
 }
 
-/// The least and the greatest level. LiteRT's `int8` kernels do not take -128.
+/// The least and the greatest level. One more below zero would give the errors a mean, and LiteRT's `int8` kernels do
+/// not take it.
 pub fn levels(storage: DType) -> (f32, f32) {
-    let (least, greatest) = limits(storage);
-    (least.max(-127) as f32, greatest as f32)
+    let greatest = limits(storage).1 as f32;
+    (-greatest, greatest)
 }
 
 /// The step with the least error. With few levels, it pays to clip the greatest weights.
@@ -45,7 +46,8 @@ pub struct Trained {
 }
 
 /// The grid of up to 256 levels that all rows lie on, if there is one. It outlasts the folding of a batch norm.
-pub fn trained_steps(rows: &Tensor) -> Option<Trained> {
+/// One `is_likely` in a model whose activations were trained so.
+pub fn trained_steps(rows: &Tensor, is_likely: bool) -> Option<Trained> {
     let fits =
         |row: &[f32], step: f32| row.iter().all(|weight| (weight / step - nearest(weight / step)).abs() < ON_GRID);
     let coarsest = |row: &[f32]| {
@@ -59,6 +61,7 @@ pub fn trained_steps(rows: &Tensor) -> Option<Trained> {
     let (steps, reaches): (Vec<f32>, Vec<f32>) = weights.chunks(len).map(coarsest).collect::<Option<_>>()?;
     let whole = coarsest(&weights).map(|(step, reach)| Trained { steps: vec![step], reach });
     let trained = whole.unwrap_or(Trained { steps, reach: reaches.into_iter().fold(0.0, f32::max) });
-    // Any row of a few weights fits some grid.
-    (trained.reach > 1.0 && (len > 4 || (trained.steps.len() == 1 && weights.len() > 4))).then_some(trained)
+    // Any row of a few weights fits some grid, so that alone shows nothing.
+    (trained.reach > 1.0 && (is_likely || len > 4 || (trained.steps.len() == 1 && weights.len() > 4)))
+        .then_some(trained)
 }

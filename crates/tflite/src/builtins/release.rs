@@ -9,7 +9,7 @@ pub struct Release(u16, u16);
 
 impl Release {
     /// What is taken to be needed by a version that the table lacks: the release that files are tested with.
-    pub(crate) const TESTED: Self = Self(2, 21);
+    pub const TESTED: Self = Self(2, 21);
 
     /// The first that has a version of the operator whose op is called `name`.
     pub(crate) fn first_with(name: &str, version: i32) -> Self {
