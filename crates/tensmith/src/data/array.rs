@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -57,17 +58,19 @@ fn members(
     path: Arc<Path>,
     scratch: &Arc<Scratch>,
 ) -> io::Result<Vec<Filed>> {
-    let mut arrays = Vec::new();
+    let (mut arrays, end) = (Vec::new(), archive.central_directory_start());
     for index in 0..archive.len() {
         let mut member = archive.by_index(index)?;
         let (name, length) = (member.name()?.trim_end_matches(".npy").to_owned(), member.size());
         let (header, header_length) =
             read_header(&mut member, length).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
-        let (start, scratch) = match member.data_start().filter(|_| member.compression() == CompressionMethod::Stored) {
-            Some(start) => (start + header_length, None),
+        let (span, scratch) = match member.data_start().filter(|_| member.compression() == CompressionMethod::Stored) {
+            Some(start) => (start + header_length..start.saturating_add(length).min(end), None),
             None => (scratch.append(&mut member)?, Some(scratch.clone())),
         };
-        arrays.push(Filed { path: path.clone(), name: Some(name), header, scratch, start });
+        // The archive's word for a length must not decide how much memory is taken.
+        header.require_length(span.end.saturating_sub(span.start))?;
+        arrays.push(Filed { path: path.clone(), name: Some(name), header, scratch, start: span.start });
     }
     Ok(arrays)
 }
@@ -85,11 +88,11 @@ fn unreadable(path: &Path, cause: io::Error) -> Error {
 }
 
 impl Scratch {
-    /// Copies `data` to the end, and tells where it starts.
-    fn append(&self, data: &mut impl Read) -> io::Result<u64> {
+    /// Copies `data` to the end, and tells where it lies.
+    fn append(&self, data: &mut impl Read) -> io::Result<Range<u64>> {
         self.with(|file| {
             let start = file.seek(SeekFrom::End(0))?;
-            io::copy(data, file).map(|_| start)
+            io::copy(data, file).map(|length| start..start + length)
         })
     }
 
@@ -102,10 +105,6 @@ impl Scratch {
 }
 
 impl Array {
-    pub fn held(name: String, tensor: Tensor) -> Self {
-        Self::Held { name, tensor }
-    }
-
     pub fn shape(&self) -> &[usize] {
         match self {
             Self::Held { tensor, .. } => tensor.shape(),

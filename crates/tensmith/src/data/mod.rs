@@ -67,7 +67,7 @@ impl Data {
 
     /// Samples that are in memory.
     pub fn from_arrays(arrays: Arrays) -> Self {
-        let item = |(name, tensor): (String, _)| (name.clone(), Item::Array(Array::held(name, tensor)));
+        let item = |(name, tensor): (String, _)| (name.clone(), Item::Array(Array::Held { name, tensor }));
         Self::of(arrays.0.into_iter().map(item), ImageOptions::default())
     }
 
