@@ -77,9 +77,13 @@ impl Context<'_> {
 
     /// Calls `task` on disjoint ranges that cover `0..len`.
     pub(crate) fn for_each_range(self, len: usize, cost: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
-        if len > 0 {
-            let step = len.div_ceil(self.task_count(cost));
-            self.for_each_task(len.div_ceil(step), &|index| task(nth_range(index, step, len)));
+        match self.task_count(cost) {
+            _ if len == 0 => {}
+            1 => task(0..len),
+            count => {
+                let step = len.div_ceil(count);
+                self.for_each_task(len.div_ceil(step), &|index| task(nth_range(index, step, len)));
+            }
         }
     }
 

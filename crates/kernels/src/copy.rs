@@ -74,6 +74,9 @@ impl StridedCopy {
     /// Copies, leaving the rest of `to` as it is.
     pub fn run(&self, cx: Context, from: &[u8], to: &mut [u8]) {
         assert!(from.len() >= self.extents[0] && to.len() >= self.extents[1], "slice length");
+        if self.nest.0[..2].iter().all(|level| level.len == 1) {
+            return to[self.offsets[1]..][..self.unit].copy_from_slice(&from[self.offsets[0]..][..self.unit]);
+        }
         let to = Shared(to.as_mut_ptr());
         let (inner, outer) = self.nest.split_innermost();
         cx.for_each_range(outer.len(), self.nest.len() * self.unit / 2, &|range| {

@@ -5,6 +5,9 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Clamp, Context};
 
+/// Adding this rounds a float to an integer, and leaves that in the lowest bits.
+pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
+
 /// The type of a stored number. A kernel takes such numbers as bytes, which must be aligned for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -93,8 +96,6 @@ impl Format {
     /// The lanes to store for a number of steps.
     #[inline(always)]
     pub(crate) fn lanes<T: Element, V: Vector>(&self, steps: V) -> V {
-        /// Adding this rounds a float to an integer, and leaves that in the lowest bits.
-        const ROUNDER: f32 = (3 << 22) as f32;
         if !T::IS_INTEGER {
             return steps.clamp(self.range.min, self.range.max);
         }

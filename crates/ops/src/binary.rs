@@ -69,7 +69,8 @@ impl BinaryKind {
         matches!(self, Add | Mul | Maximum | Minimum | SquaredDifference | Equal | NotEqual | LogicalAnd | LogicalOr)
     }
 
-    fn comparison(self) -> Option<fn(Option<Ordering>) -> bool> {
+    /// Whether it holds for an order of its operands, if it compares.
+    pub fn comparison(self) -> Option<fn(Option<Ordering>) -> bool> {
         Some(match self {
             Self::Equal => |order| order.is_some_and(Ordering::is_eq),
             Self::NotEqual => |order| order.is_none_or(Ordering::is_ne),
@@ -99,8 +100,8 @@ impl BinaryKind {
         })
     }
 
-    /// The function gives `None` where the result is not defined.
-    pub(crate) fn on_ints(self) -> Option<fn(i128, i128) -> Option<i128>> {
+    /// What it does to integers, before they wrap. The function gives `None` where the result is not defined.
+    pub fn on_ints(self) -> Option<fn(i128, i128) -> Option<i128>> {
         Some(match self {
             Self::Add => |a, b| Some(a + b),
             Self::BitwiseAnd => |a, b| Some(a & b),

@@ -50,16 +50,14 @@ pub trait Executor {
             }
             (Role::Loop, &[condition, body]) => {
                 let mut carried = operands.to_vec();
-                for _ in 0..MAX_TURNS {
+                for turn in 0.. {
                     if !holds(&self.run_region(module, condition, &carried)?).map_err(blame)? {
-                        return Ok(carried);
+                        break;
                     }
-                    if let Some(left) = &mut self.state().turns_left {
-                        *left = left.checked_sub(1).ok_or_else(|| blame(op_error!("it does not end in good time")))?;
-                    }
+                    self.state().count_turn(turn).map_err(blame)?;
                     carried = self.run_region(module, body, &carried)?;
                 }
-                Err(blame(op_error!("it has not ended after {MAX_TURNS} turns")))
+                Ok(carried)
             }
             (_, &[decomposition]) if module.is::<Composite>(op) => self.run_region(module, decomposition, operands),
             _ => match module.view::<CallOnce>(op) {
@@ -75,7 +73,8 @@ pub trait Executor {
     }
 }
 
-fn holds(values: &[Tensor]) -> OpResult<bool> {
+/// Whether a condition, which must be one boolean, is true.
+pub fn holds(values: &[Tensor]) -> OpResult<bool> {
     let condition = values.first().filter(|value| value.dtype() == DType::Bool && value.count() == 1);
     Ok(condition.ok_or_else(|| op_error!("its condition is not one boolean"))?.to_bools()[0])
 }
@@ -88,6 +87,15 @@ fn zeros_like(module: &Module, value: Value) -> OpResult<Tensor> {
 }
 
 impl State {
+    /// Allows a loop that has taken so many turns another, unless that is past a limit.
+    pub fn count_turn(&mut self, taken: u64) -> OpResult<()> {
+        ensure!(taken < MAX_TURNS, "it has not ended after {MAX_TURNS} turns");
+        if let Some(left) = &mut self.turns_left {
+            *left = left.checked_sub(1).ok_or_else(|| op_error!("it does not end in good time"))?;
+        }
+        Ok(())
+    }
+
     /// Keeps the last output and the last cell of an [`Lstm`], for the next run if it takes them from state tensors.
     pub fn keep_lstm_state(&mut self, module: &Module, lstm: OpId, state: impl IntoIterator<Item = Tensor>) {
         self.tensors.extend(LstmOperands::STATE.map(|at| module[lstm].operands()[at]).into_iter().zip(state));

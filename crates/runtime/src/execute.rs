@@ -1,4 +1,4 @@
-//! Runs a plan. The meaning of control flow and of variables comes from [`Executor`], which calls back for each region.
+//! Runs a plan. The meaning of branches and of variables comes from [`Executor`], which calls back for each region.
 
 use bytemuck::cast_slice;
 use rustc_hash::FxHashMap;
@@ -44,31 +44,44 @@ impl Executor for Run<'_, '_, '_> {
 
     fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
         let blame = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
-        let (observer, Prepared { registers, schedules }) = (self.observer.take(), &mut *self.prepared);
+        self.with_schedule(module, region, |run, schedule| {
+            let observer = run.observer.take();
+            run.bind(module, module.arguments(region), inputs.to_vec()).map_err(blame)?;
+            run.run_steps(module, schedule, observer)
+        })?;
+        self.prepared.registers.read(module, module.yielded(region)).map_err(blame)
+    }
+}
+
+impl Run<'_, '_, '_> {
+    /// Lends `run` the schedule of a region, which is made on first use.
+    pub fn with_schedule<T>(
+        &mut self,
+        module: &Module,
+        region: Region,
+        run: impl FnOnce(&mut Self, &mut Schedule) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        let Prepared { registers, schedules } = &mut *self.prepared;
         let mut schedule = match schedules.get_mut(&region) {
-            Some(slot) => slot.take().ok_or_else(|| blame(op_error!("it calls itself, which is not supported")))?,
+            Some(slot) => slot.take().ok_or_else(|| {
+                module.diagnose(
+                    module.owner(region).unwrap_or(module.root()),
+                    op_error!("it calls itself, which is not supported"),
+                )
+            })?,
             None => {
-                let visibility = match (&observer, &self.watcher) {
-                    (Some(_), _) => Visibility::Observed,
-                    (_, Some(_)) => Visibility::Watched,
-                    _ => Visibility::Results,
-                };
+                let visibility = Visibility::to(self.observer.is_some(), self.watcher.is_some());
                 let purpose = Purpose { packs: self.repeats.then_some(&self.model.weights), visibility };
                 let schedule = Schedule::new(self.cx, module, region, purpose, registers)?;
                 schedules.insert(region, None);
                 schedule
             }
         };
-        let arguments = module.arguments(region);
-        let outcome = self.bind(module, arguments, inputs.to_vec()).map_err(blame);
-        let outcome = outcome.and_then(|()| self.run_steps(module, &mut schedule, observer));
+        let outcome = run(self, &mut schedule);
         self.prepared.schedules.insert(region, Some(schedule));
-        outcome?;
-        self.prepared.registers.read(module, module.yielded(region)).map_err(blame)
+        outcome
     }
-}
 
-impl Run<'_, '_, '_> {
     fn bind(&mut self, module: &Module, values: &[Value], tensors: Vec<Tensor>) -> OpResult<()> {
         ensure!(values.len() == tensors.len(), "expected {} values, but found {}", values.len(), tensors.len());
         for (&value, tensor) in values.iter().zip(tensors) {
@@ -80,18 +93,19 @@ impl Run<'_, '_, '_> {
         Ok(())
     }
 
-    fn run_steps(
+    pub fn run_steps(
         &mut self,
         module: &Module,
-        Schedule { steps, arena }: &mut Schedule,
+        Schedule { steps, arena, .. }: &mut Schedule,
         mut observer: Option<&mut Observer>,
     ) -> Result<(), Diagnostic> {
         for step in steps.iter() {
             match *step {
                 Step::Node(ref node) => {
-                    arena.run(self.cx, node, &self.prepared.registers);
+                    let blame = |cause| module.diagnose(module.producer(node.output).unwrap_or(module.root()), cause);
+                    arena.run(self.cx, node, &self.prepared.registers).map_err(blame)?;
                     if let Some(watcher) = self.watcher.as_mut().filter(|_| node.dtype == DType::F32) {
-                        watcher(node.output, &node.shape, cast_slice(arena.bytes_mut(node.output)));
+                        watcher(node.output, &node.shape, cast_slice(arena.bytes(node.output)));
                     }
                     if let Some(observer) = &mut observer {
                         let tensor = arena.export(node.output, node.dtype, &node.shape);
@@ -100,7 +114,7 @@ impl Run<'_, '_, '_> {
                         }
                     }
                 }
-                Step::Import(value) => self.prepared.registers.make_readable(value),
+                Step::Import(value, alignment) => self.prepared.registers.make_readable(value, alignment),
                 Step::Export(value, dtype, ref shape) => {
                     self.prepared.registers.replace(value, Some(arena.export(value, dtype, shape)));
                 }
@@ -139,15 +153,16 @@ impl Run<'_, '_, '_> {
         }
         if let Some(node) = lower_late(module, op, &operands) {
             let (registers, mut workspace) = (&mut self.prepared.registers, vec![0.0; node.workspace_len(self.cx)]);
-            node.inputs().into_iter().for_each(|input| registers.make_readable(input));
-            let run = |output: &mut [u8]| node.run(self.cx, &Operands::Registers(registers), &mut workspace, output);
-            return Ok(vec![written(node.dtype, &node.shape, run)]);
+            node.inputs().into_iter().for_each(|input| registers.make_readable(input, node.alignment()));
+            let (values, mut outcome) = (Operands::Registers(registers), Ok(()));
+            let result =
+                written(node.dtype, &node.shape, |output| outcome = node.run(self.cx, &values, &mut workspace, output));
+            return outcome.map(|()| vec![result]).map_err(blame);
         }
-        let repeats = self.repeats;
-        self.repeats |= module[op].def().role == Role::Loop;
-        let results = self.run_op(module, op, &operands);
-        self.repeats = repeats;
-        results
+        match (module[op].def().role, module[op].regions()) {
+            (Role::Loop, &[condition, body]) => self.run_loop(module, op, [condition, body], operands),
+            _ => self.run_op(module, op, &operands),
+        }
     }
 }
 

@@ -4,13 +4,15 @@
 //! reads the value between the two.
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{Infer, Module, Value};
+use tensmith_ir::{DType, Infer, Module, OpId, Value};
 use tensmith_kernels::{Axis, Binary, Broadcast, Context, Conv, Form, Gemm, Isa, SingleThread, Source, Unary, Window};
-use tensmith_ops::{Pad, expressed};
+use tensmith_ops::{Activation, Concat, Pad, Slice, expressed};
 
 use crate::linear::Product;
+use crate::lower::MAX_LEN;
 use crate::node::{Kernel, Node};
 use crate::schedule::Step;
+use crate::steered::{Steered, Whole};
 
 /// The steps of a region so far.
 struct Fuser<'m> {
@@ -29,6 +31,9 @@ pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
                 rule(&mut fuser, node);
             }
             fuser.producers.insert(node.output, fuser.steps.len());
+        } else if let Step::Op(op) = step {
+            fuser.producers.extend(module[op].results().iter().map(|&result| (result, fuser.steps.len())));
+            step = fuser.splice(op).map_or(step, Step::Node);
         }
         fuser.steps.push(Some(step));
     }
@@ -122,6 +127,31 @@ impl Fuser<'_> {
         Some(())
     }
 
+    /// A join of the two ends of a tensor with an update between them needs neither slice to be made.
+    fn splice(&mut self, op: OpId) -> Option<Node> {
+        let (module, cx) = (self.module, Infer::new(self.module));
+        let Concat { inputs, axis: 0, activation: Activation::None } = module.view(op)? else { return None };
+        let (&[before, update, after], &[output]) = (&inputs[..], module[op].results()) else { return None };
+        let slice = |value| module.view::<Slice>(module.producer(value)?).filter(|_| module.uses(value).len() == 1);
+        let (Slice { input, begin, size: head }, Slice { input: same, begin: tail, size }) =
+            (slice(before)?, slice(after)?);
+        let reach_ends = cx.ints(begin)?.iter().all(|&at| at == 0) && cx.ints(size)?.iter().all(|&len| len == -1);
+        let (shape, part) = (self.shape(input)?, self.shape(update)?);
+        let has_rows =
+            shape.len() == part.len() && shape.get(1..)? == &part[1..] && !part.contains(&0) && part[0] <= shape[0];
+        let dtype = cx.dtype(input).ok().filter(|&dtype| dtype != DType::String)?;
+        let is_alike = module.ty(output) == module.ty(input) && cx.element(update) == cx.element(input);
+        let is_modest = cx.shape(input).ok()?.count().fixed()? <= MAX_LEN as i64;
+        let [head, tail] =
+            [head, tail].map(|ints| Whole::new(module, ints).filter(|_| self.shape(ints) == Some(vec![shape.len()])));
+        let splice = Steered::Splice { input, update, head: head?, tail: tail?, shape: shape.clone() };
+        let slices = [*self.producers.get(&before)?, *self.producers.get(&after)?];
+        (input == same && reach_ends && has_rows && is_alike && is_modest).then(|| {
+            slices.into_iter().for_each(|index| self.steps[index] = None);
+            Node { kernel: Kernel::Steered(splice), activation: None, output, dtype, shape }
+        })
+    }
+
     /// A table of a table, or a function of a byte and of its entry in a table, becomes one table. So does a swish.
     fn tables(&mut self, node: &mut Node) -> Option<()> {
         let bytes: [u8; 256] = std::array::from_fn(|byte| byte as u8);
@@ -180,7 +210,7 @@ impl Kernel {
                 match (&mut linear.product, form) {
                     (Product::Integers(product, _), _) => *product = product.with_form(form)?,
                     (Product::Floats(old), Form::Gemm(gemm)) => *old = gemm,
-                    (Product::Floats(_), Form::Depthwise { .. }) => return None,
+                    _ => return None,
                 }
                 linear.input = to;
             }

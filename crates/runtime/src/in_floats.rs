@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
-use tensmith_ir::Value;
+use tensmith_ir::{OpResult, Value};
 use tensmith_kernels::{Context, Format};
 
 use crate::memory::{Operands, whole_lines};
@@ -22,7 +22,7 @@ impl InFloats {
         counts.map(whole_lines).sum::<usize>() + self.node.workspace_len(cx)
     }
 
-    pub fn run(&self, cx: Context, values: &Operands, mut workspace: &mut [f32], output: &mut [u8]) {
+    pub fn run(&self, cx: Context, values: &Operands, mut workspace: &mut [f32], output: &mut [u8]) -> OpResult<()> {
         let mut take =
             |count| &mut workspace.split_off_mut(..whole_lines(count)).expect("it has asked for room")[..count];
         let widen = |&(value, format, count): &(Value, Format, usize)| {
@@ -32,7 +32,8 @@ impl InFloats {
         };
         let inputs: SmallVec<[_; 2]> = self.inputs.iter().map(widen).collect();
         let result = cast_slice_mut(take(self.node.count()));
-        self.node.run(cx, &Operands::Listed(&inputs), workspace, result);
+        self.node.run(cx, &Operands::Listed(&inputs), workspace, result)?;
         Format::FLOATS.convert(cx, result, self.output, output);
+        Ok(())
     }
 }

@@ -1,13 +1,15 @@
 //! Runs the functions of a core module: hot ops on tuned kernels, and the rest on the reference evaluator.
 //!
 //! A [`Session`] makes a plan for each function and set of input shapes. Planning turns ops into nodes (`lower`),
-//! merges neighbours (`fuse`), orders the steps of each region (`schedule`) and places their results (`memory`).
+//! merges neighbours (`fuse`), orders the steps of each region (`schedule`), and places their results (`memory`) and
+//! whatever else they read (`traffic`).
 
 mod buffer;
 mod execute;
 mod fuse;
 mod in_floats;
 mod linear;
+mod loops;
 mod lower;
 mod lstm;
 mod memory;
@@ -16,7 +18,10 @@ mod plan;
 mod registers;
 mod schedule;
 mod session;
+mod steered;
+mod traffic;
 mod weights;
+mod widen;
 
 pub use execute::{Observer, Watcher};
 pub use session::{Options, Reuse, RunError, Session};

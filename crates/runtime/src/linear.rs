@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
 use tensmith_kernels::{
-    Bias, Clamp, Context, Epilogue, Finish, Form, Format, Gemm, IntegerProduct, Output, Weights, Winograd,
+    Bias, Clamp, Context, Epilogue, Finish, Form, Format, Gemm, IntegerProduct, Levels, Output, Weights, Winograd,
 };
 
 use crate::buffer::Buffer;
 use crate::memory::{Operands, whole_lines};
 use crate::weights::{PackedWeights, Packing};
+use crate::widen::Narrow;
 
 pub(crate) struct Linear {
     pub product: Product,
@@ -25,6 +26,8 @@ pub(crate) struct Linear {
 pub(crate) enum Product {
     Floats(Gemm),
     Integers(IntegerProduct, Rescaling),
+    /// Floats that are first rounded, a row of this length at a time. That serves weights with a scale for each block.
+    OfRounded(Gemm, Levels, usize),
 }
 
 /// What becomes of integer sums.
@@ -45,6 +48,8 @@ pub(crate) enum WeightSource {
     Operand(Value),
     /// A constant, read where it lies if it can be: usually in a mapped file.
     Constant(Value, Tensor),
+    /// A quantized constant, of which floats are made.
+    Narrow(Value, Narrow),
     Packed(Arc<Buffer>),
 }
 
@@ -56,34 +61,45 @@ impl Linear {
 
     /// Packs constant weights now, so that each run need not.
     pub fn pack(&mut self, cx: Context, packed: &PackedWeights) -> OpResult<()> {
-        let WeightSource::Constant(value, tensor) = &self.weights else { return Ok(()) };
         let (packing, len) = match &self.product {
-            Product::Floats(gemm) => (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa)),
+            Product::Floats(gemm) | Product::OfRounded(gemm, ..) => {
+                (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa))
+            }
             Product::Integers(product, _) => (Packing::Integers(product.packing()), product.packed_len(cx.isa)),
         };
-        self.weights = WeightSource::Packed(packed.get(*value, packing, || {
+        let pack = |bytes: &[u8]| {
             let mut panels = Buffer::zeroed(len)?;
             match &self.product {
-                Product::Floats(gemm) => gemm.pack(cx, &stored_bytes(tensor), panels.floats_mut()),
-                Product::Integers(product, _) => product.pack(cx, &stored_bytes(tensor), panels.floats_mut()),
+                Product::Floats(gemm) | Product::OfRounded(gemm, ..) => gemm.pack(cx, bytes, panels.floats_mut()),
+                Product::Integers(product, _) => product.pack(cx, bytes, panels.floats_mut()),
             }
             Ok(panels)
-        })?);
+        };
+        self.weights = WeightSource::Packed(match &self.weights {
+            WeightSource::Constant(value, tensor) => packed.get(*value, packing, || pack(&stored_bytes(tensor)))?,
+            WeightSource::Narrow(value, narrow) => packed.get(*value, packing, || pack(cast_slice(&narrow.widen())))?,
+            WeightSource::Operand(_) | WeightSource::Packed(_) => return Ok(()),
+        });
         Ok(())
     }
 
     pub fn workspace_len(&self, cx: Context) -> usize {
         match (&self.product, &self.weights) {
             (Product::Floats(gemm), _) => winograd(gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
+            (Product::OfRounded(gemm, ..), _) => gemm.input_len(),
             (Product::Integers(product, _), WeightSource::Packed(_)) => product.workspace_len(cx),
             (Product::Integers(product, _), _) => whole_lines(product.packed_len(cx.isa)) + product.workspace_len(cx),
         }
     }
 
     pub fn run(&self, cx: Context, values: &Operands, clamp: Clamp, workspace: &mut [f32], output: &mut [u8]) {
-        let stored;
+        let (stored, widened);
         let weights = match &self.weights {
             WeightSource::Operand(weights) => Weights::Strided(values.get(*weights)),
+            WeightSource::Narrow(_, narrow) => {
+                widened = narrow.widen();
+                Weights::Strided(cast_slice(&widened))
+            }
             WeightSource::Constant(_, tensor) => {
                 stored = stored_bytes(tensor);
                 Weights::Strided(&stored)
@@ -99,6 +115,11 @@ impl Linear {
                     Some(winograd) => winograd.run(cx, input, weights, epilogue, workspace, output),
                     None => gemm.run(cx, input, weights, epilogue, output),
                 }
+            }
+            &Product::OfRounded(gemm, levels, row_len) => {
+                let rounded = &mut workspace[..gemm.input_len()];
+                levels.round(cx, values.get(self.input), row_len, rounded);
+                gemm.run(cx, rounded, weights, epilogue, cast_slice_mut(output));
             }
             Product::Integers(product, rescaling) => {
                 let (packed, workspace) = match weights {
@@ -119,7 +140,7 @@ impl Linear {
 impl Product {
     pub fn form(&self) -> Form {
         match self {
-            Product::Floats(gemm) => Form::Gemm(*gemm),
+            Product::Floats(gemm) | Product::OfRounded(gemm, ..) => Form::Gemm(*gemm),
             Product::Integers(product, _) => product.form(),
         }
     }

@@ -14,31 +14,38 @@ use crate::buffer::Buffer;
 use crate::node::{Kernel, Node};
 use crate::registers::Registers;
 use crate::schedule::Step;
+use crate::traffic::Ends;
 
 /// Every value starts on a cache line.
 const ALIGNMENT: usize = 64;
 
 pub(crate) struct Arena {
     buffer: Buffer,
-    /// In bytes.
-    places: FxHashMap<Value, Range<usize>>,
+    places: FxHashMap<Value, Place>,
+}
+
+/// Where a value lies, and how much workspace follows it while its node runs. Both are in bytes.
+#[derive(Clone)]
+pub(crate) struct Place {
+    range: Range<usize>,
+    workspace: usize,
 }
 
 impl Arena {
     /// Plans the arena for `steps`. With `aliases`, a reshape shares the memory of an input that is still needed.
-    pub fn new(cx: Context, steps: &[Step], aliases: bool) -> OpResult<Arena> {
-        let (places, len) = place(cx, steps, aliases);
+    pub fn new(cx: Context, steps: &[Step], ends: &Ends, aliases: bool) -> OpResult<Arena> {
+        let (places, len) = place(cx, steps, ends, aliases);
         Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places })
     }
 
-    pub fn run(&mut self, cx: Context, node: &Node, registers: &Registers) {
-        let place = self.places[&node.output].clone();
+    pub fn run(&mut self, cx: Context, node: &Node, registers: &Registers) -> OpResult<()> {
+        let Place { range: place, workspace } = self.places[&node.output].clone();
         let (before, rest) = cast_slice_mut(self.buffer.floats_mut()).split_at_mut(place.start);
         let (output, rest) = rest.split_at_mut(aligned(place.len()));
-        let (workspace, after) = rest.split_at_mut(workspace_bytes(cx, node));
+        let (workspace, after) = rest.split_at_mut(workspace);
         let after_start = place.start + output.len() + workspace.len();
         let operands = Operands::Arena { places: &self.places, before, after, after_start, registers };
-        node.run(cx, &operands, cast_slice_mut(workspace), &mut output[..place.len()]);
+        node.run(cx, &operands, cast_slice_mut(workspace), &mut output[..place.len()])
     }
 
     #[cfg(test)]
@@ -46,14 +53,30 @@ impl Arena {
         size_of_val(self.buffer.floats())
     }
 
+    pub fn bytes(&self, value: Value) -> &[u8] {
+        &cast_slice(self.buffer.floats())[self.places[&value].range.clone()]
+    }
+
+    /// Copies the first value of each pair to the place of the second, all at once.
+    pub fn move_all(&mut self, pairs: impl Iterator<Item = (Value, Value)> + Clone, spare: &mut Vec<u8>) {
+        let moves =
+            pairs.map(|(from, to)| [from, to].map(|value| &self.places[&value].range)).filter(|[from, to]| from != to);
+        let bytes: &mut [u8] = cast_slice_mut(self.buffer.floats_mut());
+        spare.clear();
+        moves.clone().for_each(|[from, _]| spare.extend_from_slice(&bytes[from.clone()]));
+        let mut rest = &spare[..];
+        moves.for_each(|[_, to]| {
+            bytes[to.clone()].copy_from_slice(rest.split_off(..to.len()).expect("it was just put there"))
+        });
+    }
+
     pub fn bytes_mut(&mut self, value: Value) -> &mut [u8] {
-        &mut cast_slice_mut(self.buffer.floats_mut())[self.places[&value].clone()]
+        &mut cast_slice_mut(self.buffer.floats_mut())[self.places[&value].range.clone()]
     }
 
     /// A copy of a node's result.
-    pub fn export(&mut self, value: Value, dtype: DType, shape: &[usize]) -> Tensor {
-        Tensor::from_bytes(dtype, shape, Bytes::copy_from_slice(self.bytes_mut(value)))
-            .expect("the bytes fit the shape")
+    pub fn export(&self, value: Value, dtype: DType, shape: &[usize]) -> Tensor {
+        Tensor::from_bytes(dtype, shape, Bytes::copy_from_slice(self.bytes(value))).expect("the bytes fit the shape")
     }
 }
 
@@ -61,7 +84,7 @@ impl Arena {
 pub(crate) enum Operands<'a> {
     /// The arena on both sides of the node's output and workspace, and the registers for what has no place there.
     Arena {
-        places: &'a FxHashMap<Value, Range<usize>>,
+        places: &'a FxHashMap<Value, Place>,
         before: &'a [u8],
         after: &'a [u8],
         after_start: usize,
@@ -85,7 +108,7 @@ impl<'a> Operands<'a> {
     fn unless_output(&self, value: Value) -> Option<&'a [u8]> {
         let bytes = match *self {
             Operands::Arena { places, before, after, after_start, registers } => match places.get(&value) {
-                Some(place) => {
+                Some(Place { range: place, .. }) => {
                     let in_after = || Some(&after[place.start.checked_sub(after_start)?..][..place.len()]);
                     return before.get(place.clone()).or_else(in_after);
                 }
@@ -107,14 +130,16 @@ pub(crate) fn whole_lines(floats: usize) -> usize {
     floats.next_multiple_of(ALIGNMENT / size_of::<f32>())
 }
 
-fn workspace_bytes(cx: Context, node: &Node) -> usize {
-    aligned(node.workspace_len(cx) * size_of::<f32>())
-}
-
-/// Gives each node's result a place, and the length of the whole arena. A workspace follows its node's result.
-fn place(cx: Context, steps: &[Step], aliases: bool) -> (FxHashMap<Value, Range<usize>>, usize) {
+/// Gives each node's result and each resident argument a place, and the length of the whole arena.
+fn place(cx: Context, steps: &[Step], ends: &Ends, aliases: bool) -> (FxHashMap<Value, Place>, usize) {
     // Values that share memory have one owner, which lives until the last of them is read.
     let (mut owners, mut last_reads) = (FxHashMap::default(), FxHashMap::default());
+    let (mut places, mut space) = (FxHashMap::default(), FreeList::default());
+    for argument in ends.arguments.iter().flatten() {
+        let start = space.allocate(aligned(argument.byte_len())).start;
+        places.insert(argument.value, Place { range: start..start + argument.byte_len(), workspace: 0 });
+        owners.insert(argument.value, argument.value);
+    }
     for (index, step) in steps.iter().enumerate() {
         if let Step::Node(node) = step {
             let shared = match node.kernel {
@@ -125,27 +150,32 @@ fn place(cx: Context, steps: &[Step], aliases: bool) -> (FxHashMap<Value, Range<
         }
         last_reads.extend(step.arena_values().iter().filter_map(|value| Some((*owners.get(value)?, index))));
     }
+    last_reads.extend(ends.results.iter().flatten().map(|result| (owners[&result.value], steps.len())));
 
-    let (mut places, mut space) = (FxHashMap::<Value, Range<usize>>::default(), FreeList::default());
     for (index, step) in steps.iter().enumerate() {
         let mut dying: Vec<Value> = step.arena_values().iter().filter_map(|value| owners.get(value).copied()).collect();
         dying.retain(|owner| last_reads.get(owner) == Some(&index) && last_reads.remove(owner).is_some());
         if let Step::Node(node) = step {
-            let (len, owner) = (node.byte_len(), owners[&node.output]);
-            let is_reusable = |input: &Value| places.get(input).is_some_and(|place| place.len() == len);
+            let (len, owner, inputs) = (node.byte_len(), owners[&node.output], node.inputs());
+            let is_reusable = |dead: &Value| {
+                let is_kept_apart = |input: &Value| owners.get(input) != Some(dead);
+                places.get(dead).is_some_and(|place| place.range.len() == len)
+                    && inputs[node.overwritable()..].iter().all(is_kept_apart)
+            };
+            let workspace = aligned(node.workspace_len(cx) * size_of::<f32>());
             let start = if owner != node.output {
-                places[&owner].start
-            } else if let Some(input) = dying.iter().position(is_reusable).filter(|_| node.runs_in_place()) {
-                places[&dying.swap_remove(input)].start
+                places[&owner].range.start
+            } else if let Some(input) = dying.iter().position(is_reusable) {
+                places[&dying.swap_remove(input)].range.start
             } else {
-                let block = space.allocate(aligned(len) + workspace_bytes(cx, node));
+                let block = space.allocate(aligned(len) + workspace);
                 space.free(block.start + aligned(len)..block.end);
                 block.start
             };
-            places.insert(node.output, start..start + len);
+            places.insert(node.output, Place { range: start..start + len, workspace });
         }
-        for owner in dying {
-            space.free(places[&owner].start..aligned(places[&owner].end));
+        for Place { range, .. } in dying.iter().map(|owner| &places[owner]) {
+            space.free(range.start..aligned(range.end));
         }
     }
     (places, space.len)

@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
-use tensmith_ir::{DType, Value, Values};
+use tensmith_ir::{DType, OpResult, Value, Values};
 use tensmith_kernels::{
     Binary, Blend, Broadcast, Clamp, Context, Format, Reduction, Resize, Source, Storage, StridedCopy, Unary, Window,
     look_up, softmax,
@@ -11,6 +11,8 @@ use tensmith_kernels::{
 use crate::in_floats::InFloats;
 use crate::linear::Linear;
 use crate::memory::{Operands, whole_lines};
+use crate::registers::Alignment;
+use crate::steered::Steered;
 
 pub(crate) struct Node {
     pub kernel: Kernel,
@@ -76,6 +78,7 @@ pub(crate) enum Kernel {
     /// Takes numbers from the first format to the second.
     Convert([Format; 2], Value),
     InFloats(Box<InFloats>),
+    Steered(Steered),
 }
 
 pub(crate) const CASTABLE: [DType; 6] = [DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64];
@@ -107,12 +110,25 @@ impl Node {
             Kernel::Depthwise { input, filter, bias, .. } => [*input, *filter].into_iter().chain(*bias).collect(),
             Kernel::Assemble { parts, .. } => parts.iter().map(|(part, _)| *part).collect(),
             Kernel::InFloats(wrapped) => wrapped.node.inputs(),
+            Kernel::Steered(steered) => steered.inputs(),
         }
     }
 
-    /// Whether its output may overwrite an input of the same length.
-    pub fn runs_in_place(&self) -> bool {
-        matches!(self.kernel, Kernel::Identity(_) | Kernel::Unary(..) | Kernel::Lookup(..) | Kernel::Binary { .. })
+    /// How many of its first inputs the output may overwrite, if they have its length.
+    pub fn overwritable(&self) -> usize {
+        match &self.kernel {
+            Kernel::Binary { .. } => 2,
+            Kernel::Identity(_) | Kernel::Unary(..) | Kernel::Lookup(..) => 1,
+            Kernel::Steered(Steered::UpdateSlice { .. } | Steered::Splice { .. }) => 1,
+            _ => 0,
+        }
+    }
+
+    pub fn alignment(&self) -> Alignment {
+        match self.kernel {
+            Kernel::Identity(_) | Kernel::Assemble { .. } | Kernel::Cast(..) | Kernel::Steered(_) => Alignment::Any,
+            _ => Alignment::OfElements,
+        }
     }
 
     /// How many floats of working memory it needs.
@@ -127,7 +143,8 @@ impl Node {
         }
     }
 
-    pub fn run(&self, cx: Context, values: &Operands, workspace: &mut [f32], output: &mut [u8]) {
+    /// Fails only on data that steers it out of range.
+    pub fn run(&self, cx: Context, values: &Operands, workspace: &mut [f32], output: &mut [u8]) -> OpResult<()> {
         let mut activation = self.activation;
         let mut take_clamp = || {
             let Some(Unary::Clamp(clamp)) = activation else { return Clamp::NONE };
@@ -189,11 +206,13 @@ impl Node {
             }
             Kernel::Cast(dtype, input) => cast(*dtype, values.get(*input), cast_slice_mut(output)),
             Kernel::Convert([from, to], input) => from.convert(cx, values.get(*input), *to, output),
-            Kernel::InFloats(wrapped) => wrapped.run(cx, values, workspace, output),
+            Kernel::InFloats(wrapped) => wrapped.run(cx, values, workspace, output)?,
+            Kernel::Steered(steered) => steered.run(cx, values, output)?,
         }
         if let Some(activation) = activation {
             activation.run(cx, Source::Output, cast_slice_mut(output));
         }
+        Ok(())
     }
 }
 

@@ -13,6 +13,7 @@ use crate::execute::Prepared;
 use crate::lstm::Cell;
 use crate::registers::Registers;
 use crate::weights::PackedWeights;
+use crate::widen::Narrow;
 
 /// How much of a run its caller sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,16 @@ pub(crate) enum Visibility {
     Watched,
     /// Each value, which it may replace. No two values can share memory either.
     Observed,
+}
+
+impl Visibility {
+    pub fn to(observer: bool, watcher: bool) -> Visibility {
+        match (observer, watcher) {
+            (true, _) => Visibility::Observed,
+            (_, true) => Visibility::Watched,
+            _ => Visibility::Results,
+        }
+    }
 }
 
 /// What all plans of a model start from.
@@ -40,9 +51,15 @@ impl Model {
     pub fn new(mut module: Module) -> Result<Model, Diagnostic> {
         let mut expanded = Vec::new();
         for op in module.walk(module.body()) {
-            let narrow = module.view(op).and_then(|Dequantize { input }| module.constant(input));
-            let Some(narrow) = narrow.cloned() else { continue };
-            let wide = module.evaluate(op, &[narrow]).map_err(|cause| module.diagnose(op, cause))?.remove(0);
+            let Some(Dequantize { input }) = module.view(op) else { continue };
+            let (Some(narrow), Some(element)) = (module.constant(input), module.ty(input).element()) else { continue };
+            let wide = match Narrow::new(narrow, element).filter(|_| module.infer(op, &[]).is_ok()) {
+                Some(quick) => Tensor::from_vec(narrow.shape(), quick.widen()),
+                None => module
+                    .evaluate(op, std::slice::from_ref(narrow))
+                    .map_err(|cause| module.diagnose(op, cause))?
+                    .remove(0),
+            };
             expanded.push((module[op].results()[0], wide.clone()));
             let wide = Builder::before(&mut module, op).constant(wide);
             module.replace(op, &[wide]);

@@ -27,24 +27,34 @@ impl Registers {
         self.0[value.index()] = tensor;
     }
 
-    pub fn read(&self, module: &Module, values: &[Value]) -> OpResult<Vec<Tensor>> {
-        let read = |&value: &Value| match self.get(value) {
+    pub fn tensor(&self, module: &Module, value: Value) -> OpResult<Tensor> {
+        match self.get(value) {
             Some(tensor) => Ok(tensor.clone()),
             // An operand that is left out has no tensor, and no op asks for one.
             None if *module.ty(value) == Type::None => Ok(Tensor::zeros(DType::Bool, &[0])),
             None => Err(op_error!("it reads a value that has not been computed")),
-        };
-        values.iter().map(read).collect()
+        }
     }
 
-    /// Stores a value densely and aligned, which is how nodes read it.
-    pub fn make_readable(&mut self, value: Value) {
+    pub fn read(&self, module: &Module, values: &[Value]) -> OpResult<Vec<Tensor>> {
+        values.iter().map(|&value| self.tensor(module, value)).collect()
+    }
+
+    /// Stores a value densely, which is how nodes read it.
+    pub fn make_readable(&mut self, value: Value, alignment: Alignment) {
         let Some(tensor) = &mut self.0[value.index()] else { return };
-        let alignment = tensor.dtype().width().min(align_of::<u64>());
-        if tensor.dense_bytes().is_none_or(|bytes| bytes.as_ptr().addr() % alignment != 0) {
+        let unit = if alignment == Alignment::Any { 1 } else { tensor.dtype().width().min(align_of::<u64>()) };
+        if tensor.dense_bytes().is_none_or(|bytes| bytes.as_ptr().addr() % unit != 0) {
             *tensor = written(tensor.dtype(), tensor.shape(), |bytes| tensor.write_bytes(bytes));
         }
     }
+}
+
+/// What a node needs of its inputs' addresses. Most weights in a mapped file are not aligned, and a table can be huge.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Alignment {
+    Any,
+    OfElements,
 }
 
 /// The tensor whose aligned bytes `write` fills. It must not be one of strings.

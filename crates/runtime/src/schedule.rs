@@ -1,11 +1,6 @@
 //! The steps that run one region.
-//!
-//! A node's result lives in the region's arena. Every other value is a tensor in a register, and a node's result is
-//! copied to one if anything but a node of the same region reads it.
 
-use std::cmp::Reverse;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Value, Values, op_error};
 use tensmith_kernels::Context;
@@ -15,13 +10,14 @@ use crate::lower::lower_early;
 use crate::memory::Arena;
 use crate::node::{Kernel, Node};
 use crate::plan::Visibility;
-use crate::registers::Registers;
+use crate::registers::{Alignment, Registers};
+use crate::traffic::{Ends, add_traffic};
 use crate::weights::PackedWeights;
 
 pub(crate) enum Step {
     Node(Node),
     /// Makes a register fit for nodes to read.
-    Import(Value),
+    Import(Value, Alignment),
     /// Copies a node's result, of this type and shape, to its register.
     Export(Value, DType, Vec<usize>),
     /// Runs an op on registers.
@@ -36,7 +32,7 @@ impl Step {
         match self {
             Step::Node(node) => node.inputs().into_iter().chain([node.output]).collect(),
             Step::Export(value, ..) => smallvec![*value],
-            Step::Import(_) | Step::Op(_) | Step::Release(_) => Values::new(),
+            Step::Import(..) | Step::Op(_) | Step::Release(_) => Values::new(),
         }
     }
 }
@@ -52,6 +48,7 @@ pub(crate) struct Purpose<'a> {
 pub(crate) struct Schedule {
     pub steps: Vec<Step>,
     pub arena: Arena,
+    pub ends: Ends,
 }
 
 impl Schedule {
@@ -86,9 +83,9 @@ impl Schedule {
                 linear.pack(cx, weights).map_err(blame_region)?;
             }
         }
-        let steps = with_register_traffic(module, region, steps, registers);
-        let arena = Arena::new(cx, &steps, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
-        Ok(Schedule { steps, arena })
+        let (steps, ends) = add_traffic(module, region, steps, registers);
+        let arena = Arena::new(cx, &steps, &ends, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
+        Ok(Schedule { steps, arena, ends })
     }
 }
 
@@ -99,57 +96,6 @@ fn load_constant(module: &Module, op: OpId, registers: &mut Registers) -> Result
         loaded.map_err(|cause| module.diagnose(op, cause))?;
     }
     Ok(())
-}
-
-/// Adds the steps that ready registers for nodes, fill them from the arena, and empty the region's own after their last
-/// use. Constants are readied at once.
-fn with_register_traffic(module: &Module, region: Region, steps: Vec<Step>, registers: &mut Registers) -> Vec<Step> {
-    let (mut exported, mut last_uses) = (FxHashSet::default(), FxHashMap::default());
-    for (index, step) in steps.iter().enumerate() {
-        match step {
-            &Step::Op(op) => {
-                let captured = module[op].regions().iter().flat_map(|&nested| module.captures(nested));
-                for value in captured.chain(module[op].operands().iter().chain(module[op].results()).copied()) {
-                    exported.insert(value);
-                    last_uses.insert(value, index);
-                }
-            }
-            _ => last_uses.extend(step.arena_values().into_iter().map(|value| (value, index))),
-        }
-    }
-    for result in module.yielded(region) {
-        exported.insert(*result);
-        last_uses.remove(result);
-    }
-    let is_held = |value: Value| exported.contains(&value) || module.producer(value).is_none();
-    let is_temporary = |value: Value| module.home(value) == Some(region) && module.constant(value).is_none();
-    let mut releases: Vec<_> =
-        last_uses.into_iter().filter(|&(value, _)| is_held(value) && is_temporary(value)).collect();
-    releases.sort_unstable_by_key(|&(value, index)| Reverse((index, value)));
-
-    let (mut all, mut readable) = (Vec::new(), FxHashSet::default());
-    for (index, step) in steps.into_iter().enumerate() {
-        if let Step::Node(node) = &step {
-            for input in node.inputs().into_iter().filter(|&input| readable.insert(input)) {
-                match module.constant(input) {
-                    Some(_) => registers.make_readable(input),
-                    None => all.push(Step::Import(input)),
-                }
-            }
-            readable.insert(node.output);
-        }
-        let export = match &step {
-            Step::Node(node) if exported.contains(&node.output) => {
-                Some(Step::Export(node.output, node.dtype, node.shape.clone()))
-            }
-            _ => None,
-        };
-        all.extend([step].into_iter().chain(export));
-        while let Some((value, _)) = releases.pop_if(|(_, last_use)| *last_use == index) {
-            all.push(Step::Release(value));
-        }
-    }
-    all
 }
 
 #[cfg(test)]
@@ -173,7 +119,7 @@ mod tests {
             Context { isa: Isa::best(), workers: &SingleThread },
             Purpose { packs: None, visibility: Visibility::Results },
         );
-        let Schedule { steps, arena } =
+        let Schedule { steps, arena, .. } =
             Schedule::new(cx, &module, function.body, purpose, &mut Registers::new(&module)).unwrap();
         let count = |is_counted: fn(&&Step) -> bool| steps.iter().filter(is_counted).count();
         [

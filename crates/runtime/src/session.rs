@@ -153,11 +153,7 @@ impl Session {
         mut watcher: Option<&mut Watcher>,
     ) -> Result<Vec<Tensor>, RunError> {
         self.check_inputs(function, inputs)?;
-        let visibility = match (&observer, &watcher) {
-            (Some(_), _) => Visibility::Observed,
-            (_, Some(_)) => Visibility::Watched,
-            _ => Visibility::Results,
-        };
+        let visibility = Visibility::to(observer.is_some(), watcher.is_some());
         let model =
             self.model.get_or_init(|| Model::new(Module::clone(&self.module))).as_ref().map_err(Clone::clone)?;
         let plan = match self.plans.iter().position(|plan| plan.fits(function, inputs, visibility)) {

@@ -192,7 +192,8 @@ impl Gemm {
         assert!(weights.len() / size_of::<f32>() >= len, "weights length");
     }
 
-    fn input_len(&self) -> usize {
+    /// The elements that the input must have.
+    pub fn input_len(&self) -> usize {
         match *self {
             Gemm::Conv(Conv { window, .. }) | Gemm::TransposeConv(Conv { window, .. }) => {
                 volume(&[window.batch, window.y.input, window.x.input, window.channels])

@@ -119,9 +119,17 @@ impl<T: Terms, const ROWS: usize> Kernel for Tiles<'_, T, ROWS> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let (strip, width) = (self.0, V::TILE_VECTORS * V::LANES);
-        let rest = strip.columns % width;
-        for panel in 0..strip.columns / width {
-            self.tile_of_width::<V>(panel * width, width);
+        let (mut column, rest) = (0, strip.columns % width);
+        // A single row has too few sums to hide the latency of adding, so it takes several panels at once.
+        while const { ROWS == 1 } && column + 4 * width <= strip.columns {
+            match const { V::TILE_VECTORS } {
+                2 => self.tile::<V, 2, 4>(column, width),
+                _ => self.tile::<V, 4, 4>(column, width),
+            }
+            column += 4 * width;
+        }
+        for column in (column..strip.columns - rest).step_by(width) {
+            self.tile_of_width::<V>(column, width);
         }
         if rest > 0 {
             self.tile_of_width::<V>(strip.columns - rest, rest);
@@ -132,39 +140,46 @@ impl<T: Terms, const ROWS: usize> Kernel for Tiles<'_, T, ROWS> {
 impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
     #[inline(always)]
     fn tile_of_width<V: Vector>(&self, column: usize, width: usize) {
-        const { assert!(V::TILE_VECTORS <= 4) };
+        const { assert!(V::TILE_VECTORS == 2 || V::TILE_VECTORS == 4) };
         match width.div_ceil(V::LANES) {
-            1 => self.tile::<V, 1>(column, width),
-            2 => self.tile::<V, 2>(column, width),
-            3 => self.tile::<V, 3>(column, width),
-            _ => self.tile::<V, 4>(column, width),
+            1 => self.tile::<V, 1, 1>(column, width),
+            2 => self.tile::<V, 2, 1>(column, width),
+            _ if const { V::TILE_VECTORS == 2 } => unreachable!("a panel is no wider than a tile"),
+            3 => self.tile::<V, 3, 1>(column, width),
+            _ => self.tile::<V, 4, 1>(column, width),
         }
     }
 
-    /// Computes `width` columns from `column` on. They take `VECTORS` vectors, and only the last may be partial.
+    /// Computes `width` columns of each of `PANELS` panels, from `column` on. They take `VECTORS` vectors, and only the
+    /// last may be partial.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "the indices address memory as well as registers")]
-    fn tile<V: Vector, const VECTORS: usize>(&self, column: usize, width: usize) {
+    fn tile<V: Vector, const VECTORS: usize, const PANELS: usize>(&self, column: usize, width: usize) {
         let strip = self.0;
         let lanes = inlined!(|vector: usize| if vector + 1 < VECTORS { V::LANES } else { width - vector * V::LANES });
-        let place = inlined!(|row: usize, vector: usize| strip.row_offsets[row] + column + vector * V::LANES);
-        let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
-        macro_rules! update_sums {
-            (|$row:pat_param, $vector:ident| $new:expr) => {
-                for row in 0..ROWS {
-                    for $vector in 0..VECTORS {
-                        let $row = row;
-                        sums[row][$vector] = $new;
+        let mut sums = [[[V::splat(0.0); VECTORS]; ROWS]; PANELS];
+        /// Goes over the sums, with the first column of each.
+        macro_rules! for_each_sum {
+            (|$sum:pat_param, $row:pat_param, $panel:pat_param, $vector:ident, $at:pat_param| $body:expr) => {
+                for panel in 0..PANELS {
+                    for row in 0..ROWS {
+                        for $vector in 0..VECTORS {
+                            let ($sum, $row, $panel) = (&mut sums[panel][row][$vector], row, panel);
+                            let $at = column + (panel * VECTORS + $vector) * V::LANES;
+                            $body;
+                        }
                     }
                 }
             };
         }
+        let (output, offsets) = (strip.output, strip.row_offsets);
         // SAFETY: The caller of `multiply` vouches for the strip, of which this tile is a part.
         unsafe {
             match strip.start {
                 Start::Zero => {}
-                Start::Bias(bias) => update_sums!(|_, v| V::load_up_to(bias.add(column + v * V::LANES), lanes(v))),
-                Start::Output => update_sums!(|row, v| V::load_up_to(strip.output.add(place(row, v)), lanes(v))),
+                Start::Bias(bias) => for_each_sum!(|sum, _, _, v, at| *sum = V::load_up_to(bias.add(at), lanes(v))),
+                Start::Output => {
+                    for_each_sum!(|sum, row, _, v, at| *sum = V::load_up_to(output.add(offsets[row] + at), lanes(v)))
+                }
             }
 
             let Panels { start, depth, first_row } = strip.panels;
@@ -172,25 +187,22 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
             for run in strip.runs {
                 let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), 0);
                 while weights != end {
-                    update_sums!(|row, v| {
+                    for_each_sum!(|sum, row, panel, v, _| {
                         let input = V::splat(rows[row].offset(at).read_unaligned());
-                        T::accumulate(input, V::load(weights.add(v * V::LANES)), sums[row][v])
+                        *sum =
+                            T::accumulate(input, V::load(weights.add((panel * VECTORS * depth + v) * V::LANES)), *sum)
                     });
                     (weights, at) = (weights.add(VECTORS * V::LANES), at + strip.step);
                 }
             }
 
-            if let Some(residual) = strip.residual {
-                update_sums!(|row, v| sums[row][v] + V::load_up_to(residual.add(place(row, v)), lanes(v)));
+            if let Some(added) = strip.residual {
+                for_each_sum!(|sum, row, _, v, at| *sum = *sum + V::load_up_to(added.add(offsets[row] + at), lanes(v)));
             }
             if let Some(Clamp { min, max }) = strip.clamp {
-                update_sums!(|row, v| sums[row][v].clamp(min, max));
+                for_each_sum!(|sum, _, _, v, _| *sum = sum.clamp(min, max));
             }
-            for row in 0..ROWS {
-                for vector in 0..VECTORS {
-                    sums[row][vector].store_up_to(strip.output.add(place(row, vector)), lanes(vector));
-                }
-            }
+            for_each_sum!(|sum, row, _, v, at| sum.store_up_to(output.add(offsets[row] + at), lanes(v)));
         }
     }
 }

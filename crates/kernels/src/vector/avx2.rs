@@ -155,16 +155,19 @@ impl<const VNNI: bool> Words for Avx2<VNNI> {
     fn look_up(self, table: &[u8; 256]) -> Self {
         // SAFETY: The CPU has these instructions, and each row of the table is one load.
         unsafe {
-            // A shuffle looks in 16 entries, and gives zero for an index whose top bit is set. Adding 0x70 with
-            // saturation sets it for all indices but those of the row at hand.
-            let (mut indices, mut found) = (self.ints(), _mm256_setzero_si256());
-            for row in table.as_chunks::<16>().0 {
-                let row = _mm256_broadcastsi128_si256(_mm_loadu_si128(row.as_ptr().cast()));
-                found =
-                    _mm256_or_si256(found, _mm256_shuffle_epi8(row, _mm256_adds_epu8(indices, _mm256_set1_epi8(0x70))));
-                indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
-            }
-            Self::from_ints(found)
+            // A shuffle looks in 16 entries by an index's lowest bits, and gives zero if its top bit is set.
+            let (indices, rows) = (self.ints(), table.as_chunks::<16>().0);
+            let shuffled = inlined!(|row: usize, indices| {
+                _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(rows[row].as_ptr().cast())), indices)
+            });
+            let flipped = _mm256_xor_si256(indices, _mm256_set1_epi8(i8::MIN));
+            let either = inlined!(|row: usize| _mm256_or_si256(shuffled(row, indices), shuffled(row + 8, flipped)));
+            // The three bits between choose among the rows.
+            let bits =
+                [_mm256_slli_epi16::<3>(indices), _mm256_slli_epi16::<2>(indices), _mm256_slli_epi16::<1>(indices)];
+            let of_two = inlined!(|row: usize| _mm256_blendv_epi8(either(row), either(row + 1), bits[0]));
+            let of_four = inlined!(|row: usize| _mm256_blendv_epi8(of_two(row), of_two(row + 2), bits[1]));
+            Self::from_ints(_mm256_blendv_epi8(of_four(0), of_four(4), bits[2]))
         }
     }
 

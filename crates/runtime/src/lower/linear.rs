@@ -1,6 +1,6 @@
 //! Convolutions and matrix products.
 
-use tensmith_ir::{Layout, Module, OpId, Value};
+use tensmith_ir::{DType, Layout, Module, OpId, Value};
 use tensmith_kernels::{
     self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, Storage, Window,
 };
@@ -10,6 +10,7 @@ use super::Lowering;
 use super::quantized::storage_of;
 use crate::linear::{Linear, Product, Rescaling, WeightSource, in_place};
 use crate::node::{Kernel, Node};
+use crate::widen::Narrow;
 
 pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: Conv2D = lowering.view()?;
@@ -52,6 +53,24 @@ pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
     let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, depth_stride, column_stride]);
     let gemm = Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides });
     lowering.linear(Form::Gemm(gemm), [op.input, op.weights], weights, op.bias, op.activation)
+}
+
+/// Weights with a scale for each block have no exact sum to take, so they are multiplied as floats.
+pub(super) fn blockwise(lowering: &Lowering) -> Option<Vec<Node>> {
+    let FullyConnected { input, weights, bias, activation, .. } = lowering.view()?;
+    lowering.quant(weights).filter(|quant| quant.storage != DType::U8)?.blocks?;
+    let narrow = Narrow::new(lowering.cx.constant(weights)?, &lowering.cx.element(weights).ok()?)?;
+    let [columns, depth] = lowering.dims(weights)?;
+    let gemm = dense_product(lowering.shape(input)?.iter().product::<usize>() / depth, depth, columns);
+    let product = Product::OfRounded(gemm, input_levels(lowering.cx.module(), lowering.op), depth);
+    let linear = Linear { product, input, weights: WeightSource::Narrow(weights, narrow), bias, residual: None };
+    lowering.float_node(Kernel::Linear(Box::new(linear)), activation)
+}
+
+/// The product of dense rows and dense weights of `[columns, depth]`.
+pub(crate) fn dense_product(rows: usize, depth: usize, columns: usize) -> Gemm {
+    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, 1, depth]);
+    Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides })
 }
 
 /// Declines operands whose batch axes broadcast in a way that two strides cannot say.

@@ -5,17 +5,18 @@ mod arithmetic;
 mod linear;
 mod movement;
 mod quantized;
+mod steered;
 
 use tensmith_ir::{DType, Infer, Module, OpId, OpView, QuantType, Tensor, Type, Value};
 use tensmith_kernels as kernels;
 use tensmith_ops::Activation;
 
 pub(crate) use self::arithmetic::unary_function;
-pub(crate) use self::linear::input_levels;
+pub(crate) use self::linear::{dense_product, input_levels};
 use crate::node::{Kernel, Node};
 
 /// The most elements in a kernel's operand or result.
-const MAX_LEN: usize = 1 << 31;
+pub(crate) const MAX_LEN: usize = 1 << 31;
 
 /// A function that lowers one kind of op.
 type Rule = fn(&Lowering) -> Option<Vec<Node>>;
@@ -27,6 +28,7 @@ const COMPUTING: &[Rule] = &[
     linear::conv,
     linear::depthwise,
     linear::fully_connected,
+    linear::blockwise,
     linear::batch_matmul,
     linear::transpose_conv,
     arithmetic::power,
@@ -44,9 +46,19 @@ const COMPUTING: &[Rule] = &[
     quantized::reduce,
 ];
 
-/// The ops that only move elements. Their kernels serve to keep values in the arena.
-const MOVING: &[Rule] =
-    &[movement::reshape, movement::view, movement::tile, movement::pad, movement::concat, movement::pack];
+/// The ops that only move elements or steer that. Their kernels serve to keep values in the arena.
+const MOVING: &[Rule] = &[
+    movement::reshape,
+    movement::view,
+    movement::tile,
+    movement::pad,
+    movement::concat,
+    movement::pack,
+    steered::gather,
+    steered::update_slice,
+    steered::select,
+    steered::arithmetic,
+];
 
 /// The nodes for an op whose shapes are known ahead of the run.
 pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {

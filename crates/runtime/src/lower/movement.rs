@@ -14,7 +14,7 @@ use crate::node::{Element, Kernel, Node};
 
 impl Lowering<'_> {
     /// The width of the elements that move from `input`, unless their type or meaning changes on the way.
-    fn moved_width(&self, input: Value) -> Option<usize> {
+    pub(super) fn moved_width(&self, input: Value) -> Option<usize> {
         let is_alike = |value| (self.dtype(value), self.quant(value)) == (self.dtype(input), self.quant(input));
         let has_one_scale = self.quant(input).is_none_or(|quant| quant.axis.is_none());
         (has_one_scale && self.results.iter().all(|&(result, _)| is_alike(result))).then(|| self.dtype(input).width())
@@ -26,7 +26,7 @@ impl Lowering<'_> {
         Some(zero.bytes()[..].into())
     }
 
-    fn copy(&self, input: Value, from: &Layout, to: &Layout) -> Option<(Value, StridedCopy)> {
+    pub(super) fn copy(&self, input: Value, from: &Layout, to: &Layout) -> Option<(Value, StridedCopy)> {
         let [source, destination] =
             [from, to].map(|layout| Placement { offset: layout.offset, strides: &layout.strides });
         Some((input, StridedCopy::new(&from.shape, self.moved_width(input)?, source, destination)?))

@@ -2,12 +2,11 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensmith_ir::{DType, Module, Tensor, Value};
-use tensmith_kernels::{
-    Context, Epilogue, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Storage, Weights,
-};
+use tensmith_kernels::{Context, Epilogue, Form, Input, IntegerProduct, Integers, Levels, Storage, Weights};
 
 use crate::buffer::Buffer;
 use crate::linear::Rescaling;
+use crate::lower::dense_product;
 
 /// Packed weights of `[columns, depth]`.
 pub(super) struct Matrix {
@@ -28,7 +27,7 @@ impl Matrix {
             |tensor: &Tensor| (tensor.shape(), tensor.dtype()) == (&[rows, depth], dtype) && tensor.count() > 0;
         let weights = tensors.iter().all(is_alike).then(|| Tensor::concat(&tensors, 0))?;
         let (columns, bytes) = (weights.shape()[0], weights.bytes());
-        let gemm = product_of(1, depth, columns);
+        let gemm = dense_product(1, depth, columns);
         let Some(levels) = levels else {
             let mut packed = Buffer::zeroed(gemm.packed_len(cx.isa)).ok().filter(|_| dtype == DType::F32)?;
             gemm.pack(cx, &bytes, packed.floats_mut());
@@ -58,7 +57,7 @@ impl Matrix {
         workspace: &mut Vec<f32>,
         output: &mut [f32],
     ) {
-        let (gemm, packed) = (product_of(input.len() / self.depth, self.depth, self.columns), self.packed.floats());
+        let (gemm, packed) = (dense_product(input.len() / self.depth, self.depth, self.columns), self.packed.floats());
         let Some((product, rescaling)) = &self.hybrid else {
             return gemm.run(cx, input, Weights::Packed(cx.isa, packed), epilogue, output);
         };
@@ -66,9 +65,4 @@ impl Matrix {
         workspace.resize(product.workspace_len(cx).max(workspace.len()), 0.0);
         product.run(cx, cast_slice(input), packed, rescaling.finish(epilogue), workspace, cast_slice_mut(output));
     }
-}
-
-fn product_of(rows: usize, depth: usize, columns: usize) -> Gemm {
-    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, 1, depth]);
-    Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides })
 }

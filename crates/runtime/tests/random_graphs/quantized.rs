@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use tensmith_ir::{
-    Builder, DType, ElementType, Function, Module, OpId, QuantType, Role, Tensor, TensorType, Use, Value, builtin,
+    Blocks, Builder, DType, ElementType, Function, Module, OpId, QuantType, Role, Tensor, TensorType, Use, Value,
+    builtin,
 };
 use tensmith_ops::*;
 use tensmith_runtime::{Options, Reuse, Session};
@@ -39,9 +40,17 @@ impl Quantizer {
             DType::U8 => (DType::U8, 120, 120.0),
             _ => pick(&mut self.rng, &[(DType::I8, 0, 127.0), (DType::I8, 0, 127.0), (DType::I4, 0, 7.0)]),
         };
-        let count = axis.map_or(1, |axis| weights.shape()[axis]);
+        let blocks = match *weights.shape() {
+            [_, depth] if self.storage == DType::F32 && axis.is_some() && depth % 2 == 0 => {
+                Some(Blocks { size: depth / 2, per_row: 2 })
+            }
+            _ => None,
+        };
+        let count = axis.map_or(1, |axis| weights.shape()[axis]) * blocks.map_or(1, |blocks| blocks.per_row);
         let scales = (0..count).map(|_| (peak * (1.0 + self.rng.f32()) / levels).into()).collect();
-        ElementType::Quantized(QuantType::new(storage, axis, scales, vec![zero_point; count]).into())
+        ElementType::Quantized(
+            QuantType { blocks, ..QuantType::new(storage, axis, scales, vec![zero_point; count]) }.into(),
+        )
     }
 
     fn scales(&self, value: Value) -> Vec<f64> {

@@ -6,6 +6,7 @@ use core::ops::Range;
 use bytemuck::cast_slice_mut;
 
 use super::blocks::BLOCK_WIDTH;
+use super::levels::Ladder;
 use crate::context::Shared;
 use crate::format::{Element, with_element};
 use crate::gemm::tile::TILE_ROWS;
@@ -50,8 +51,8 @@ pub(super) struct Finisher<'a> {
     isa: Isa,
     bias: Bias<'a>,
     scales: &'a [f32],
-    /// Each image's scale and lowest level, if the input was rounded.
-    image_levels: &'a [[f32; 2]],
+    /// Each image's levels, if the input was rounded.
+    image_levels: &'a [Ladder],
     epilogue: Epilogue<'a>,
     format: Format,
     output: Shared<u8>,
@@ -65,7 +66,7 @@ impl<'a> Finisher<'a> {
         isa: Isa,
         finish: Finish<'a>,
         dims: [usize; 4],
-        image_levels: &'a [[f32; 2]],
+        image_levels: &'a [Ladder],
         output: &'a mut [u8],
     ) -> Self {
         let Finish { bias, scales, .. } = finish;

@@ -8,6 +8,7 @@
 mod blocks;
 mod depthwise;
 mod finish;
+mod levels;
 mod pack;
 mod stage;
 #[cfg(test)]
@@ -16,7 +17,7 @@ mod tests;
 use self::blocks::Operands;
 use self::finish::Finisher;
 pub use self::finish::{Bias, Finish, Output};
-pub use self::stage::Levels;
+pub use self::levels::Levels;
 use self::stage::Stage;
 use super::blocks::Partition;
 use super::product::Product;

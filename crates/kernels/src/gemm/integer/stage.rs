@@ -2,6 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::levels::{Ladder, nearest};
 use super::{Form, Input, IntegerProduct, Integers, whole_lines};
 use crate::format::{Element, with_element};
 use crate::gemm::{Conv, Gemm};
@@ -10,15 +11,6 @@ use crate::{Axis, Context, Window};
 
 /// The most elements in a stage. A huge dilation can ask for any number.
 const MAX_LEN: usize = 1 << 31;
-
-/// How the range of some floats is laid over the levels of an `i8`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Levels {
-    /// From -127 to 127, with zero in the middle.
-    Symmetric,
-    /// All 256, from the least to the greatest, or to zero if that lies outside.
-    Asymmetric,
-}
 
 /// Which positions along an axis of the input are staged. Those outside it are padding.
 #[derive(Clone, Copy)]
@@ -108,10 +100,10 @@ impl Stage {
 
     /// The words that [`Stage::run`] needs.
     pub fn workspace_len(&self) -> usize {
-        self.images_len() + whole_lines(2 * self.images)
+        self.images_len() + whole_lines(self.images * size_of::<Ladder>() / size_of::<f32>())
     }
 
-    /// Gives the staged words, and for rounded floats each image's scale and lowest level.
+    /// Gives the staged words, and for rounded floats each image's ladder.
     ///
     /// With four to a word, elements are `u8` that keep their zero point. With two, they are `i16` steps from it.
     pub fn run<'a>(
@@ -121,9 +113,7 @@ impl Stage {
         per_word: usize,
         input: &[u8],
         workspace: &'a mut [f32],
-    ) -> (&'a [f32], &'a [[f32; 2]]) {
-        /// Adding this rounds a float to an integer, and leaves that in the lowest bits.
-        const ROUNDER: f32 = (3 << 22) as f32;
+    ) -> (&'a [f32], &'a [Ladder]) {
         let (words, levels) = workspace.split_at_mut(self.images_len());
         let levels = match kind {
             Input::Stored(integers @ Integers { storage, zero_point }) => {
@@ -139,18 +129,10 @@ impl Stage {
             }
             Input::Rounded(kind) => {
                 let (input, levels) = (cast_slice(input), &mut levels.as_chunks_mut().0[..self.images]);
-                let image_len = self.spans[0].input * self.spans[1].input * self.channels;
-                cx.for_each_rows(levels, 1, input.len(), &|first, levels| {
-                    cx.isa.run(FindLevels { kind, images: &input[first * image_len..], image_len, levels });
-                });
+                kind.find(cx, input, self.spans[0].input * self.spans[1].input * self.channels, levels);
                 let steps = |image: usize| {
-                    let [scale, lowest] = levels[image];
-                    let (inverse, highest) = (1.0 / scale, lowest + kind.steps());
-                    move |x: f32| {
-                        // Unlike `max` and `min`, each of these is one instruction.
-                        let above = if x * inverse > lowest { x * inverse } else { lowest };
-                        (if above < highest { above } else { highest } + ROUNDER).to_bits() as i16
-                    }
+                    let ladder = levels[image];
+                    move |x: f32| nearest(ladder, x)
                 };
                 self.copy(cx, input, steps, 0, cast_slice_mut(words));
                 levels
@@ -179,13 +161,6 @@ impl Integers {
     /// The zero point of bytes, once they are made unsigned.
     pub(super) fn unsigned_zero(self) -> u8 {
         (self.zero_point - self.storage.range().min as i32) as u8
-    }
-}
-
-impl Levels {
-    /// From the lowest level to the highest.
-    fn steps(self) -> f32 {
-        if self == Levels::Symmetric { 254.0 } else { 255.0 }
     }
 }
 
@@ -231,43 +206,6 @@ impl<T: Copy, U: Copy, F: Fn(T) -> U, C: Fn(usize) -> F> Kernel for CopyLines<'_
                 }
             }
             (image, row) = if row + 1 < y.len { (image, row + 1) } else { (image + 1, 0) };
-        }
-    }
-}
-
-/// Finds the scale and the lowest level of some images. The scale is NaN if any float is, and so will its sums be.
-struct FindLevels<'a> {
-    kind: Levels,
-    images: &'a [f32],
-    image_len: usize,
-    levels: &'a mut [[f32; 2]],
-}
-
-impl Kernel for FindLevels<'_> {
-    #[inline(always)]
-    fn run<V: Vector>(self) {
-        for (levels, image) in self.levels.iter_mut().zip(self.images.chunks_exact(self.image_len)) {
-            let [mut least, mut greatest, mut poison] = [V::splat(0.0); 3];
-            let mut see = inlined!(|floats: &[f32]| {
-                let floats = V::read(floats, 0.0);
-                (least, greatest) = (floats.lesser_or(least), floats.greater_or(greatest));
-                poison = floats.if_nan(floats, poison);
-            });
-            let (whole, rest) = image.split_at(image.len() - image.len() % V::LANES);
-            for floats in whole.chunks_exact(V::LANES) {
-                see(floats);
-            }
-            see(rest);
-            let least = f64::from(least.fold_lanes(inlined!(|a: V, b| a.lesser_or(b))).first());
-            let greatest = f64::from((greatest + poison).fold_lanes(inlined!(|a: V, b| a.maximum(b))).first());
-            *levels = match self.kind {
-                _ if least == greatest => [1.0, -127.0],
-                Levels::Symmetric => [(if -least > greatest { -least } else { greatest } / 127.0) as f32, -127.0],
-                Levels::Asymmetric => {
-                    let scale = (greatest - least) / 255.0;
-                    [scale as f32, (-128.0 - libm::round(-128.0 - least / scale)) as f32]
-                }
-            };
         }
     }
 }

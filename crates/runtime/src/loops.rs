@@ -1,0 +1,149 @@
+//! Runs a loop. Between turns, what it carries lies where the body reads it: in the body's arena, or else in a tensor.
+
+use bytemuck::cast_slice;
+use tensmith_ir::{DType, Diagnostic, Module, OpId, OpResult, Region, Tensor, Value, op_error};
+use tensmith_ops::holds;
+
+use crate::execute::Run;
+use crate::registers::check_type;
+use crate::schedule::Schedule;
+
+/// One run of a loop.
+struct Loop<'a> {
+    module: &'a Module,
+    op: OpId,
+    regions: [Region; 2],
+    condition: &'a mut Schedule,
+    body: &'a mut Schedule,
+    /// The values that are not resident in the body's arena.
+    carried: Vec<Option<Tensor>>,
+    /// Holds resident values while they change places.
+    spare: Vec<u8>,
+}
+
+impl Run<'_, '_, '_> {
+    pub fn run_loop(
+        &mut self,
+        module: &Module,
+        op: OpId,
+        regions: [Region; 2],
+        operands: Vec<Tensor>,
+    ) -> Result<Vec<Tensor>, Diagnostic> {
+        let counts =
+            [module.arguments(regions[0]), module.arguments(regions[1]), module.yielded(regions[1])].map(<[_]>::len);
+        if counts != [operands.len(); 3] {
+            return Err(module.diagnose(op, op_error!("its regions do not carry {} values", operands.len())));
+        }
+        let repeats = std::mem::replace(&mut self.repeats, true);
+        let results = self.with_schedule(module, regions[0], |run, condition| {
+            run.with_schedule(module, regions[1], |run, body| {
+                Loop { module, op, regions, condition, body, carried: Vec::new(), spare: Vec::new() }.run(run, operands)
+            })
+        });
+        self.repeats = repeats;
+        results
+    }
+}
+
+impl Loop<'_> {
+    fn run(mut self, run: &mut Run, operands: Vec<Tensor>) -> Result<Vec<Tensor>, Diagnostic> {
+        let (module, op) = (self.module, self.op);
+        let blame = |cause| module.diagnose(op, cause);
+        self.start(operands).map_err(blame)?;
+        for turn in 0.. {
+            self.enter_condition(run).map_err(blame)?;
+            run.run_steps(module, self.condition, None)?;
+            if !self.goes_on(run).map_err(blame)? {
+                break;
+            }
+            run.state.count_turn(turn).map_err(blame)?;
+            self.enter_body(run).map_err(blame)?;
+            run.run_steps(module, self.body, None)?;
+            self.carry(run).map_err(blame)?;
+        }
+        Ok((0..self.carried.len()).map(|index| self.tensor(index)).collect())
+    }
+
+    fn start(&mut self, operands: Vec<Tensor>) -> OpResult<()> {
+        for (tensor, resident) in operands.into_iter().zip(&self.body.ends.arguments) {
+            if let Some(resident) = resident {
+                check_type(self.module.ty(resident.value), &tensor)?;
+                tensor.write_bytes(self.body.arena.bytes_mut(resident.value));
+            }
+            self.carried.push(resident.is_none().then_some(tensor));
+        }
+        Ok(())
+    }
+
+    /// A carried value, wherever it lies.
+    fn tensor(&self, index: usize) -> Tensor {
+        match &self.body.ends.arguments[index] {
+            Some(resident) => self.body.arena.export(resident.value, resident.dtype, &resident.shape),
+            None => self.carried[index].clone().expect("it is not resident"),
+        }
+    }
+
+    fn enter_condition(&mut self, run: &mut Run) -> OpResult<()> {
+        for (index, &argument) in self.module.arguments(self.regions[0]).iter().enumerate() {
+            self.show(run, index, argument);
+            match (&self.condition.ends.arguments[index], &self.body.ends.arguments[index]) {
+                _ if self.module.uses(argument).is_empty() => {}
+                (Some(to), Some(from)) if (to.dtype, &to.shape) == (from.dtype, &from.shape) => {
+                    self.condition.arena.bytes_mut(argument).copy_from_slice(self.body.arena.bytes(from.value));
+                }
+                (Some(_), _) => {
+                    let tensor = self.tensor(index);
+                    check_type(self.module.ty(argument), &tensor)?;
+                    tensor.write_bytes(self.condition.arena.bytes_mut(argument));
+                }
+                (None, _) => run.prepared.registers.set(self.module, argument, self.tensor(index))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn goes_on(&self, run: &Run) -> OpResult<bool> {
+        match &self.condition.ends.results[..] {
+            [Some(only)] if only.dtype == DType::Bool && only.byte_len() == 1 => {
+                Ok(self.condition.arena.bytes(only.value)[0] != 0)
+            }
+            [Some(only)] => holds(&[self.condition.arena.export(only.value, only.dtype, &only.shape)]),
+            _ => holds(&run.prepared.registers.read(self.module, self.module.yielded(self.regions[0]))?),
+        }
+    }
+
+    fn enter_body(&mut self, run: &mut Run) -> OpResult<()> {
+        for (index, &argument) in self.module.arguments(self.regions[1]).iter().enumerate() {
+            self.show(run, index, argument);
+            if let Some(tensor) = self.carried[index].take() {
+                run.prepared.registers.set(self.module, argument, tensor)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the body's results the carried values. One that has overwritten its argument is there already.
+    fn carry(&mut self, run: &Run) -> OpResult<()> {
+        let Schedule { arena, ends, .. } = &mut *self.body;
+        let pairs = ends.results.iter().flatten().zip(ends.arguments.iter().flatten());
+        arena.move_all(pairs.map(|(result, argument)| (result.value, argument.value)), &mut self.spare);
+        for (index, &result) in self.module.yielded(self.regions[1]).iter().enumerate() {
+            if ends.results[index].is_none() {
+                self.carried[index] = Some(run.prepared.registers.tensor(self.module, result)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows a carried value to the watcher, as a region's argument.
+    fn show(&self, run: &mut Run, index: usize, argument: Value) {
+        let Some(watcher) = &mut run.watcher else { return };
+        match (&self.body.ends.arguments[index], &self.carried[index]) {
+            (Some(resident), _) if resident.dtype == DType::F32 => {
+                watcher(argument, &resident.shape, cast_slice(self.body.arena.bytes(resident.value)));
+            }
+            (_, Some(tensor)) if tensor.dtype() == DType::F32 => watcher(argument, tensor.shape(), &tensor.values()),
+            _ => {}
+        }
+    }
+}
