@@ -4,7 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 # Children fork from a clean server, since a fork of a process with TensorFlow's threads can deadlock.
 CHILDREN = multiprocessing.get_context("forkserver")
@@ -22,6 +22,15 @@ def run(model, feeds, signature="serving_default"):
     return run_calls(model, [(signature, feed) for feed in feeds])
 
 
+def run_both_ways(model, feeds):
+    """The results of `run` with XNNPACK, and with LiteRT's own kernels alone."""
+    return isolated(_run_both_ways, str(model), [("serving_default", feed) for feed in feeds])
+
+
+def _run_both_ways(model, calls):
+    return [_run_calls(model, calls), _run_calls(model, calls, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)]
+
+
 def run_calls(model, calls):
     """Like `run`, for pairs of a signature and a feed."""
     return isolated(_run_calls, str(model), calls)
@@ -36,8 +45,8 @@ def _run_each(runs):
     return [_run_calls(model, [("serving_default", feed)])[0] for model, feed in runs]
 
 
-def _run_calls(model, calls):
-    interpreter = Interpreter(model_path=model, num_threads=1)
+def _run_calls(model, calls, resolver=OpResolverType.AUTO):
+    interpreter = Interpreter(model_path=model, num_threads=1, experimental_op_resolver_type=resolver)
     runners = {key: interpreter.get_signature_runner(key) for key in dict(calls)}
     return [{name: np.array(value) for name, value in runners[key](**feed).items()} for key, feed in calls]
 

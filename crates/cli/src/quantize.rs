@@ -145,7 +145,7 @@ pub fn show(Quantization { mode, work, wider, notes, .. }: &Quantization) -> Str
             None => groups.push(((layer.mode, layer.reason), vec![layer])),
         }
     }
-    groups.sort_by_key(|((_, reason), _)| *reason == Reason::BesideFloats);
+    groups.sort_by_key(|((_, reason), _)| *reason == Reason::BesideWider);
     for ((mode, reason), layers) in groups {
         let named: Vec<_> = layers.iter().take(LAYERS_NAMED).map(|it| format!("{} ({})", it.layer, it.op)).collect();
         let more = if layers.len() > named.len() {

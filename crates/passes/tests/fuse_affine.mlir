@@ -250,3 +250,25 @@ func.func @constant_on_the_left(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
   return %again : tensor<3x2xf32>
 }
 // expect: unchanged
+
+// -----
+// passes: fuse
+// applies: fuse_bias
+func.func @bias_of_heads(%x: tensor<3x2xf32>) -> tensor<3x2x2xf32> {
+  %w = arith.constant dense<[[1.0, -2.0], [3.0, 0.5], [0.25, 1.0], [-1.0, 2.0]]> : tensor<4x2xf32>
+  %c = arith.constant dense<[[-2.0], [3.0]]> : tensor<2x1xf32>
+  %to = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
+  %y = "tfl.fully_connected"(%x, %w) : (tensor<3x2xf32>, tensor<4x2xf32>) -> tensor<3x4xf32>
+  %r = "tfl.reshape"(%y, %to) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
+  %z = "tfl.add"(%r, %c) : (tensor<3x2x2xf32>, tensor<2x1xf32>) -> tensor<3x2x2xf32>
+  return %z : tensor<3x2x2xf32>
+}
+// expect:
+//   func.func @bias_of_heads(%arg0: tensor<3x2xf32>) -> tensor<3x2x2xf32> {
+//     %0 = arith.constant dense<[[1.0, -2.0], [3.0, 0.5], [0.25, 1.0], [-1.0, 2.0]]> : tensor<4x2xf32>
+//     %1 = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
+//     %2 = arith.constant dense<[-2.0, -2.0, 3.0, 3.0]> : tensor<4xf32>
+//     %3 = "tfl.fully_connected"(%arg0, %0, %2) {keep_num_dims = false} : (tensor<3x2xf32>, tensor<4x2xf32>, tensor<4xf32>) -> tensor<3x4xf32>
+//     %4 = "tfl.reshape"(%3, %1) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
+//     func.return %4 : tensor<3x2x2xf32>
+//   }

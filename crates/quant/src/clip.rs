@@ -13,7 +13,9 @@ pub fn with_margin(range: Interval, spreads: &[&Spread]) -> Interval {
     let width = range.hull(Interval::ZERO).high - range.hull(Interval::ZERO).low;
     let margin = |end: f32, sign: f32| {
         let of_spread = |spread: &&Spread| {
-            let channel = spread.channels.iter().find(|channel| side(channel.range, sign) == end && end > 0.0)?;
+            // A whole number is a bound, as of a mask, a pixel or a ReLU6.
+            let channel =
+                spread.channels.iter().find(|channel| side(channel.range, sign) == end && end.fract() > 0.0)?;
             // The tail is measured from the usual extreme on, and is thinner this far out.
             let tail = spread.tail(side(channel.usual, sign), end) / 2.0;
             let chance = 1.0 / ((spread.views + 1.0) * spread.rows * spread.channels.len() as f32);

@@ -67,18 +67,21 @@ impl<'a> Draft<'a> {
     /// With `samples`, the weights are rounded so that their errors cancel on those.
     pub fn quantize(&self, recipe: &Recipe, samples: Option<&dyn Samples>) -> Result<(Module, Report)> {
         let mut modes = Modes::new(self, recipe);
-        let mut grids = Grids::solve(self, &modes);
-        while fragile::widen_ruined(self, &grids, &mut modes) {
-            grids = Grids::solve(self, &modes);
+        loop {
+            let mut grids = Grids::solve(self, &modes);
+            if fragile::widen_ruined(self, &grids, &mut modes) {
+                continue;
+            } else if self.options.integer_only {
+                modes.require_integers(self)?;
+            }
+            let weights = weights::round_all(self, &modes, &grids, samples)?;
+            grids.keep_ratios(self, &modes, &weights);
+            let mut module = materialize::materialize(self, &modes, &grids, &weights);
+            if !fragile::widen_misfits(self, &module, &mut modes) {
+                edges::retype(&mut module, self, recipe)?;
+                return Ok((module, Report::new(self, &modes, &weights, recipe)));
+            }
         }
-        if self.options.integer_only {
-            modes.require_integers(self)?;
-        }
-        let weights = weights::round_all(self, &modes, &grids, samples)?;
-        grids.keep_ratios(self, &modes, &weights);
-        let mut module = materialize::materialize(self, &modes, &grids, &weights);
-        edges::retype(&mut module, self, recipe)?;
-        Ok((module, Report::new(self, &modes, &weights, recipe)))
     }
 
     /// The range of a constant, or the one that calibration saw.

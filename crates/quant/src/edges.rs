@@ -7,7 +7,7 @@ use crate::draft::Draft;
 use crate::flow::{Kind, Node};
 use crate::interval::Grid;
 use crate::materialize::{converted, retype as set_element};
-use crate::{Error, Recipe, Result};
+use crate::{Error, Recipe, Result, clip};
 
 pub fn retype(module: &mut Module, draft: &Draft, recipe: &Recipe) -> Result<()> {
     for node in &draft.flow.nodes {
@@ -58,9 +58,13 @@ fn retype_output(module: &mut Module, draft: &Draft, node: &Node, storage: DType
 /// The grid for an edge: one that the model has for it already if that is as wide, or else one for its range.
 fn signed_grid(draft: &Draft, node: &Node, value: Value, own: Vec<Grid>, storage: DType) -> Result<Grid> {
     let signed = if storage == DType::U8 { DType::I8 } else { storage };
-    let range = own.first().map(|grid| grid.range()).filter(|_| !draft.spreads.contains_key(&value));
-    let spanning =
-        range.or(draft.range(value)).filter(|range| range.is_finite()).map(|range| Grid::spanning(range, signed));
+    let range = own.first().map(|grid| grid.range());
+    let seen = draft.spreads.get(&value).map(|spread| clip::with_margin(spread.range(), &[spread]));
+    let spanning = seen
+        .or(range)
+        .or(draft.range(value))
+        .filter(|range| range.is_finite())
+        .map(|range| Grid::spanning(range, signed));
     let is_only = own.len() == 1 && draft.flow.readers(value).len() == 1;
     let alike = own.into_iter().find(|grid| grid.storage == signed);
     (if is_only { alike.or(spanning) } else { spanning.or(alike) }).ok_or_else(|| {

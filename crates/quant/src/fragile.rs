@@ -1,6 +1,6 @@
 //! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
 
-use tensmith_ir::{DType, OpId, Role, Tensor, Value};
+use tensmith_ir::{DType, Module, OpId, Role, Tensor, Value};
 use tensmith_ops::{BatchMatMul, Softmax};
 use tensmith_target::Scaling;
 
@@ -9,7 +9,7 @@ use crate::flow::{Kind, Node, NodeId};
 use crate::grids::{Class, Grids};
 use crate::interval::Grid;
 use crate::modes::Modes;
-use crate::statistics::Spread;
+use crate::statistics::{ChannelSpread, Spread};
 use crate::{Mode, Reason};
 
 /// The ops that jump at some values.
@@ -116,12 +116,13 @@ pub fn obstacles(draft: &Draft, modes: &Modes) -> Vec<OpId> {
             (sqnr(spread, Grid::spanning(spread.range(), DType::I8)), 10.0 * (spread.power() / own_noise).log10());
         shared < ENOUGH_DB && apart > shared + SHARING_LOSS_DB
     };
+    let has_products = draft.flow.ids().any(|id| draft.is_product(id));
     let is_obstacle = |&id: &NodeId| {
         let node = &draft.flow[id];
         let computes = modes.of(id) == Mode::Int8 && node.kind == Kind::Op && !node.moves() && !draft.is_product(id);
         computes && node.values().filter_map(|value| draft.spreads.get(&value)).any(has_outliers)
     };
-    draft.flow.ids().filter(|_| modes.widens_to_float()).filter(is_obstacle).map(|id| draft.flow[id].op).collect()
+    draft.flow.ids().filter(|_| has_products).filter(is_obstacle).map(|id| draft.flow[id].op).collect()
 }
 
 /// The arithmetic that updates state, where errors add up from turn to turn. A variable may also outgrow the range
@@ -150,7 +151,7 @@ pub fn widen_ruined(draft: &Draft, grids: &Grids, modes: &mut Modes) -> bool {
     for class in grids.classes() {
         let (culprits, reason) = match class.grid {
             Some(grid) => culprits(draft, class, grid).unwrap_or((Vec::new(), Reason::Coarse)),
-            None => (class.users.clone(), Reason::NoRange),
+            None => (unranged(draft, class), Reason::NoRange),
         };
         for id in culprits {
             has_widened |= modes.integers(id).is_some() && modes.widen(draft, id, reason);
@@ -160,14 +161,35 @@ pub fn widen_ruined(draft: &Draft, grids: &Grids, modes: &mut Modes) -> bool {
     has_widened
 }
 
+/// Widens the ops whose quantized form the target turns out to lack, as an older runtime may, and says whether any.
+pub fn widen_misfits(draft: &Draft, quantized: &Module, modes: &mut Modes) -> bool {
+    let is_misfit =
+        |&id: &NodeId| modes.integers(id).is_some() && draft.target.misfit(quantized, draft.flow[id].op).is_some();
+    let misfits = Vec::from_iter(draft.flow.ids().filter(is_misfit));
+    let widened = misfits.into_iter().filter(|&id| modes.widen(draft, id, Reason::NoKernel)).count();
+    modes.settle(draft);
+    widened > 0
+}
+
+/// The nodes for whose sake a class has no range: those that never ran, or else all.
+fn unranged(draft: &Draft, class: &Class) -> Vec<NodeId> {
+    let is_unseen = |value| draft.module.constant(value).is_none() && !draft.spreads.contains_key(&value);
+    let unseen = Vec::from_iter(class.users.iter().copied().filter(|&id| draft.flow[id].values().any(is_unseen)));
+    if unseen.is_empty() { class.users.clone() } else { unseen }
+}
+
 fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Reason)> {
     let flow = &draft.flow;
-    let members = class.values.iter().filter_map(|&value| Some((value, draft.spreads.get(&value)?)));
+    let members =
+        class.values.iter().chain(&class.rescaled).filter_map(|&value| Some((value, draft.spreads.get(&value)?)));
     let members = members.filter(|_| !class.is_trained);
     let enough = ENOUGH_DB + if grid.storage == DType::I16 { 20.0 } else { 0.0 };
-    let is_crowded_out = |(_, spread): (Value, &Spread)| {
+    let is_crowded_out = |(value, spread): (Value, &Spread)| {
         let (shared, alone) = (sqnr(spread, grid), sqnr(spread, Grid::spanning(spread.range(), grid.storage)));
-        shared < enough && alone > shared + SHARING_LOSS_DB
+        // An output's channels may be different things, such as boxes and scores.
+        let is_output = flow.readers(value).iter().any(|&reader| flow[reader].kind == Kind::Output);
+        let drowned = spread.channels.iter().filter(|channel| is_output && is_drowned(channel, grid)).count();
+        (shared < enough && alone > shared + SHARING_LOSS_DB) || 4 * drowned > spread.channels.len()
     };
     let is_light = |id: NodeId| !draft.is_product(id) && !flow[id].moves();
     // A product needs its input in integers, whatever that loses.
@@ -182,7 +204,7 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
     let givers = class.values.iter().filter_map(|&value| flow.giver(value));
     let is_fixed = givers.clone().any(|id| matches!(flow[id].scaling(), Some(Scaling::Fixed(..))));
     if !is_fixed && members.clone().any(is_crowded_out) {
-        let joins = |&id: &NodeId| flow[id].kind == Kind::Op && flow[id].moves() && flow.before(id).count() > 1;
+        let joins = |&id: &NodeId| flow[id].kind == Kind::Op && flow[id].moves() && flow[id].reads.len() > 1;
         let joiners: Vec<_> = givers.clone().filter(joins).collect();
         Some((if joiners.is_empty() { givers.collect() } else { joiners }, Reason::MixedRanges))
     } else {
@@ -191,6 +213,11 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
         let givers = givers.filter(|&id| !flow[id].moves());
         (!readers.is_empty()).then(|| (givers.chain(readers).collect(), Reason::Coarse))
     }
+}
+
+/// Whether a channel's whole range is just a few steps.
+fn is_drowned(channel: &ChannelSpread, grid: Grid) -> bool {
+    (f32::MIN_POSITIVE..4.0 * grid.scale).contains(&channel.range.reach())
 }
 
 /// What rounding to a grid leaves of a tensor, in dB. It is not a number for one that is all zero.

@@ -37,6 +37,8 @@ pub struct Class {
     /// `None` if some of it has no finite range.
     pub grid: Option<Grid>,
     pub values: Vec<Value>,
+    /// The values that lie on another grid, and are rescaled to this one.
+    pub rescaled: Vec<Value>,
     /// The nodes that read or give it in integers.
     pub users: Vec<NodeId>,
     pub is_trained: bool,
@@ -141,10 +143,7 @@ impl Class {
         } else if self.storage == DType::I16 {
             Some(Grid::spanning(range, self.storage))
         } else {
-            let mut givers = self.values.iter().filter_map(|&value| flow.giver(value));
-            if givers.any(|id| draft.is_product(id)) {
-                range = clip::with_margin(range, &spreads);
-            }
+            range = clip::with_margin(range, &spreads);
             if !readers.any(|reader| needs_peaks(module, reader)) {
                 range = clip::least_error(range, self.kept, &spreads, draft.tuning.clip_penalty);
             }
@@ -258,6 +257,8 @@ impl Ties {
                     let values = self.classes[class].values.iter();
                     let seen = values.map(|&value| needed(draft, cares, value, storage).unwrap_or(pin.range()));
                     kept = seen.map(|seen| seen.within(pin.range())).fold(kept, Interval::hull);
+                    let values = self.classes[class].values.clone();
+                    self.classes[own].rescaled.extend(values);
                 }
                 None => own = self.join(own, class),
             }
@@ -272,7 +273,16 @@ impl Ties {
 
     fn add(&mut self, storage: DType) -> usize {
         let (values, users, kept) = (Vec::new(), Vec::new(), Interval::EMPTY);
-        self.classes.push(Class { grid: None, values, users, is_trained: false, is_pinned: false, storage, kept });
+        self.classes.push(Class {
+            grid: None,
+            values,
+            rescaled: Vec::new(),
+            users,
+            is_trained: false,
+            is_pinned: false,
+            storage,
+            kept,
+        });
         self.sets.grow(1)
     }
 
@@ -296,6 +306,7 @@ impl Ties {
         let (a, b) = (self.sets.find(a), self.sets.find(b));
         if let Ok([kept, merged]) = self.classes.get_disjoint_mut([a.min(b), a.max(b)]) {
             kept.values.append(&mut merged.values);
+            kept.rescaled.append(&mut merged.rescaled);
             kept.users.append(&mut merged.users);
             (kept.grid, kept.kept) = (kept.grid.or(merged.grid), kept.kept.hull(merged.kept));
             (kept.is_pinned, kept.is_trained) =

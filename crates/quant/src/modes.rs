@@ -19,6 +19,7 @@ pub struct Modes {
     /// Whether fragile ops compute in floats, which is faster than `int16`. They do not where floats are forbidden,
     /// or where that would leave nothing to quantize.
     widens_to_float: bool,
+    has_products: bool,
     spare_work: f64,
 }
 
@@ -31,7 +32,7 @@ enum Width {
     Int16,
     /// As was asked.
     Float,
-    /// Floats where integers were asked for.
+    /// Wider than was asked: floats, or where those are forbidden, `int16`.
     Island,
 }
 
@@ -39,12 +40,14 @@ impl Modes {
     pub fn new(draft: &Draft, recipe: &Recipe) -> Self {
         let Draft { module, flow, .. } = draft;
         let rulings: Vec<_> = flow.nodes.iter().map(|node| recipe.ruling(&module[node.op])).collect();
+        let has_products = flow.ids().any(|id| draft.is_product(id));
         let mut modes = Self {
             asked: rulings.iter().map(|ruling| ruling.unwrap_or(recipe.mode)).collect(),
             is_ruled: flow.ids().map(|id| rulings[id].is_some() && flow[id].kind == Kind::Op).collect(),
             widened: vec![None; flow.nodes.len()],
             settled: Vec::new(),
-            widens_to_float: !draft.options.integer_only && flow.ids().any(|id| draft.is_product(id)),
+            widens_to_float: !draft.options.integer_only && has_products,
+            has_products,
             spare_work: SPARE_WORK * flow.ids().map(|id| draft.work(id)).sum::<f64>(),
         };
         let is_left_out = |&id: &NodeId| {
@@ -78,6 +81,11 @@ impl Modes {
         self.asked[id]
     }
 
+    /// Whether a node is in integers, and no wider than was asked.
+    pub fn is_narrow(&self, id: NodeId) -> bool {
+        self.integers(id).is_some() && self.reason(id).is_none()
+    }
+
     /// Whether fragile ops go to floats, and not to `int16`.
     pub fn widens_to_float(&self) -> bool {
         self.widens_to_float
@@ -95,8 +103,8 @@ impl Modes {
 
     /// Makes a node wider once the modes are [settled](Self::settle), and says whether that is new and allowed.
     pub fn widen(&mut self, draft: &Draft, id: NodeId, reason: Reason) -> bool {
-        if reason == Reason::NoRange {
-            return self.widened[id].replace(reason) != Some(reason);
+        if reason.is_binding() {
+            return !self.widened[id].replace(reason).is_some_and(Reason::is_binding);
         }
         let work = draft.work(id);
         let is_allowed = !self.is_ruled[id] && self.widened[id].is_none() && work <= self.spare_work;
@@ -106,14 +114,14 @@ impl Modes {
         is_allowed
     }
 
-    /// Lets nodes that only move elements take the width of those. And between floats, it lets all but products
-    /// stay in floats: rounding there would gain no time.
+    /// Lets nodes that only move elements take the width of those. And beside wider ops, it lets all but products
+    /// stay wide: rounding there would gain no time.
     pub fn settle(&mut self, draft: &Draft) {
         let flow = &draft.flow;
         self.settled = flow.ids().map(|id| self.alone(draft, id)).collect();
         let follows = |id: NodeId| flow[id].moves() && !self.is_ruled[id];
         let mut widths: Vec<Width> = flow.ids().map(|id| self.own_width(draft, id)).collect();
-        let grows = self.widens_to_float && !flow.is_trained();
+        let grows = self.has_products && !flow.is_trained();
         let may_join = |id: NodeId| {
             let is_free = flow[id].kernel.is_some() && !self.is_ruled[id] && self.asked[id].integers().is_some();
             grows && is_free && !draft.is_product(id)
@@ -141,9 +149,13 @@ impl Modes {
             self.settled[id] = match widths[id] {
                 Width::Int8 => (Mode::Int8, None),
                 Width::Int16 => (Mode::Int16, reason),
-                Width::Float | Width::Island if mode.integers().is_some() => {
-                    (Mode::Dynamic, Some(Reason::BesideFloats))
-                }
+                Width::Island if draft.options.integer_only => match flow[id].kernel {
+                    Some(kernel) if mode == Mode::Int8 && kernel.takes_int16 => {
+                        (Mode::Int16, Some(Reason::BesideWider))
+                    }
+                    _ => (mode, reason),
+                },
+                Width::Float | Width::Island if mode.integers().is_some() => (Mode::Dynamic, Some(Reason::BesideWider)),
                 _ => (mode, reason),
             };
         }
@@ -158,7 +170,7 @@ impl Modes {
             _ if matches!(node.kind, Kind::Input(_) | Kind::Output | Kind::Rounds(_) | Kind::Restores(_)) => {
                 (Mode::Float, None)
             }
-            Some(Reason::NoRange) if asked.integers().is_some() => (Mode::Dynamic, reason),
+            Some(cause) if cause.is_binding() && asked.integers().is_some() => (Mode::Dynamic, reason),
             _ if asked.integers().is_none() => (asked, None),
             Some(Reason::FloatInput) => (Mode::Float, reason),
             _ if !has_kernel(asked) && must_be_integer => (Mode::Int8, None),
@@ -184,6 +196,9 @@ impl Modes {
             (Kind::Input(_) | Kind::Output, _) => Width::Open,
             _ if follows && reason.is_none() => Width::Open,
             (_, Some(DType::I8)) => Width::Int8,
+            (_, Some(_)) if reason.is_some_and(|reason| reason != Reason::Recurrent) && self.has_products => {
+                Width::Island
+            }
             (_, Some(_)) => Width::Int16,
             (_, None) if reason.is_some() => Width::Island,
             (_, None) => Width::Float,
@@ -195,7 +210,7 @@ impl Modes {
         let computes = |id: NodeId| matches!(draft.flow[id].kind, Kind::Op | Kind::Variable(_));
         let in_floats = draft.flow.ids().filter(|&id| computes(id) && self.integers(id).is_none());
         let (own, followers): (Vec<_>, Vec<_>) =
-            in_floats.partition(|&id| self.reason(id) != Some(Reason::BesideFloats));
+            in_floats.partition(|&id| self.reason(id) != Some(Reason::BesideWider));
         let fault = |id: NodeId| {
             let cause = self.reason(id).map_or("the recipe leaves it in float".into(), |reason| reason.to_string());
             draft.module.diagnose(draft.flow[id].op, op_error!("{cause}"))

@@ -56,7 +56,14 @@ pub enum Reason {
     Outliers,
     MixedRanges,
     Coarse,
-    BesideFloats,
+    BesideWider,
+}
+
+impl Reason {
+    /// Whether integers are impossible, and not just unwise.
+    pub(crate) fn is_binding(self) -> bool {
+        matches!(self, Self::NoKernel | Self::NoRange)
+    }
 }
 
 impl fmt::Display for Reason {
@@ -74,7 +81,7 @@ impl fmt::Display for Reason {
             Self::Attention => "attention spreads its weights too thin for int8",
             Self::Outliers => "a few channels would take the whole range",
             Self::Coarse => "its values are mostly smaller than a step",
-            Self::BesideFloats => "it lies beside float ops",
+            Self::BesideWider => "it lies beside wider ops",
         })
     }
 }

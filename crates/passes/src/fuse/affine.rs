@@ -60,7 +60,7 @@ fn fuse_scale_before(rw: &mut Rewriter) -> Rewrite {
     let (input, weights) = (rw.shape(scale.lhs)?, rw.shape(linear.weights)?);
     let depth = weights[weights.rank() - 1];
     rw.require(input.last().is_some_and(|last| last.same(depth)), "the weights do not run along the last axis")?;
-    let constants = along_last_axis(rw, scale.rhs, &input)?;
+    let constants = along_last_axes(rw, scale.rhs, &input, 1)?;
     let factors = factors(rw, scale.kind, constants)?;
     (linear.input, linear.weights) = (scale.lhs, scale_along(rw, linear.weights, weights.rank() - 1, factors)?);
     let fused = linear.emit(rw)?;
@@ -70,18 +70,22 @@ fn fuse_scale_before(rw: &mut Rewriter) -> Rewrite {
 /// The constant operand of `op`, as a vector with an entry for each of the feeding op's outputs.
 fn for_each_output(rw: &mut Rewriter, op: &Binary, feeding: &Feeding) -> Result<Value, Decline> {
     let (own, seen) = (rw.shape(feeding.result)?, rw.shape(op.lhs)?);
-    rw.require(seen.last().is_some_and(|last| last.same(own[own.rank() - 1])), "a reshape moves the channels")?;
-    along_last_axis(rw, op.rhs, &seen)
+    // A reshape may split the channels, as into the heads of attention.
+    let spans_channels = |axes: &usize| Shape::from(&seen[seen.rank() - axes..]).count().same(own[own.rank() - 1]);
+    let axes = (1..=seen.rank()).find(spans_channels).ok_or(Decline::Because("a reshape moves the channels"))?;
+    along_last_axes(rw, op.rhs, &seen, axes)
 }
 
-/// A constant that broadcasts against `shape`, as a vector with an entry for each index of the last axis.
-fn along_last_axis(rw: &mut Rewriter, constant: Value, shape: &Shape) -> Result<Value, Decline> {
-    let (own, channels) = (rw.shape(constant)?, shape[shape.rank() - 1]);
+/// A constant that broadcasts against `shape`, as a vector with an entry for each index of so many last axes.
+fn along_last_axes(rw: &mut Rewriter, constant: Value, shape: &Shape, axes: usize) -> Result<Value, Decline> {
+    let (own, channels) = (rw.shape(constant)?, Shape::from(&shape[shape.rank() - axes..]));
     rw.require(own.fits_in(shape), "the constant widens the result")?;
-    rw.require(own.iter().rev().skip(1).all(|&size| size == Dim::Fixed(1)), "the constant varies along another axis")?;
-    let input = rw.reshape(constant, &[own.count()])?;
-    let shape = rw.ints([channels.fixed().ok_or(Decline::NoMatch)?]);
-    Ok(rw.emit(BroadcastTo { input, shape })?)
+    let (outer, inner) = own.split_at(own.rank().saturating_sub(axes));
+    rw.require(outer.iter().all(|&size| size == Dim::Fixed(1)), "the constant varies along another axis")?;
+    let input = rw.reshape(constant, inner)?;
+    let shape = rw.ints(channels.fixed().ok_or(Decline::NoMatch)?.into_iter().map(|size| size as i64));
+    let each = rw.emit(BroadcastTo { input, shape })?;
+    Ok(rw.reshape(each, &[channels.count()])?)
 }
 
 /// What to multiply by, to multiply or divide by `constants`.

@@ -75,12 +75,12 @@ impl Channels {
         };
         let mut products = Vec::new();
         for (id, node) in flow.nodes.iter().enumerate() {
-            let is_integer = modes.integers(id).is_some() && node.kind == Kind::Op;
-            if node.kind == Kind::Op && modes.reason(id).is_some() && !is_integer {
+            let is_narrow = modes.is_narrow(id) && node.kind == Kind::Op;
+            if node.kind == Kind::Op && modes.reason(id).is_some() {
                 continue;
             }
             let mut free = Vec::new();
-            if let Some(product) = all[id].as_ref().filter(|_| is_integer).filter(is_free) {
+            if let Some(product) = all[id].as_ref().filter(|_| is_narrow).filter(is_free) {
                 free.push(node.gives[0]);
                 free.extend(
                     draft
@@ -90,7 +90,7 @@ impl Channels {
                         .map(|_| product.input),
                 );
                 products.push(product.clone());
-            } else if let Some(operands) = passed_on(module, node).filter(|_| is_integer) {
+            } else if let Some(operands) = passed_on(module, node).filter(|_| is_narrow) {
                 free = self.link(&operands, node.gives[0]).unwrap_or_default();
             }
             for (first, count) in
@@ -144,10 +144,10 @@ impl Channels {
             let room = sets[first..first + count].iter().map(|&set| filled[set].recip()).collect();
             let web = webs.entry(self.webs.find(value.index())).or_default();
             web.room.insert(value, room);
-            let is_integer = |id| modes.integers(id).is_some();
-            let from_integers = draft.flow.giver(value).is_some_and(is_integer);
-            if draft.flow.readers(value).iter().any(|&reader| is_integer(reader) != from_integers) {
-                web.borders.push((value, from_integers));
+            let is_narrow = |id| modes.is_narrow(id);
+            let from_narrow = draft.flow.giver(value).is_some_and(is_narrow);
+            if draft.flow.readers(value).iter().any(|&reader| is_narrow(reader) != from_narrow) {
+                web.borders.push((value, from_narrow));
             }
         }
         for product in products {

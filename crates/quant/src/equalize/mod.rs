@@ -1,6 +1,6 @@
 //! Equalization. An activation has one scale, so its narrow channels get few levels. But a product can stretch a
 //! channel at no cost, a later one can shrink it back, and ReLUs, sums and pools between them do not mind. Where
-//! integers meet floats, one more multiplication does the same.
+//! they meet wider ops, one more multiplication does the same.
 //!
 //! No channel is stretched past its tensor's range. So no range grows, and a ReLU6 still clamps where it did.
 
@@ -35,7 +35,7 @@ pub fn equalize<'a>(draft: &Draft<'a>, tuning: Tuning) -> Draft<'a> {
         let input = factors.get(&product.input).filter(|factors| factors.len() == product.groups * product.depth);
         rescale(&mut result.module, product, input, factors.get(&draft.module[product.op].results()[0]));
     }
-    for id in draft.flow.ids().filter(|&id| is_sum(&draft.module, &draft.flow[id]) && modes.integers(id).is_some()) {
+    for id in draft.flow.ids().filter(|&id| is_sum(&draft.module, &draft.flow[id]) && modes.is_narrow(id)) {
         let node = &draft.flow[id];
         let Some(factors) = factors.get(&node.gives[0]) else { continue };
         for (at, constant) in node.reads.iter().filter_map(|&(at, value)| Some((at, draft.module.constant(value)?))) {
@@ -49,27 +49,27 @@ pub fn equalize<'a>(draft: &Draft<'a>, tuning: Tuning) -> Draft<'a> {
     result.with_new_flow()
 }
 
-/// Notes that a value is stretched in integers, and has the nodes on the other side of a border with floats read it
+/// Notes that a value is stretched where it is narrow, and has the nodes on the other side of a border with wider ops read it
 /// through a multiplication.
 fn stretch(result: &mut Draft, draft: &Draft, modes: &Modes, value: Value, factors: &[f32]) {
     let (flow, original) = (&draft.flow, &draft.spreads[&value]);
     let mut stretched = original.clone();
     stretched.channels.iter_mut().zip(factors).for_each(|(channel, &factor)| *channel = channel.times(factor));
-    let is_integer = flow.giver(value).is_some_and(|giver| modes.integers(giver).is_some());
-    let (own, other) = if is_integer { (stretched, original.clone()) } else { (original.clone(), stretched) };
+    let is_narrow = flow.giver(value).is_some_and(|giver| modes.is_narrow(giver));
+    let (own, other) = if is_narrow { (stretched, original.clone()) } else { (original.clone(), stretched) };
     result.spreads.insert(value, own);
 
-    let across = flow.readers(value).iter().filter(|&&reader| modes.integers(reader).is_some() != is_integer);
+    let across = flow.readers(value).iter().filter(|&&reader| modes.is_narrow(reader) != is_narrow);
     let across = Vec::from_iter(across.flat_map(|&reader| &flow[reader].reads).filter(|read| read.1 == value));
     let Some(giver) = draft.module.producer(value).filter(|_| !across.is_empty()) else { return };
     let mut builder = Builder::before(&mut result.module, giver);
     builder.position = Position::Before(builder.next_op(giver).expect("a region ends in a terminator"));
-    let factors = Tensor::vector(factors.iter().map(|&factor| if is_integer { factor.recip() } else { factor }));
+    let factors = Tensor::vector(factors.iter().map(|&factor| if is_narrow { factor.recip() } else { factor }));
     let factors = builder.constant(factors);
     let crossed = builder.mul(value, factors).expect("there is a factor for each channel");
     across.iter().for_each(|&&(at, _)| result.module.set_operand(at, crossed));
     result.spreads.insert(crossed, other);
-    result.widened.extend(result.module.producer(crossed).map(|op| (op, Reason::BesideFloats)));
+    result.widened.extend(result.module.producer(crossed).map(|op| (op, Reason::BesideWider)));
 }
 
 fn rescale(module: &mut Module, product: &Product, input: Option<&Vec<f32>>, output: Option<&Vec<f32>>) {

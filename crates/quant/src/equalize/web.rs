@@ -16,7 +16,7 @@ const EXPONENTS: [f32; 4] = [0.25, 0.5, 0.75, 1.0];
 /// A channel that was far quieter than most may just not have met its inputs yet. So it costs this many times more to
 /// stretch any by over twice what the median one is.
 const BOLDNESS: f32 = 3.0;
-/// One more op at a border with floats must take away this much noise, as a share of the signal: -38 dB.
+/// One more op at a border with wider ops must take away this much noise, as a share of the signal: -38 dB.
 const BORDER_COST: f32 = 1.6e-4;
 
 /// Values whose channels are joined, and the products around them.
@@ -26,7 +26,7 @@ pub struct Web<'p> {
     pub room: FxHashMap<Value, Vec<f32>>,
     pub readers: Vec<&'p Product>,
     pub writers: Vec<&'p Product>,
-    /// The values that pass between integers and floats, and whether from integers.
+    /// The values that pass between narrow ops and wider ones, and whether from narrow ones.
     pub borders: Vec<(Value, bool)>,
     /// The mean square error that the writers' weights leave in each channel, if they share one scale.
     pub weight_noise: f32,
@@ -52,8 +52,8 @@ impl Web<'_> {
             let in_products = readers
                 .iter()
                 .map(|(reader, sampled)| sampled.noise(reader, &stretched(reader.input), draft.options.per_tensor));
-            let in_floats = self.borders.iter().filter(|border| border.1).map(|border| stretched(border.0).noise());
-            in_products.chain(in_floats).sum::<f32>()
+            let in_wider = self.borders.iter().filter(|border| border.1).map(|border| stretched(border.0).noise());
+            in_products.chain(in_wider).sum::<f32>()
         };
         let mut rooms = Vec::from_iter(self.room.values().flatten().copied());
         let middle = rooms.len() / 2;

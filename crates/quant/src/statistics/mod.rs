@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use tensmith_ir::{Module, OpId, Value};
+use tensmith_ir::{Module, OpId, Signature, Value};
 use tensmith_ops::{Lstm, LstmOperands, Softmax};
 use tensmith_runtime::{Reuse, Session};
 
@@ -153,20 +153,29 @@ impl Statistics {
     }
 }
 
-/// Each float that a module computes, with a name that is the same wherever it is converted, and a blank entry.
+/// Each float that a module takes or computes, with a name that is the same wherever it is converted, and a blank entry.
 fn entries(module: &Module) -> Vec<(Value, (String, Entry))> {
     let (mut found, mut counts) = (Vec::new(), FxHashMap::<String, usize>::default());
-    for op in module.walk(module.body()) {
-        let arguments = module[op].regions().iter().flat_map(|&region| module.arguments(region));
-        let computed = module[op].results().iter().chain(arguments).filter(|&&value| module.constant(value).is_none());
-        // A fused LSTM shows its cell in place of the one that it starts from.
-        let cell = module[op].operands().get(LstmOperands::STATE[1]).filter(|_| module.is::<Lstm>(op));
-        for &value in computed.chain(cell).filter(|&&value| is_float(module, value)) {
-            let layer = format!("{} {}", module[op].location().name().unwrap_or_default(), module[op].name());
-            let count = counts.entry(layer.clone()).and_modify(|count| *count += 1).or_default();
-            let size = module.tensor_type(value).and_then(|ty| ty.shape.last()?.fixed()).map(|size| size as usize);
-            let profile = Profile::new(size, module.uses(value).iter().any(|at| module.is::<Softmax>(at.op)));
-            found.push((value, (format!("{layer} {count}"), Entry { witness: witness(module, op), profile })));
+    let mut add = |value: Value, name: String, witness: f32| {
+        let count = counts.entry(name.clone()).and_modify(|count| *count += 1).or_default();
+        let size = module.tensor_type(value).and_then(|ty| ty.shape.last()?.fixed()).map(|size| size as usize);
+        let profile = Profile::new(size, module.uses(value).iter().any(|at| module.is::<Softmax>(at.op)));
+        found.push((value, (format!("{name} {count}"), Entry { witness, profile })));
+    };
+    for (function, Signature { key, inputs, .. }) in module.entry_points() {
+        for (name, &input) in inputs.iter().zip(module.arguments(function.body)).filter(|it| is_float(module, *it.1)) {
+            add(input, format!("{key}: {name} input"), 0.0);
+        }
+        for op in module.walk(function.body) {
+            let arguments = module[op].regions().iter().flat_map(|&region| module.arguments(region));
+            let computed =
+                module[op].results().iter().chain(arguments).filter(|&&value| module.constant(value).is_none());
+            // A fused LSTM shows its cell in place of the one that it starts from.
+            let cell = module[op].operands().get(LstmOperands::STATE[1]).filter(|_| module.is::<Lstm>(op));
+            let layer = module[op].location().name().unwrap_or_default();
+            for &value in computed.chain(cell).filter(|&&value| is_float(module, value)) {
+                add(value, format!("{key}: {layer} {}", module[op].name()), witness(module, op));
+            }
         }
     }
     found

@@ -75,12 +75,15 @@ impl Profile {
         // A period is as many rows as fill whole vectors.
         let period = (count << LANES.ilog2().saturating_sub(count.trailing_zeros())).min(values.len());
         scan(values, period, scratch);
+        for at in count..period {
+            let other = scratch[at / LANES].map(|lanes| lanes[at % LANES]);
+            take_in(scratch, at % count, other);
+        }
+        let share = (rows as f32).recip();
         for (index, channel) in self.channels.iter_mut().enumerate() {
-            let lanes = (index..period).step_by(count).map(|at| scratch[at / LANES].map(|lanes| lanes[at % LANES]));
-            let [low, high, sum, squares] = lanes
-                .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1]), a[2] + b[2], a[3] + b[3]])
-                .expect("a period has each channel");
-            let terms = [low, high, sum / rows as f32, squares / rows as f32];
+            let (figures, lane) = (&scratch[index / LANES], index % LANES);
+            let (low, high) = (figures[0][lane], figures[1][lane]);
+            let terms = [low, high, figures[2][lane] * share, figures[3][lane] * share];
             channel.sums.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
             channel.extremes =
                 [channel.extremes[0].min(low.max(f32::MIN)), channel.extremes[1].max(high.min(f32::MAX))];
@@ -127,10 +130,13 @@ fn scan(values: &[f32], width: usize, columns: &mut Vec<Lanes>) {
             *figures = [low, high, sum, squares].map(f32x8::to_array);
         }
     }
-    for (at, &x) in rest.iter().enumerate() {
-        let [low, high, sum, squares] = columns[at / LANES].each_mut().map(|lanes| &mut lanes[at % LANES]);
-        (*low, *high, *sum, *squares) = (low.min(x), high.max(x), *sum + x, *squares + x * x);
-    }
+    rest.iter().enumerate().for_each(|(at, &x)| take_in(columns, at, [x, x, x, x * x]));
+}
+
+/// Adds the figures of more elements to those of one column.
+fn take_in(columns: &mut [Lanes], at: usize, more: [f32; 4]) {
+    let [low, high, sum, squares] = columns[at / LANES].each_mut().map(|lanes| &mut lanes[at % LANES]);
+    (*low, *high, *sum, *squares) = (low.min(more[0]), high.max(more[1]), *sum + more[2], *squares + more[3]);
 }
 
 fn roughness(values: &[f32], channels: usize) -> f32 {

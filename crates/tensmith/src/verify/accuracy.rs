@@ -24,7 +24,11 @@ impl Reference {
             let accuracy = |(at, (&value, &twin)): (usize, (&Value, &Value))| {
                 let pairs = calls.iter().map(|(call, found)| (&call.expected[at], &found[at]));
                 let elements = [element(&self.source, value), element(quantized, twin)];
-                accuracy(signature.outputs[at].to_string(), pairs, elements, chosen.contains(&value))
+                let accuracy = accuracy(signature.outputs[at].to_string(), pairs, elements, chosen.contains(&value));
+                Accuracy {
+                    top1_agreement: accuracy.top1_agreement.filter(|_| is_scores(&self.source, value)),
+                    ..accuracy
+                }
             };
             Ok(Outcome::Measured {
                 outputs: ends.enumerate().map(accuracy).collect(),
@@ -99,6 +103,15 @@ fn accuracy<'t>(
         all += expected.count();
     }
     Accuracy { equal: Some(if all == 0 { 1.0 } else { equal as f64 / all as f64 }), ..blank }
+}
+
+/// Whether a value is made as class scores are. An embedding is usually normalized last.
+fn is_scores(module: &Module, value: Value) -> bool {
+    let Some(op) = module.producer(value).map(|op| &module[op]) else { return false };
+    match op.name().trim_start_matches("tfl.") {
+        "reshape" | "squeeze" => is_scores(module, op.operands()[0]),
+        name => !["div", "l2_normalization", "mul"].contains(&name),
+    }
 }
 
 /// The values that come of a choice among scores.
