@@ -120,7 +120,10 @@ def test_blocks_make_int4_more_accurate(tmp_path):
     np.random.seed(2)
     table, weights = normal(50, 256), matrix(256, 64) * np.repeat(np.float32([4, 1, 1, 1]), 64)[:, None] ** 2
     table[:, :64] /= 16
-    draw = lambda: {"ids": np.random.randint(0, 50, (2, 5), np.int32)}  # noqa: E731
+
+    def draw():
+        return {"ids": np.random.randint(0, 50, (2, 5), np.int32)}
+
     subject = Subject(tmp_path, lambda ids: tf.gather(table, ids) @ weights, draw)
     subject.quantize("int4")
     by_channel = subject.sqnr()

@@ -81,9 +81,12 @@ def test_scores_joined_to_boxes_keep_their_levels(tmp_path, flags):
 def test_channels_of_very_different_sizes_are_equalized(tmp_path):
     sizes = np.float32(np.geomspace(0.01, 1, 32))
     first, second = matrix(3, 3, 4, 32) * sizes, matrix(3, 3, 32, 16) / sizes[:, None]
-    chain = lambda x: tf.nn.conv2d(
-        tf.nn.max_pool(tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME")), 2, 2, "SAME"), second, 1, "SAME"
-    )  # noqa: E731
+
+    def chain(x):
+        return tf.nn.conv2d(
+            tf.nn.max_pool(tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME")), 2, 2, "SAME"), second, 1, "SAME"
+        )
+
     subject = Subject(tmp_path, chain, rows(1, 12, 12, 4))
     assert not reasons(subject.quantize("int8"))
     assert subject.sqnr() > 30
@@ -128,7 +131,10 @@ def test_a_looped_rnn_carries_16_bit_state(tmp_path, layer):
 
 def test_a_branch_that_no_sample_takes_stays_in_float(tmp_path):
     usual, rare = matrix(48, 48), matrix(48, 48)
-    choose = lambda x, flag: tf.cond(flag, lambda: tf.matmul(x, rare, name="rare"), lambda: x @ usual)  # noqa: E731
+
+    def choose(x, flag):
+        return tf.cond(flag, lambda: tf.matmul(x, rare, name="rare"), lambda: x @ usual)
+
     subject = Subject(tmp_path, choose, lambda: {"x": normal(4, 48), "flag": np.array(False)})
     assert "no_range" in reasons(subject.quantize("int8"))
     assert subject.types("FULLY_CONNECTED") == {"INT8", "FLOAT32"}
@@ -155,8 +161,13 @@ def test_a_streaming_buffer_is_integer_and_a_running_sum_is_not(tmp_path):
 
 def test_sizes_that_are_computed_in_floats_stay_exact(tmp_path):
     weights = matrix(32, 32)
-    crop = lambda x, share: (x @ weights)[: tf.cast(tf.round(share * 999.0) / 25, tf.int32)]  # noqa: E731
-    draw = lambda: {"x": normal(40, 32), "share": np.float32(np.random.uniform(0.1, 1))}  # noqa: E731
+
+    def crop(x, share):
+        return (x @ weights)[: tf.cast(tf.round(share * 999.0) / 25, tf.int32)]
+
+    def draw():
+        return {"x": normal(40, 32), "share": np.float32(np.random.uniform(0.1, 1))}
+
     subject = Subject(tmp_path, crop, draw)
     assert "discrete" in reasons(subject.quantize("int8"))
     assert subject.sqnr() > 33
@@ -165,7 +176,10 @@ def test_sizes_that_are_computed_in_floats_stay_exact(tmp_path):
 def test_signatures_share_their_weights_and_one_without_data_stays_dynamic(tmp_path, output):
     root, first, second = tf.Module(), tf.Variable(matrix(128, 256)), tf.Variable(matrix(256, 128))
     root.weights = first, second
-    layers = lambda x: {"y": tf.nn.relu(x @ first) @ second}  # noqa: E731
+
+    def layers(x):
+        return {"y": tf.nn.relu(x @ first) @ second}
+
     shapes = {"one": ("x", 1), "four": ("xs", 4), "unfed": ("other", 2)}
     functions = {
         key: tf.function(layers, input_signature=[tf.TensorSpec((count, 128), name=name)], autograph=False)

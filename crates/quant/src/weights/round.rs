@@ -98,8 +98,8 @@ impl<'a> Rounding<'a> {
         let method = match (covariance.filter(|covariance| covariance.patches > 0), windows) {
             _ if kept.is_some() => Method::Nearest,
             (Some(Covariance { groups, patches }), _) => {
-                let knob = |name, default: f32| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-                let damping = 0.01 + knob("DAMP", 0.1) * groups[0].nrows() as f32 / patches as f32;
+                // With few patches for each column, much of what seems correlated is chance.
+                let damping = 0.01 + 0.5 * groups[0].nrows() as f32 / patches as f32;
                 Method::Measured(groups.into_iter().map(|sums| Feedback::new(sums.view(), damping)).collect())
             }
             (None, Some(windows)) => {
