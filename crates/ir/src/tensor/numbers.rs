@@ -59,6 +59,9 @@ impl Tensor {
             DType::BF16 => self.widened(bf16::to_f64),
             DType::F32 => self.widened(|x: f32| x.into()),
             DType::F64 => self.widened(|x: f64| x),
+            // Quantized tensors come this way, and an `i128` is slow to convert.
+            DType::I4 | DType::I8 => self.widened(|x: i8| x.into()),
+            DType::I16 => self.widened(|x: i16| x.into()),
             DType::C64 | DType::C128 => self.to_complexes().into_iter().map(|x| x.re).collect(),
             _ => self.to_ints().into_iter().map(|x| x as f64).collect(),
         }

@@ -10,7 +10,7 @@ use tensmith_runtime::Session;
 
 use super::fidelity::reals;
 use super::moments::{Fit, Moments};
-use super::pairing::{Pairing, Twins};
+use super::pairing::{Pairing, Twins, last_name};
 use super::{Fidelity, LayerError, OutputError, SignatureComparison, session};
 use crate::{Error, Result};
 
@@ -45,7 +45,8 @@ impl Pairing<'_> {
         let sessions = &mut Sessions { reference: session(self.reference.module, count)?, guided: free.fork(), free };
         let marks = |fits: &[Option<Fit>]| fits.iter().map(Option::is_some).collect::<Vec<_>>();
         let mut fits: Vec<Option<Fit>> = self.layers.iter().map(|_| None).collect();
-        let mut sums = self.run(sessions, count.min(FITTED_CALLS), calls, &fits)?;
+        let first = count.min(FITTED_CALLS);
+        let mut sums = self.run(sessions, first, calls, &fits)?;
         for round in 0..MAX_ROUNDS {
             // The free run shows all rescaled layers at once, unless noise drowns them. The guided one is more exact.
             let rough =
@@ -55,11 +56,9 @@ impl Pairing<'_> {
                 break;
             }
             fits = better;
-            sums = self.run(sessions, count.min(FITTED_CALLS), calls, &fits)?;
+            sums = self.run(sessions, first, calls, &fits)?;
         }
-        if count > FITTED_CALLS {
-            sums = self.run(sessions, count, calls, &fits)?;
-        }
+        (first..count).try_for_each(|index| self.call(sessions, index, calls(index)?, &fits, &mut sums))?;
         let signature = &self.reference.signature;
         let outputs = signature.outputs.iter().zip(&sums.outputs);
         let outputs =
@@ -74,51 +73,62 @@ impl Pairing<'_> {
 
     /// Makes the first `count` calls, from a fresh state.
     fn run(&self, sessions: &mut Sessions, count: usize, calls: &Calls, fits: &[Option<Fit>]) -> Result<Sums> {
-        let Sessions { reference, free, guided } = sessions;
-        [&mut *reference, &mut *free, &mut *guided].into_iter().for_each(Session::reset_state);
-        let places =
-            |value_of: fn(&Twins) -> Value| FxHashMap::from_iter(self.layers.iter().map(value_of).zip(0usize..));
-        let (in_reference, in_other) = (places(|twins| twins.reference), places(|twins| twins.other));
+        [&mut sessions.reference, &mut sessions.free, &mut sessions.guided].into_iter().for_each(Session::reset_state);
         let empty = vec![Moments::default(); self.layers.len()];
         let mut sums =
             Sums { outputs: vec![Fidelity::default(); self.outputs.len()], accumulated: empty.clone(), own: empty };
-        for index in 0..count {
-            let (inputs, mut trace) = (calls(index)?, vec![None; self.layers.len()]);
-            let expected = reference.run_observed(self.reference.function, &inputs, &mut |value, tensor| {
-                trace[*in_reference.get(&value)?] = Some(tensor.clone());
-                None
-            })?;
-            // Counts a tensor of the other model, and gives its place and the reference's values.
-            let observe = |moments: &mut [Moments], value: Value, found: &Tensor| {
-                let &at = in_other.get(&value)?;
-                let wanted = trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?;
-                let wanted = reals((wanted, self.reference.element(self.layers[at].reference)))?;
-                let is_own = !self.layers[at].is_output && fits[at].is_none();
-                let saturated = is_own.then(|| self.saturated(value, &wanted)).flatten();
-                moments[at].add(
-                    saturated.as_ref().unwrap_or(&wanted),
-                    &reals((found, self.other.element(value)))?,
-                    *found.shape().last().unwrap_or(&1),
-                );
-                Some((at, wanted))
-            };
-            let (function, inputs) = (self.other.function, self.translate(&inputs)?);
-            let failed = |cause| Error::Usage(format!("the second model fails on sample {index}: {cause}"));
-            let mut only_observe = |value, found: &Tensor| observe(&mut sums.accumulated, value, found).and(None);
-            let found = free.run_observed(function, &inputs, &mut only_observe).map_err(failed)?;
-            let mut guide = |value, found: &Tensor| {
-                let (at, mut wanted) = observe(&mut sums.own, value, found)?;
-                fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
-                let element = self.other.element(value);
-                stored(&Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted), element).ok()
-            };
-            guided.run_observed(function, &inputs, &mut guide).map_err(failed)?;
-            for (own, (fidelity, &at)) in sums.outputs.iter_mut().zip(&self.outputs).enumerate() {
-                let expected = (&expected[own], self.reference.element(self.reference.output(own)));
-                fidelity.add(expected, (&found[at], self.other.element(self.other.output(at))));
-            }
-        }
+        (0..count).try_for_each(|index| self.call(sessions, index, calls(index)?, fits, &mut sums))?;
         Ok(sums)
+    }
+
+    /// Makes one call of each session, and adds what it shows to `sums`.
+    fn call(
+        &self,
+        sessions: &mut Sessions,
+        index: usize,
+        inputs: Vec<Tensor>,
+        fits: &[Option<Fit>],
+        sums: &mut Sums,
+    ) -> Result<()> {
+        let Sessions { reference, free, guided } = sessions;
+        let places =
+            |value_of: fn(&Twins) -> Value| FxHashMap::from_iter(self.layers.iter().map(value_of).zip(0usize..));
+        let (in_reference, in_other) = (places(|twins| twins.reference), places(|twins| twins.other));
+        let mut trace = vec![None; self.layers.len()];
+        let expected = reference.run_observed(self.reference.function, &inputs, &mut |value, tensor| {
+            trace[*in_reference.get(&value)?] = Some(tensor.clone());
+            None
+        })?;
+        // Counts a tensor of the other model, and gives its place and the reference's values.
+        let observe = |moments: &mut [Moments], value: Value, found: &Tensor| {
+            let &at = in_other.get(&value)?;
+            let wanted = trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?;
+            let wanted = reals((wanted, self.reference.element(self.layers[at].reference)))?;
+            let is_own = !self.layers[at].is_output && fits[at].is_none();
+            let saturated = is_own.then(|| self.saturated(value, &wanted)).flatten();
+            moments[at].add(
+                saturated.as_ref().unwrap_or(&wanted),
+                &reals((found, self.other.element(value)))?,
+                *found.shape().last().unwrap_or(&1),
+            );
+            Some((at, wanted))
+        };
+        let (function, inputs) = (self.other.function, self.translate(&inputs)?);
+        let failed = |cause| Error::Usage(format!("the second model fails on sample {index}: {cause}"));
+        let mut only_observe = |value, found: &Tensor| observe(&mut sums.accumulated, value, found).and(None);
+        let found = free.run_observed(function, &inputs, &mut only_observe).map_err(failed)?;
+        let mut guide = |value, found: &Tensor| {
+            let (at, mut wanted) = observe(&mut sums.own, value, found)?;
+            fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
+            let element = self.other.element(value);
+            stored(&Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted), element).ok()
+        };
+        guided.run_observed(function, &inputs, &mut guide).map_err(failed)?;
+        for (own, (fidelity, &at)) in sums.outputs.iter_mut().zip(&self.outputs).enumerate() {
+            let expected = (&expected[own], self.reference.element(self.reference.output(own)));
+            fidelity.add(expected, (&found[at], self.other.element(self.other.output(at))));
+        }
+        Ok(())
     }
 
     /// The reference's values within the range of a quantized tensor. A quantizer clips what the next layer would
@@ -138,7 +148,7 @@ impl Pairing<'_> {
             let op = self.other.origin(twins.other).filter(|_| computes).or(other.producer(twins.other))?;
             let op = other[op].name();
             Some(LayerError {
-                layer: reference[layer].location().to_string(),
+                layer: last_name(&reference[layer].location().to_string()).into(),
                 op: op.split_once('.').map_or(op, |(_, bare)| bare).into(),
                 dtype: self.other.element(twins.other).storage()?.to_string(),
                 own_sqnr: sums.own[at].sqnr(rescaled[at]),

@@ -80,9 +80,8 @@ impl<'m> Side<'m> {
     /// The result of each name's last op, which is what that layer gives.
     fn names(&self) -> FxHashMap<(&'m str, usize), Value> {
         let module = self.module;
-        let named = module.ops(self.function.body).filter_map(|op| Some((op, module[op].location().name()?)));
-        // TensorFlow's converter joins the names of ops that it fuses, the last op's first.
-        let named = named.map(|(op, name)| (op, name.split_once(';').map_or(name, |(last, _)| last)));
+        let named =
+            module.ops(self.function.body).filter_map(|op| Some((op, last_name(module[op].location().name()?))));
         named
             .flat_map(|(op, name)| module[op].results().iter().enumerate().map(move |(at, &value)| ((name, at), value)))
             .collect()
@@ -118,6 +117,11 @@ impl<'m> Side<'m> {
         let is_real = element.quantized().is_some() || element.plain().is_some_and(DType::is_float);
         (is_real && self.module.constant(value).is_none()).then_some(value)
     }
+}
+
+/// TensorFlow's converter joins the names of ops that it fuses, the last op's first.
+pub fn last_name(joined: &str) -> &str {
+    joined.split_once(';').map_or(joined, |(last, _)| last)
 }
 
 /// Where each of `names` is among `among`. A lone one needs no name.
