@@ -69,8 +69,10 @@ def test_the_layer_whose_weights_were_damaged_is_marked(floats, output):
 def test_equalized_channels_and_fused_products_are_not_blamed(tmp_path, output):
     keras.utils.set_random_seed(0)
     x = keras.Input((6, 6, 16), batch_size=1, name="x")
-    y = keras.layers.Conv2D(16, 1, activation="relu")(x) * np.geomspace(1, 30, 16, dtype=np.float32)
-    y = keras.layers.Reshape((16, 16))(keras.layers.DepthwiseConv2D(3)(y) / np.geomspace(1, 30, 16, dtype=np.float32))
+    first, second = keras.layers.Conv2D(16, 1, activation="relu"), keras.layers.Conv2D(16, 3)
+    y, sizes = keras.layers.Reshape((16, 16))(second(first(x))), np.geomspace(0.01, 1, 16, dtype=np.float32)
+    first.kernel.assign(first.kernel * sizes)
+    second.kernel.assign(second.kernel / sizes[:, None])
     model = keras.Model(x, keras.layers.MultiHeadAttention(2, 8, bias_initializer="uniform")(y, y))
     model.export(str(source := tmp_path / "model"), verbose=False)
     np.save(data := tmp_path / "x.npy", samples(20, (6, 6, 16)))

@@ -151,13 +151,14 @@ fn the_last_op_of_a_layer_keeps_its_name_and_a_convolution_gets_a_bias() {
              : (tensor<1x1x1x1xf32>, tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> loc("a")
            %1 = "tfl.abs"(%0) : (tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> loc("a")
            %2 = "tfl.abs"(%1) : (tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32> loc("a_1")
-           %3 = "tfl.abs"(%2) : (tensor<1x1x1x1xf32>) -> tensor<1x1x1x1xf32>"#,
+           %c = arith.constant dense<1.0> : tensor<f32> loc("a")
+           %3 = "tfl.add"(%2, %c) : (tensor<1x1x1x1xf32>, tensor<f32>) -> tensor<1x1x1x1xf32>"#,
     );
     let names = with_root(&bytes(&module), |root| {
         let tensors = root.tables(model::SUBGRAPHS).unwrap()[0].tables(sub_graph::TENSORS).unwrap();
         tensors.iter().map(|table| table.string(tensor::NAME).unwrap()).collect::<Vec<_>>()
     });
-    assert_eq!(names, ["arg0", "a/bias", "a_2", "a", "a_1", "abs"]);
+    assert_eq!(names, ["arg0", "a/bias", "a_2", "a", "a_1", "a_3", "add"]);
 }
 
 #[test]

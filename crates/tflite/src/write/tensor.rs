@@ -87,9 +87,12 @@ impl Tensors {
         }
     }
 
-    /// Builds the vector of tensors. Of those that want one name, the last keeps it: it is what the layer gives.
+    /// Builds the vector of tensors. Of those that want one name, the last that is computed keeps it: it is what the
+    /// layer gives.
     pub fn finish(mut self, builder: &mut Builder) -> Datum {
-        let precedence = (0..self.names.len()).chain(self.named_by_signature).rev();
+        let is_stored = |&index: &usize| self.fields[index].iter().any(|&(slot, _)| slot == tensor::BUFFER);
+        let (stored, computed): (Vec<_>, Vec<_>) = (0..self.names.len()).partition(is_stored);
+        let precedence = stored.into_iter().chain(computed).chain(self.named_by_signature).rev();
         make_unique(&mut self.names, precedence);
         let tables = self.fields.into_iter().zip(self.names).map(|(fields, name)| {
             let name = builder.string(&name);
