@@ -177,3 +177,17 @@ def test_a_float16_source_can_be_quantized(cnn):
     tensmith.succeed("convert", cnn.file, "-o", cnn.file, *cnn.flags("int8"))
     assert cnn.types("CONV_2D", 1) == {"INT8"}
     assert cnn.sqnr() > 28
+
+
+@pytest.mark.parametrize(("taps", "padding"), [(3, "SAME"), (3, "VALID"), (4, "SAME"), (7, "SAME"), (7, "VALID")])
+def test_reading_pixels_in_pairs_changes_no_result(tmp_path, taps, padding):
+    kernel = matrix(taps, taps, 3, 8)
+    subject = Subject(
+        tmp_path, lambda x: tf.nn.conv2d(x, kernel, 2, padding), lambda: {"x": normal(1, 9, 128, 3) + 1}, 4
+    )
+    subject.quantize("int8", "--integer-only")
+    plain = litert.run(subject.file, subject.feeds)
+    subject.quantize("int8")
+    ((_, (_, weights, _), _),) = subject.operators("CONV_2D")
+    assert weights.shape[3] == 6
+    assert sqnr(litert.run(subject.file, subject.feeds), plain) == np.inf

@@ -10,7 +10,7 @@ use crate::interval::Interval;
 use crate::modes::Modes;
 use crate::report::Report;
 use crate::statistics::Spreads;
-use crate::{Options, Reason, Recipe, Result, Samples, edges, equalize, fragile, materialize, weights};
+use crate::{Options, Reason, Recipe, Result, Samples, edges, equalize, fragile, materialize, pixel_pairs, weights};
 
 #[derive(Clone)]
 pub struct Draft<'a> {
@@ -79,6 +79,10 @@ impl<'a> Draft<'a> {
             let mut module = materialize::materialize(self, &modes, &grids, &weights);
             if !fragile::widen_misfits(self, &module, &mut modes) {
                 edges::retype(&mut module, self, recipe)?;
+                // A device that takes only integers has kernels of its own, and trained weights keep their shape.
+                if !self.options.integer_only && !self.flow.is_trained() {
+                    pixel_pairs::pair_pixels(&mut module);
+                }
                 return Ok((module, Report::new(self, &modes, &weights, recipe)));
             }
         }

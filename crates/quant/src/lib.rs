@@ -17,6 +17,7 @@ mod interval;
 mod materialize;
 mod modes;
 mod options;
+mod pixel_pairs;
 mod prepare;
 mod product;
 mod recipe;
