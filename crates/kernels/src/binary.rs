@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use crate::context::Shared;
 use crate::format::{Element, with_element};
 use crate::shape::{Loop, Nest};
-use crate::vector::{Kernel, Vector, inlined};
+use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Clamp, Context, Format, Source, Storage};
 
 /// An elementwise function of `a` and `b`.
@@ -156,39 +156,36 @@ impl<T: Element> Zip<'_, T> {
         }));
     }
 
+    /// Along a run, an operand is contiguous or else repeats one element. That is read from a vector's worth of copies,
+    /// so one loop serves all cases.
     #[inline(always)]
     fn apply_to_lanes<V: Vector>(&self, function: impl Fn(V, V) -> V) {
-        match self.nest.0[0].strides {
-            [0, _] => self.apply_runs::<V, true, false>(function),
-            [_, 0] => self.apply_runs::<V, false, true>(function),
-            _ => self.apply_runs::<V, false, false>(function),
-        }
-    }
-
-    /// Along a run, an operand either repeats one element or is contiguous.
-    #[inline(always)]
-    fn apply_runs<V: Vector, const A_REPEATS: bool, const B_REPEATS: bool>(&self, function: impl Fn(V, V) -> V) {
         let (mut next, operands) = (self.output.get().wrapping_add(self.range.start), self.operands);
+        let (steps, mut copies) = (self.nest.0[0].strides.map(|stride| stride as usize), [[T::zeroed(); MAX_LANES]; 2]);
         self.nest.for_each_run(
             self.range.clone(),
             #[inline(always)]
             // SAFETY: A run has `len` outputs, and as many elements of each operand that does not repeat. An operand
             // that is the output has its length, so it is not broadcast, and each element is read before it is written.
             |offsets, len| unsafe {
-                let ([a, b], output) = ([0, 1].map(|side| operands[side].get().offset(offsets[side])), next);
-                let (first_a, first_b) = ((*a).splat(), (*b).splat());
-                let step = inlined!(|at: usize, count: usize| {
-                    let a = if A_REPEATS { first_a } else { T::load_up_to(a.add(at), count) };
-                    let b = if B_REPEATS { first_b } else { T::load_up_to(b.add(at), count) };
-                    T::store_up_to(function(a, b), output.add(at), count);
+                let mut locate = inlined!(|side: usize| {
+                    let first = operands[side].get().offset(offsets[side]).cast_const();
+                    if steps[side] != 0 {
+                        return first;
+                    }
+                    copies[side][..V::LANES].fill(*first);
+                    copies[side].as_ptr()
                 });
-                for vector in 0..len / V::LANES {
-                    step(vector * V::LANES, V::LANES);
+                let (mut a, mut b, whole) = (locate(0), locate(1), next.add(len - len % V::LANES));
+                let mut output = next;
+                while output != whole {
+                    T::store(function(T::load(a), T::load(b)), output);
+                    (a, b, output) = (a.add(steps[0] * V::LANES), b.add(steps[1] * V::LANES), output.add(V::LANES));
                 }
                 if let rest @ 1.. = len % V::LANES {
-                    step(len - rest, rest);
+                    T::store_up_to(function(T::load_up_to(a, rest), T::load_up_to(b, rest)), output, rest);
                 }
-                next = output.add(len);
+                next = next.add(len);
             },
         );
     }

@@ -154,12 +154,6 @@ pub(crate) trait Element: Pod + Into<f32> + Send + Sync {
         }
     }
 
-    /// The element in every lane.
-    #[inline(always)]
-    fn splat<V: Vector>(self) -> V {
-        if Self::IS_INTEGER { V::splat_i32(self.to_i32()) } else { V::splat(self.into()) }
-    }
-
     /// Loads as many lanes as `values` has.
     #[inline(always)]
     fn read<V: Vector>(values: &[Self]) -> V {

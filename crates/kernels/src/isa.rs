@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+#[cfg(target_arch = "aarch64")]
+use crate::vector::neon;
 use crate::vector::{Kernel, Vector, portable};
 #[cfg(target_arch = "x86_64")]
 use crate::vector::{avx2, avx512};
@@ -12,6 +14,8 @@ enum Variant {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     Portable,
     /// Has the lanes and tiles of AVX-512, so that any CPU can test them.
     #[cfg(test)]
@@ -21,23 +25,25 @@ enum Variant {
 struct Row {
     name: &'static str,
     variant: Variant,
-    /// Whether it multiplies and adds integers in one instruction.
-    has_vnni: bool,
+    /// Whether one instruction takes dot products of bytes.
+    has_dots: bool,
     is_available: fn() -> bool,
 }
 
 impl Row {
-    const fn new(name: &'static str, variant: Variant, has_vnni: bool, is_available: fn() -> bool) -> Row {
-        Row { name, variant, has_vnni, is_available }
+    const fn new(name: &'static str, variant: Variant, has_dots: bool, is_available: fn() -> bool) -> Row {
+        Row { name, variant, has_dots, is_available }
     }
 }
 
 /// Without `std` the CPU cannot be asked, so only the features enabled at compile time count.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! cpu_has {
     ($($feature:tt),*) => {{
-        #[cfg(feature = "std")]
+        #[cfg(all(feature = "std", target_arch = "x86_64"))]
         let present = [$(std::is_x86_feature_detected!($feature)),*];
+        #[cfg(all(feature = "std", target_arch = "aarch64"))]
+        let present = [$(std::arch::is_aarch64_feature_detected!($feature)),*];
         #[cfg(not(feature = "std"))]
         let present = [$(cfg!(target_feature = $feature)),*];
         !present.contains(&false)
@@ -54,11 +60,15 @@ const TABLE: &[Row] = &[
     Row::new("avx2-vnni", Variant::Avx2, true, || cpu_has!("avx2", "fma", "avxvnni")),
     #[cfg(target_arch = "x86_64")]
     Row::new("avx2", Variant::Avx2, false, || cpu_has!("avx2", "fma")),
+    #[cfg(target_arch = "aarch64")]
+    Row::new("neon-dot", Variant::Neon, true, || cpu_has!("neon", "dotprod")),
+    #[cfg(target_arch = "aarch64")]
+    Row::new("neon", Variant::Neon, false, || cpu_has!("neon")),
     Row::new("portable", Variant::Portable, false, || true),
     #[cfg(test)]
     Row::new("portable16", Variant::Portable16, false, || true),
     #[cfg(test)]
-    Row::new("portable16-vnni", Variant::Portable16, true, || true),
+    Row::new("portable16-dots", Variant::Portable16, true, || true),
 ];
 
 /// An instruction set that this CPU has.
@@ -66,7 +76,7 @@ const TABLE: &[Row] = &[
 pub struct Isa {
     name: &'static str,
     variant: Variant,
-    pub(crate) has_vnni: bool,
+    pub(crate) has_dots: bool,
 }
 
 impl Isa {
@@ -75,7 +85,7 @@ impl Isa {
 
     /// Every instruction set that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Isa> {
-        let isa = |&Row { name, variant, has_vnni, .. }: &Row| Isa { name, variant, has_vnni };
+        let isa = |&Row { name, variant, has_dots, .. }: &Row| Isa { name, variant, has_dots };
         TABLE.iter().filter(|row| (row.is_available)()).map(isa)
     }
 
@@ -114,22 +124,27 @@ impl Isa {
             // SAFETY: As above.
             #[cfg(target_arch = "x86_64")]
             Variant::Avx2 => unsafe { avx2::run(kernel) },
+            #[cfg(target_arch = "aarch64")]
+            Variant::Neon => neon::run(kernel),
             Variant::Portable => portable::run::<4, 2>(kernel),
             #[cfg(test)]
             Variant::Portable16 => portable::run::<16, 4>(kernel),
         }
     }
 
-    /// Runs a kernel that takes integer dot products. Only those are worth compiling a second time, for VNNI.
+    /// Runs a kernel that takes integer dot products. Only those are worth compiling a second time.
     #[inline]
     pub(crate) fn run_with_dots(self, kernel: impl Kernel) {
         match self.variant {
             // SAFETY: An `Isa` is only made for a row whose features the CPU has.
             #[cfg(target_arch = "x86_64")]
-            Variant::Avx512 if self.has_vnni => unsafe { avx512::run_with_vnni(kernel) },
+            Variant::Avx512 if self.has_dots => unsafe { avx512::run_with_dots(kernel) },
             // SAFETY: As above.
             #[cfg(target_arch = "x86_64")]
-            Variant::Avx2 if self.has_vnni => unsafe { avx2::run_with_vnni(kernel) },
+            Variant::Avx2 if self.has_dots => unsafe { avx2::run_with_dots(kernel) },
+            // SAFETY: An `Isa` is only made for a row whose features the CPU has.
+            #[cfg(target_arch = "aarch64")]
+            Variant::Neon if self.has_dots => unsafe { neon::run_with_dots(kernel) },
             _ => self.run(kernel),
         }
     }

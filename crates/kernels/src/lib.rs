@@ -20,12 +20,15 @@ mod format;
 mod gemm;
 mod isa;
 mod lookup;
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod machine_code;
 mod math;
 #[cfg(feature = "std")]
 mod pool;
 mod reduce;
 mod resize;
 mod shape;
+mod sliding;
 mod softmax;
 #[cfg(test)]
 mod testing;

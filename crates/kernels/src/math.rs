@@ -4,7 +4,7 @@
 
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
-use crate::vector::Vector;
+use crate::vector::Arithmetic;
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
 const EXP_TAIL: [f32; 5] = [0.5, 0.16666578, 0.041666854, 0.008363162, 0.0013901293];
@@ -23,7 +23,7 @@ const LN_2: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
 const EXP_UNDERFLOW: f32 = -87.33654;
 
 #[inline(always)]
-fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+fn polynomial<V: Arithmetic, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[N - 1]);
     for &coefficient in coefficients[..N - 1].iter().rev() {
         sum = sum.mul_add(x, V::splat(coefficient));
@@ -33,7 +33,7 @@ fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
 
 /// Returns `n + ROUNDER` and `m` such that `exp(x) = 2ⁿ (1 + m)`.
 #[inline(always)]
-fn split_exp<V: Vector>(x: V) -> (V, V) {
+fn split_exp<V: Arithmetic>(x: V) -> (V, V) {
     let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
     let n = rounded - V::splat(ROUNDER);
     let r = n.mul_add(V::splat(-LN_2[1]), n.mul_add(V::splat(-LN_2[0]), x));
@@ -41,7 +41,7 @@ fn split_exp<V: Vector>(x: V) -> (V, V) {
 }
 
 #[inline(always)]
-pub(crate) fn exp<V: Vector>(x: V) -> V {
+pub(crate) fn exp<V: Arithmetic>(x: V) -> V {
     let (rounded, m) = split_exp(x.clamp(-104.0, 89.0));
     // 2ⁿ may not be a normal number, but its two halves are.
     let n = rounded - V::splat(ROUNDER);
@@ -52,7 +52,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
 
 /// `exp(x)` for `x <= 0`, with zero in place of subnormal results, which are slow on many CPUs.
 #[inline(always)]
-pub(crate) fn exp_of_negative<V: Vector>(x: V) -> V {
+pub(crate) fn exp_of_negative<V: Arithmetic>(x: V) -> V {
     let (rounded, m) = split_exp(x);
     let scale = rounded.shift_into_exponent();
     x.if_less(V::splat(EXP_UNDERFLOW), V::splat(0.0), m.mul_add(scale, scale))
@@ -60,21 +60,22 @@ pub(crate) fn exp_of_negative<V: Vector>(x: V) -> V {
 
 /// `exp(x) - 1` for `x <= 0`.
 #[inline(always)]
-pub(crate) fn exp_m1_of_negative<V: Vector>(x: V) -> V {
+pub(crate) fn exp_m1_of_negative<V: Arithmetic>(x: V) -> V {
     let (rounded, m) = split_exp(V::splat(-20.0).greater_or(x));
     let scale = rounded.shift_into_exponent();
     m.mul_add(scale, scale - V::splat(1.0))
 }
 
+/// `factor * logistic(x)`. It is zero where `exp(-x)` overflows.
 #[inline(always)]
-pub(crate) fn logistic<V: Vector>(x: V) -> V {
-    let (e, one) = (exp_of_negative(x.abs().xor(V::splat(-0.0))), V::splat(1.0));
-    x.if_less(V::splat(0.0), e, one) / (e + one)
+pub(crate) fn times_logistic<V: Arithmetic>(factor: V, x: V) -> V {
+    let (rounded, m) = split_exp(x.xor(V::splat(-0.0)).clamp(-20.0, 89.0));
+    factor / (m + V::splat(1.0)).mul_add(rounded.shift_into_exponent(), V::splat(1.0))
 }
 
 /// Uses `ln(1 + e) = 2 artanh(e / (2 + e))`, whose series converges fast for `e <= 1`.
 #[inline(always)]
-pub(crate) fn softplus<V: Vector>(x: V) -> V {
+pub(crate) fn softplus<V: Arithmetic>(x: V) -> V {
     const SERIES: [f32; 7] = [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0];
     let e = exp_of_negative(x.abs().xor(V::splat(-0.0)));
     let ratio = e / (e + V::splat(2.0));
@@ -82,26 +83,26 @@ pub(crate) fn softplus<V: Vector>(x: V) -> V {
 }
 
 #[inline(always)]
-pub(crate) fn tanh<V: Vector>(x: V) -> V {
+pub(crate) fn tanh<V: Arithmetic>(x: V) -> V {
     let e = exp_m1_of_negative(x.abs() * V::splat(-2.0));
     (e / (e + V::splat(2.0))).abs().xor(x.sign_bit())
 }
 
 /// `erfc(x)` for `x >= 0`, given `-x²` too.
 #[inline(always)]
-fn erfc_of_positive<V: Vector>(x: V, minus_square: V) -> V {
+fn erfc_of_positive<V: Arithmetic>(x: V, minus_square: V) -> V {
     let t = V::splat(1.0) / x.mul_add(V::splat(0.4), V::splat(1.0));
     polynomial(t, SCALED_ERFC) * t * exp_of_negative(minus_square)
 }
 
 #[inline(always)]
-pub(crate) fn erfc<V: Vector>(x: V) -> V {
+pub(crate) fn erfc<V: Arithmetic>(x: V) -> V {
     let tail = erfc_of_positive(x.abs(), (x * x).xor(V::splat(-0.0)));
     x.if_less(V::splat(0.0), V::splat(2.0) - tail, tail)
 }
 
 #[inline(always)]
-pub(crate) fn erf<V: Vector>(x: V) -> V {
+pub(crate) fn erf<V: Arithmetic>(x: V) -> V {
     let (square, one) = (x * x, V::splat(1.0));
     let far = (one - erfc_of_positive(x.abs(), square.xor(V::splat(-0.0)))).xor(x.sign_bit());
     square.if_less(one, x * polynomial(square, ERF_NEAR_ZERO), far)
@@ -109,14 +110,14 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
 
 /// Goes through `erfc`, since `1 + erf` cancels for negative `x`.
 #[inline(always)]
-pub(crate) fn gelu<V: Vector>(x: V) -> V {
+pub(crate) fn gelu<V: Arithmetic>(x: V) -> V {
     let tail = erfc_of_positive(x.abs() * V::splat(FRAC_1_SQRT_2), x * x * V::splat(-0.5)) * V::splat(0.5);
     x * x.if_less(V::splat(0.0), tail, V::splat(1.0) - tail)
 }
 
 /// Uses `(1 + tanh(y)) / 2 = logistic(2 y)`.
 #[inline(always)]
-pub(crate) fn gelu_tanh<V: Vector>(x: V) -> V {
+pub(crate) fn gelu_tanh<V: Arithmetic>(x: V) -> V {
     const SCALE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    x * logistic(x * polynomial(x * x, [SCALE, SCALE * 0.044715]))
+    times_logistic(x, x * polynomial(x * x, [SCALE, SCALE * 0.044715]))
 }

@@ -1,6 +1,6 @@
 //! Softmax over the innermost axis.
 
-use crate::vector::{Kernel, Vector, inlined};
+use crate::vector::{Arithmetic, Kernel, Unrolled, Vector, inlined};
 use crate::{Context, math};
 
 /// Computes `exp(beta * x)` for each element, scaled so that each row of `row_len` sums to one.
@@ -24,22 +24,39 @@ impl Kernel for Softmax<'_> {
         // Moving a negative `beta`'s sign onto the input keeps the exponents at or below zero.
         let (sign, scale) = (V::splat(self.beta).sign_bit(), V::splat(self.beta).abs());
         for (input, output) in self.input.chunks(self.row_len).zip(self.output.chunks_mut(self.row_len)) {
-            let mut max = V::splat(f32::NEG_INFINITY);
-            for values in input.chunks(V::LANES) {
+            let whole = input.len() - input.len() % Unrolled::<V>::LANES;
+            let mut maxima = Unrolled::splat(f32::NEG_INFINITY);
+            for at in (0..whole).step_by(Unrolled::<V>::LANES) {
+                // SAFETY: These floats are in the row.
+                maxima = unsafe { Unrolled::load(input.as_ptr().add(at)) }.xor(Unrolled([sign; _])).greater_or(maxima);
+            }
+            let Unrolled([a, b, c, d]) = maxima;
+            let mut max = a.greater_or(b).greater_or(c.greater_or(d));
+            for values in input[whole..].chunks(V::LANES) {
                 max = V::read(values, values[0]).xor(sign).greater_or(max);
             }
             max = max.fold_lanes(inlined!(|a: V, b| a.greater_or(b)));
 
             let mut sum = V::splat(0.0);
-            for (values, powers) in input.chunks(V::LANES).zip(output.chunks_mut(V::LANES)) {
+            for at in (0..whole).step_by(Unrolled::<V>::LANES) {
+                // SAFETY: These floats are in the row, on both sides.
+                let Unrolled([a, b, c, d]) = unsafe {
+                    let shifted = Unrolled::load(input.as_ptr().add(at)).xor(Unrolled([sign; _])) - Unrolled([max; _]);
+                    let powers = math::exp_of_negative(shifted * Unrolled([scale; _]));
+                    powers.store(output.as_mut_ptr().add(at));
+                    powers
+                };
+                sum = sum + ((a + b) + (c + d));
+            }
+            for (values, powers) in input[whole..].chunks(V::LANES).zip(output[whole..].chunks_mut(V::LANES)) {
                 let power = math::exp_of_negative((V::read(values, values[0]).xor(sign) - max) * scale);
                 power.write(powers);
                 sum = sum + power.fill_from(values.len(), 0.0);
             }
 
-            let share = V::splat(1.0) / sum.fold_lanes(inlined!(|a: V, b| a + b));
-            for powers in output.chunks_mut(V::LANES) {
-                (V::read(powers, 0.0) * share).write(powers);
+            let share = 1.0 / sum.fold_lanes(inlined!(|a: V, b| a + b)).first();
+            for power in output {
+                *power *= share;
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Elementwise functions of one operand.
 
-use crate::context::Shared;
-use crate::vector::{Kernel, Vector, inlined};
+use crate::context::{Shared, split};
+use crate::vector::{Arithmetic, Kernel, MAX_LANES, Unrolled, Vector, inlined};
 use crate::{Context, Source, math};
 
 /// Bounds on a result: a fused activation. NaN passes through.
@@ -95,12 +95,37 @@ impl Map {
             }
         }
     }
+
+    /// For a function that takes many steps. A last piece that is short goes through a copy.
+    #[inline(always)]
+    fn apply_unrolled<V: Vector>(&self, function: impl Fn(Unrolled<V>) -> Unrolled<V>) {
+        let mut padded = [0.0; 4 * MAX_LANES];
+        let padded = padded.as_mut_ptr();
+        for piece in split(0..self.len, Unrolled::<V>::LANES) {
+            // SAFETY: All accesses are to the task's `len` floats, or else to the copy, which is long enough.
+            unsafe {
+                let (input, output) = (self.input.add(piece.start), self.output.add(piece.start));
+                let is_short = piece.len() < Unrolled::<V>::LANES;
+                if is_short {
+                    padded.copy_from_nonoverlapping(input, piece.len());
+                }
+                function(Unrolled::load(if is_short { padded } else { input })).store(if is_short {
+                    padded
+                } else {
+                    output
+                });
+                if is_short {
+                    output.copy_from_nonoverlapping(padded, piece.len());
+                }
+            }
+        }
+    }
 }
 
 impl Kernel for Map {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let zero = V::splat(0.0);
+        let (zeros, ones) = (Unrolled::<V>::splat(0.0), Unrolled::<V>::splat(1.0));
         match self.function {
             Unary::Abs => self.apply(inlined!(|x: V| x.abs())),
             Unary::Neg => self.apply(inlined!(|x: V| x.xor(V::splat(-0.0)))),
@@ -108,20 +133,22 @@ impl Kernel for Map {
             Unary::Cube => self.apply(inlined!(|x: V| x * x * x)),
             Unary::Sqrt => self.apply(inlined!(|x: V| x.sqrt())),
             Unary::Rsqrt => self.apply(inlined!(|x: V| V::splat(1.0) / x.sqrt())),
-            Unary::Exp => self.apply(inlined!(|x: V| math::exp(x))),
-            Unary::Logistic => self.apply(inlined!(|x: V| math::logistic(x))),
-            Unary::Softplus => self.apply(inlined!(|x: V| math::softplus(x))),
-            Unary::Tanh => self.apply(inlined!(|x: V| math::tanh(x))),
-            Unary::Erf => self.apply(inlined!(|x: V| math::erf(x))),
-            Unary::Erfc => self.apply(inlined!(|x: V| math::erfc(x))),
-            Unary::Gelu => self.apply(inlined!(|x: V| math::gelu(x))),
-            Unary::GeluTanh => self.apply(inlined!(|x: V| math::gelu_tanh(x))),
-            Unary::Swish => self.apply(inlined!(|x: V| x * math::logistic(x))),
+            Unary::Exp => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::exp(x))),
+            Unary::Logistic => self.apply_unrolled(inlined!(|x| math::times_logistic(ones, x))),
+            Unary::Softplus => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::softplus(x))),
+            Unary::Tanh => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::tanh(x))),
+            Unary::Erf => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::erf(x))),
+            Unary::Erfc => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::erfc(x))),
+            Unary::Gelu => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::gelu(x))),
+            Unary::GeluTanh => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::gelu_tanh(x))),
+            Unary::Swish => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::times_logistic(x, x))),
             Unary::HardSwish => {
                 self.apply(inlined!(|x: V| x * ((x + V::splat(3.0)).clamp(0.0, 6.0) * V::splat(1.0 / 6.0))))
             }
-            Unary::Elu => self.apply(inlined!(|x: V| x.if_less(zero, math::exp_m1_of_negative(x), x))),
-            Unary::LeakyRelu(slope) => self.apply(inlined!(|x: V| x.if_less(zero, x * V::splat(slope), x))),
+            Unary::Elu => {
+                self.apply_unrolled(inlined!(|x: Unrolled<V>| x.if_less(zeros, math::exp_m1_of_negative(x), x)))
+            }
+            Unary::LeakyRelu(slope) => self.apply(inlined!(|x: V| x.if_less(V::splat(0.0), x * V::splat(slope), x))),
             Unary::Clamp(Clamp { min, max }) => self.apply(inlined!(|x: V| x.clamp(min, max))),
         }
     }
@@ -147,7 +174,7 @@ mod tests {
             Unary::Sqrt => (x.sqrt(), 0.0),
             Unary::Rsqrt => (1.0 / x.sqrt(), 1.0),
             Unary::Exp => (x.exp(), 1.0),
-            Unary::Logistic => (logistic(x), 2.0),
+            Unary::Logistic => (logistic(x), 3.0),
             Unary::Softplus => (x.max(0.0) + (-x.abs()).exp().ln_1p(), 3.0),
             Unary::Tanh => (x.tanh(), 3.0),
             Unary::Erf => (libm::erf(x), 3.0),

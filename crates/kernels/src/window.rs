@@ -8,6 +8,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::format::{Element, with_element};
 use crate::shape::volume;
+use crate::sliding::Sliding;
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Axis, Clamp, Context, Format, Storage};
 
@@ -33,6 +34,7 @@ impl Window {
         let (depthwise, format) = (Depthwise { filter, bias }, Format::plain(Storage::F32, clamp));
         match bias.len().checked_div(self.channels) {
             Some(multiplier @ 2..) => self.slide(cx, Multiplied(depthwise, multiplier), bias.len(), input, format, out),
+            _ if Sliding::suits(self) => Sliding { window: *self, filter, bias, clamp }.run(cx, input, out),
             _ => self.slide(cx, depthwise, bias.len(), input, format, out),
         }
     }
@@ -56,6 +58,15 @@ impl Window {
         Window { batch: 0, y, x, ..*self }
     }
 
+    /// Checks the lengths of the input and of an output of so many channels, and gives the cost of the work.
+    pub(crate) fn checked_cost(&self, input_len: usize, channels: usize, output_len: usize) -> usize {
+        let Window { batch, y, x, .. } = *self;
+        assert!(y.is_valid() && x.is_valid(), "window");
+        assert_eq!(input_len, volume(&[batch, y.input, x.input, self.channels]), "input length");
+        assert_eq!(output_len, volume(&[batch, y.output, x.output, channels]), "output length");
+        output_len.saturating_mul(y.taps).saturating_mul(x.taps) / 2
+    }
+
     fn pool(&self, cx: Context, fold: impl Fold, format: Format, input: &[u8], output: &mut [u8]) {
         with_element!(format.storage, T => {
             self.slide::<T>(cx, fold, self.channels, cast_slice(input), format, cast_slice_mut(output));
@@ -71,11 +82,7 @@ impl Window {
         format: Format,
         output: &mut [T],
     ) {
-        let Window { batch, y, x, .. } = *self;
-        assert!(y.is_valid() && x.is_valid(), "window");
-        assert_eq!(input.len(), volume(&[batch, y.input, x.input, self.channels]), "input length");
-        assert_eq!(output.len(), volume(&[batch, y.output, x.output, channels]), "output length");
-        let cost = output.len().saturating_mul(y.taps).saturating_mul(x.taps) / 2;
+        let (Window { y, x, .. }, cost) = (*self, self.checked_cost(input.len(), channels, output.len()));
         cx.for_each_rows(output, x.output * channels, cost, &|first_row, output| {
             for (row, output) in (first_row..).zip(output.chunks_mut(x.output * channels)) {
                 let image = input[row / y.output * y.input * x.input * self.channels..].as_ptr();
@@ -325,8 +332,10 @@ mod tests {
 
     #[test]
     fn depthwise_matches_scalar_loops() {
-        for_each_seed(150, |rng| {
+        for_each_seed(300, |rng| {
             let ((window, input), clamp, multiplier) = (draw(rng), rng.clamp(), rng.pick(&[1, 1, 1, 2, 3]));
+            let output = rng.pick(&[window.x.output, window.x.output + 9]);
+            let window = Window { x: Axis { output, ..window.x }, ..window };
             let channels = window.channels * multiplier;
             let (filter, bias) = (rng.floats(window.y.taps * window.x.taps * channels), rng.floats(channels));
             let convolve = |[image, y, x, c]: [usize; 4]| {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use flexbuffers::{FlexBufferType, Reader};
-use tensmith_ir::{Attribute, Attributes, DType, Effects, NewOp, OpDef, OpResult, Role, op_error};
+use tensmith_ir::{Attribute, Attributes, DType, Effects, NewOp, Op, OpDef, OpResult, Role, op_error};
 
 /// An op of which only `custom_code`, `custom_option` and the declared types are known.
 pub static CUSTOM: OpDef = OpDef::new("tfl.custom", Role::Plain, Effects::Unknown);
@@ -12,6 +12,17 @@ pub fn custom(code: &str, options: Bytes) -> NewOp {
     NewOp::new(&CUSTOM)
         .attribute("custom_code", Attribute::String(code.into()))
         .attribute("custom_option", Attribute::Bytes(options))
+}
+
+/// The name and the options of an op, if it is a custom one.
+pub fn custom_parts(op: &Op) -> Option<(&str, &[u8])> {
+    let attribute = |name| std::ptr::eq(op.def(), &CUSTOM).then(|| op.attributes().get(name))?;
+    let options = match attribute("custom_option") {
+        Some(Attribute::Bytes(bytes)) => &bytes[..],
+        Some(Attribute::String(text)) => text.as_bytes(),
+        _ => &[],
+    };
+    Some((attribute("custom_code")?.as_str()?, options))
 }
 
 /// Attributes as a FlexBuffer map, which is how a custom kernel expects them.

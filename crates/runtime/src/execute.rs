@@ -1,10 +1,12 @@
 //! Runs a plan. The meaning of branches and of variables comes from [`Executor`], which calls back for each region.
 
+use std::sync::Arc;
+
 use bytemuck::cast_slice;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, OpResult, Region, Role, Tensor, Value, ensure, op_error};
 use tensmith_kernels::Context;
-use tensmith_ops::{Executor, LstmOperands, State};
+use tensmith_ops::{Executor, LstmOperands, State, custom_parts};
 
 use crate::lower::lower_late;
 use crate::memory::Operands;
@@ -18,6 +20,9 @@ pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
 /// Is shown a value of floats, with its shape, where it lies.
 pub type Watcher<'a> = dyn FnMut(Value, &[usize], &[f32]) + 'a;
 
+/// The kernels that the user has registered, by the names of their ops.
+pub(crate) type CustomOps = FxHashMap<String, Arc<dyn Fn(&[u8], &[Tensor]) -> OpResult<Vec<Tensor>> + Send + Sync>>;
+
 /// What a plan keeps between runs. A region is scheduled when it first runs, and has no schedule here while it does.
 pub(crate) struct Prepared {
     pub registers: Registers,
@@ -29,6 +34,7 @@ pub(crate) struct Run<'a, 'o, 'w> {
     pub cx: Context<'a>,
     pub state: &'a mut State,
     pub model: &'a Model,
+    pub custom_ops: &'a CustomOps,
     pub prepared: &'a mut Prepared,
     /// Whether the region about to be run will be run again.
     pub repeats: bool,
@@ -141,6 +147,11 @@ impl Run<'_, '_, '_> {
         if let Some(name) = module.callee(op) {
             let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
             return self.run_region(module, callee.body, &operands);
+        }
+        if let Some((code, options)) = custom_parts(&module[op])
+            && let Some(kernel) = self.custom_ops.get(code)
+        {
+            return kernel(options, &operands).map_err(blame);
         }
         if let Some(cell) = self.model.cell(self.cx, op).filter(|_| operands[0].count() > 0) {
             module.actual_results(op, &operands).map_err(blame)?;

@@ -1,7 +1,6 @@
 //! The node for everything that is a sum of products with weights, and where those come from.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
@@ -11,7 +10,7 @@ use tensmith_kernels::{
 
 use crate::buffer::Buffer;
 use crate::memory::{Operands, whole_lines};
-use crate::weights::{PackedWeights, Packing};
+use crate::weights::{Packed, PackedWeights, Packing};
 use crate::widen::Narrow;
 
 pub(crate) struct Linear {
@@ -50,7 +49,7 @@ pub(crate) enum WeightSource {
     Constant(Value, Tensor),
     /// A quantized constant, of which floats are made.
     Narrow(Value, Narrow),
-    Packed(Arc<Buffer>),
+    Packed(Packed),
 }
 
 impl Linear {
@@ -104,7 +103,7 @@ impl Linear {
                 stored = stored_bytes(tensor);
                 Weights::Strided(&stored)
             }
-            WeightSource::Packed(panels) => Weights::Packed(cx.isa, panels.floats()),
+            WeightSource::Packed(panels) => Weights::Packed(cx.isa, panels.words()),
         };
         let [bias, residual] = [self.bias, self.residual].map(|value| value.map(|value| values.get(value)));
         let epilogue = Epilogue { bias, residual, clamp };

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tensmith_ir::{Diagnostic, Function, Module, OpError, Tensor};
+use tensmith_ir::{Diagnostic, Function, Module, OpError, OpResult, Tensor};
 use tensmith_kernels::{Context, Isa, IsaError, ThreadPool, Workers};
 use tensmith_ops::{Executor, Rounding, State};
 
-use crate::execute::{Observer, Run, Watcher};
+use crate::execute::{CustomOps, Observer, Run, Watcher};
 use crate::plan::{Model, Plan, Visibility};
 use crate::registers::check_type;
 
@@ -69,6 +69,7 @@ pub struct Session {
     isa: Isa,
     pool: ThreadPool,
     state: State,
+    custom_ops: CustomOps,
     /// The most recently used is last.
     plans: Vec<Plan>,
 }
@@ -78,7 +79,16 @@ impl Session {
     pub fn new(module: Module, options: Options) -> Result<Session, RunError> {
         let (isa, pool) = (Isa::from_env().map_err(RunError::Isa)?, ThreadPool::new(options.threads));
         let (module, model) = (Arc::new(module), Arc::default());
-        Ok(Session { module, model, reuse: options.reuse, isa, pool, state: fresh_state(None), plans: Vec::new() })
+        Ok(Session {
+            module,
+            model,
+            reuse: options.reuse,
+            isa,
+            pool,
+            state: fresh_state(None),
+            custom_ops: CustomOps::default(),
+            plans: Vec::new(),
+        })
     }
 
     /// Another session with the same model and options, and with its own threads, arenas and fresh state. Whichever
@@ -92,6 +102,7 @@ impl Session {
             isa: self.isa,
             pool,
             state: fresh_state(self.state.turns_left),
+            custom_ops: self.custom_ops.clone(),
             plans: Vec::new(),
         }
     }
@@ -109,6 +120,16 @@ impl Session {
     /// The name of the instruction set that its kernels use.
     pub fn isa(&self) -> &'static str {
         self.isa.name()
+    }
+
+    /// Gives the custom ops of this name a kernel, here and in later forks. It takes an op's options and operands, and
+    /// its results are checked against their declared types.
+    pub fn register(
+        &mut self,
+        code: &str,
+        kernel: impl Fn(&[u8], &[Tensor]) -> OpResult<Vec<Tensor>> + Send + Sync + 'static,
+    ) {
+        self.custom_ops.insert(code.into(), Arc::new(kernel));
     }
 
     /// Makes a run fail once all loops together have taken so many more turns.
@@ -169,11 +190,17 @@ impl Session {
             folded.iter().for_each(|(value, tensor)| watcher(*value, tensor.shape(), &tensor.values()));
         }
         let (cx, repeats) = (Context { isa: self.isa, workers: &self.pool }, self.reuse == Reuse::Repeated);
-        Ok(Run { cx, state: &mut self.state, model, prepared, repeats, observer, watcher }.run_region(
-            module,
-            function.body,
-            inputs,
-        )?)
+        Ok(Run {
+            cx,
+            state: &mut self.state,
+            model,
+            custom_ops: &self.custom_ops,
+            prepared,
+            repeats,
+            observer,
+            watcher,
+        }
+        .run_region(module, function.body, inputs)?)
     }
 
     fn check_inputs(&self, function: Function, inputs: &[Tensor]) -> Result<(), RunError> {

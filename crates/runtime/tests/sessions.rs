@@ -177,6 +177,26 @@ fn an_observer_sees_each_result_and_replaces_just_that() {
 }
 
 #[test]
+fn a_custom_op_runs_on_the_kernel_that_is_registered_for_it() {
+    let mut session = session(
+        r#"func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = "tfl.custom"(%x) {custom_code = "Shift", custom_option = "A"} : (tensor<2xf32>) -> tensor<2xf32>
+          %z = "tfl.neg"(%y) : (tensor<2xf32>) -> tensor<2xf32>
+          return %z : tensor<2xf32>
+        }"#,
+    );
+    let inputs = &[floats([1.0, 2.0])];
+    assert!(call(&mut session, "main", inputs).is_err());
+    session.register("Shift", |options, operands| {
+        Ok(vec![Tensor::vector(operands[0].values::<f32>().iter().map(|x| x + f32::from(options[0])))])
+    });
+    assert_eq!(call(&mut session.fork(), "main", inputs).unwrap(), [floats([-66.0, -67.0])]);
+    session.register("Shift", |_, _| Ok(vec![floats([0.0])]));
+    let message = call(&mut session, "main", inputs).unwrap_err().to_string();
+    assert!(message.ends_with("expected float32[2], but found float32[1]"), "{message}");
+}
+
+#[test]
 fn errors_name_their_cause_and_leave_the_session_usable() {
     let mut session = session(
         r#"func.func @pick(%x: tensor<?xf32>, %y: tensor<?xf32>, %at: tensor<i32>) -> tensor<f32> {

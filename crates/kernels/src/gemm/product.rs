@@ -79,6 +79,16 @@ impl Product {
 
     /// One group of a convolution.
     pub fn group(conv: &Conv, group: usize) -> Product {
+        let Window { batch, y, x, .. } = conv.window;
+        if [y, x].iter().all(|axis| *axis == Axis::pointwise(axis.input)) {
+            // Nothing tells one line of pixels from the next, and tiles find their rows sooner within a line.
+            let (y, x) = (Axis::pointwise(1), Axis::pointwise(batch * y.input * x.input));
+            return Product::of_images(&Conv { window: Window { batch: 1, y, x, ..conv.window }, ..*conv }, group);
+        }
+        Product::of_images(conv, group)
+    }
+
+    fn of_images(conv: &Conv, group: usize) -> Product {
         let Window { y, x, channels, .. } = conv.window;
         let (group_channels, columns) = (channels / conv.groups, conv.filters / conv.groups);
         let (input_row, output_row) = (x.input * channels, x.output * conv.filters);
@@ -96,7 +106,7 @@ impl Product {
     ///
     /// They all take every `stride`th tap, so they are an ordinary convolution with those taps in reverse.
     pub fn phase(conv: &Conv, phase: [usize; 2]) -> Product {
-        let mut product = Product::group(conv, 0);
+        let mut product = Product::of_images(conv, 0);
         let Product { window: Window { y, x, .. }, weights, output, .. } = &mut product;
         for (index, axis, phase) in [(1, y, phase[0]), (2, x, phase[1])] {
             let (stride, unpadded) = (axis.stride as isize, phase as isize + axis.padding);

@@ -73,25 +73,44 @@ impl<'a> Cursor<'a> {
         let Product { window, input, output, .. } = self.product;
         let (stride, mut pixel, mut next) = (window.x.stride as isize, self.next, self.next);
         let reach = [window.y, window.x].map(|axis| (axis.taps.saturating_sub(1) * axis.dilation) as isize);
-        let mut is_inside = [true; 2];
+        let is_inside = |first: &Pixel, last: &Pixel| {
+            let vertically = (first.top >= 0) & (last.top + reach[0] < window.y.input as isize);
+            [vertically, (first.left >= 0) & (last.left + reach[1] < window.x.input as isize)]
+        };
+        let along = |pixel: Pixel, steps: isize| Pixel {
+            left: pixel.left + steps * stride,
+            corner: pixel.corner.wrapping_offset((steps * stride).wrapping_mul(input.strides[2])),
+            output: pixel.output.wrapping_add_signed(steps * output.strides[2]),
+            ..pixel
+        };
+        // Most tiles lie in one line and read no padding, so their pixels need not be looked at one by one.
+        if count == TILE_ROWS
+            && self.left_in_line >= count
+            && is_inside(&next, &along(next, count as isize - 1)) == [true; 2]
+        {
+            for row in 0..TILE_ROWS {
+                Pixel { corner: self.corners[row], output: self.outputs[row], .. } = along(next, row as isize);
+            }
+            (self.next, self.is_inside) = (along(next, count as isize), [true; 2]);
+            self.left_in_line -= count;
+            return;
+        }
+        self.is_inside = [true; 2];
         for row in 0..TILE_ROWS {
             if row < count {
                 if self.left_in_line == 0 {
                     (self.line, self.left_in_line) = (self.line + 1, window.x.output);
                     next = Pixel::at(self.product, self.input, self.line, 0);
                 }
-                pixel = next;
-                next.left += stride;
-                next.corner = next.corner.wrapping_offset(stride.wrapping_mul(input.strides[2]));
-                next.output = next.output.wrapping_add_signed(output.strides[2]);
+                (pixel, next) = (next, along(next, 1));
                 self.left_in_line -= 1;
             }
             (self.tops[row], self.lefts[row]) = (pixel.top, pixel.left);
             (self.corners[row], self.outputs[row]) = (pixel.corner, pixel.output);
-            is_inside[0] &= (pixel.top >= 0) & (pixel.top + reach[0] < window.y.input as isize);
-            is_inside[1] &= (pixel.left >= 0) & (pixel.left + reach[1] < window.x.input as isize);
+            let [vertically, horizontally] = is_inside(&pixel, &pixel);
+            self.is_inside = [self.is_inside[0] & vertically, self.is_inside[1] & horizontally];
         }
-        (self.next, self.is_inside) = (next, is_inside);
+        self.next = next;
     }
 
     /// The tile's longest run that starts at `tap`, cut to `limit`. Advances `tap` past the uncut run.

@@ -45,13 +45,13 @@ impl Terms for Pairs {
     }
 }
 
-/// Four `u8` of input and four `i8` of weights, with `i32` sums.
+/// Four bytes of input and four `i8` of weights, with `i32` sums.
 pub(super) struct Quads;
 
 impl Terms for Quads {
     #[inline(always)]
     fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
-        input.dot_u8_i8(weights, sum)
+        input.dot_bytes(weights, sum)
     }
 }
 
@@ -120,13 +120,15 @@ impl<T: Terms, const ROWS: usize> Kernel for Tiles<'_, T, ROWS> {
     fn run<V: Vector>(self) {
         let (strip, width) = (self.0, V::TILE_VECTORS * V::LANES);
         let (mut column, rest) = (0, strip.columns % width);
-        // A single row has too few sums to hide the latency of adding, so it takes several panels at once.
-        while const { ROWS == 1 } && column + 4 * width <= strip.columns {
-            match const { V::TILE_VECTORS } {
-                2 => self.tile::<V, 2, 4>(column, width),
-                _ => self.tile::<V, 4, 4>(column, width),
+        // One or two rows have too few sums to hide the latency of adding, so they take several panels at once.
+        while const { ROWS <= 2 } && column + 4 / ROWS * width <= strip.columns {
+            match const { (V::TILE_VECTORS, ROWS) } {
+                (2, 1) => self.tile::<V, 2, 4>(column, width),
+                (2, _) => self.tile::<V, 2, 2>(column, width),
+                (_, 1) => self.tile::<V, 4, 4>(column, width),
+                _ => self.tile::<V, 4, 2>(column, width),
             }
-            column += 4 * width;
+            column += 4 / ROWS * width;
         }
         for column in (column..strip.columns - rest).step_by(width) {
             self.tile_of_width::<V>(column, width);

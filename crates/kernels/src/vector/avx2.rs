@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 use core::mem::transmute;
 
-use super::{Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
+use super::{Arithmetic, Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
 
 #[target_feature(enable = "avx2,fma")]
 pub(crate) fn run(kernel: impl Kernel) {
@@ -11,7 +11,7 @@ pub(crate) fn run(kernel: impl Kernel) {
 }
 
 #[target_feature(enable = "avx2,fma,avxvnni")]
-pub(crate) fn run_with_vnni(kernel: impl Kernel) {
+pub(crate) fn run_with_dots(kernel: impl Kernel) {
     kernel.run::<Avx2<true>>();
 }
 
@@ -43,10 +43,7 @@ fn first_lanes(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 }
 
-impl<const VNNI: bool> Vector for Avx2<VNNI> {
-    const LANES: usize = 8;
-    const TILE_VECTORS: usize = 2;
-
+impl<const VNNI: bool> Arithmetic for Avx2<VNNI> {
     intrinsics! {
         fn splat(value: f32) = _mm256_set1_ps(value);
         fn mul_add(self, factor: Self, addend: Self) = _mm256_fmadd_ps(self.0, factor.0, addend.0);
@@ -61,6 +58,11 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
         fn xor(self, other: Self) = _mm256_xor_ps(self.0, other.0);
         fn shift_into_exponent(self) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0)));
     }
+}
+
+impl<const VNNI: bool> Vector for Avx2<VNNI> {
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
@@ -138,7 +140,7 @@ impl<const VNNI: bool> Words for Avx2<VNNI> {
             true => _mm256_dpwssd_avx_epi32(sum.ints(), self.ints(), other.ints()),
             false => _mm256_add_epi32(sum.ints(), _mm256_madd_epi16(self.ints(), other.ints())),
         };
-        fn dot_u8_i8(self, other: Self, sum: Self) = match VNNI {
+        fn dot_bytes(self, other: Self, sum: Self) = match VNNI {
             true => _mm256_dpbusd_avx_epi32(sum.ints(), self.ints(), other.ints()),
             // Two products together could saturate an `i16`, so the even and the odd bytes go apart.
             false => [0x00ff, !0x00ff].into_iter().fold(sum, inlined!(|sum, bytes: i16| {

@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 use core::mem::transmute;
 
-use super::{Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
+use super::{Arithmetic, Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
 
 #[target_feature(enable = "avx512f,avx512dq,avx512bw")]
 pub(crate) fn run(kernel: impl Kernel) {
@@ -11,7 +11,7 @@ pub(crate) fn run(kernel: impl Kernel) {
 }
 
 #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vnni")]
-pub(crate) fn run_with_vnni(kernel: impl Kernel) {
+pub(crate) fn run_with_dots(kernel: impl Kernel) {
     kernel.run::<Avx512<true>>();
 }
 
@@ -42,10 +42,7 @@ fn first_lanes(count: usize) -> __mmask16 {
     (1 << count) - 1
 }
 
-impl<const VNNI: bool> Vector for Avx512<VNNI> {
-    const LANES: usize = 16;
-    const TILE_VECTORS: usize = 4;
-
+impl<const VNNI: bool> Arithmetic for Avx512<VNNI> {
     intrinsics! {
         fn splat(value: f32) = _mm512_set1_ps(value);
         fn mul_add(self, factor: Self, addend: Self) = _mm512_fmadd_ps(self.0, factor.0, addend.0);
@@ -60,6 +57,11 @@ impl<const VNNI: bool> Vector for Avx512<VNNI> {
         fn xor(self, other: Self) = _mm512_xor_ps(self.0, other.0);
         fn shift_into_exponent(self) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0)));
     }
+}
+
+impl<const VNNI: bool> Vector for Avx512<VNNI> {
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
@@ -126,7 +128,7 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
             true => _mm512_dpwssd_epi32(sum.ints(), self.ints(), other.ints()),
             false => _mm512_add_epi32(sum.ints(), _mm512_madd_epi16(self.ints(), other.ints())),
         };
-        fn dot_u8_i8(self, other: Self, sum: Self) = match VNNI {
+        fn dot_bytes(self, other: Self, sum: Self) = match VNNI {
             true => _mm512_dpbusd_epi32(sum.ints(), self.ints(), other.ints()),
             // Two products together could saturate an `i16`, so the even and the odd bytes go apart.
             false => [0x00ff, !0x00ff].into_iter().fold(sum, inlined!(|sum, bytes: i16| {

@@ -5,16 +5,18 @@
 //! `#[inline(always)]`, and its closures `inlined!`: what stays out of the entry point is compiled without its
 //! instructions. That goes for a function passed by name too, which is called through a shim.
 
+mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
 pub(crate) mod portable;
 mod words;
 
-use core::ops::{Add, Div, Mul, Sub};
-
-pub(crate) use self::words::Words;
+pub(crate) use self::arithmetic::{Arithmetic, Unrolled};
+pub(crate) use self::words::{InputByte, Words};
 
 /// The most lanes that any vector has.
 pub(crate) const MAX_LANES: usize = 16;
@@ -25,14 +27,10 @@ pub(crate) trait Kernel {
 }
 
 /// A register of `f32` lanes. Pointers need no alignment, not even that of an `f32`.
-pub(crate) trait Vector:
-    Words + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
-{
+pub(crate) trait Vector: Arithmetic + Words {
     const LANES: usize;
     /// The width of a matrix product's tile, in vectors: the most whose sums stay in registers.
     const TILE_VECTORS: usize;
-
-    fn splat(value: f32) -> Self;
 
     /// # Safety
     /// `LANES` floats must be readable.
@@ -57,20 +55,6 @@ pub(crate) trait Vector:
     /// # Safety
     /// `count` floats must be writable, and be fewer than `LANES`.
     unsafe fn store_partial(self, to: *mut f32, count: usize);
-
-    /// `self * factor + addend`, rounded once or twice.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-    fn sqrt(self) -> Self;
-    /// `self` where it is greater than `other`, else `other`: only a NaN in `other` survives.
-    fn greater_or(self, other: Self) -> Self;
-    /// `self` where it is less than `other`, else `other`: only a NaN in `other` survives.
-    fn lesser_or(self, other: Self) -> Self;
-    fn if_less(self, than: Self, then: Self, otherwise: Self) -> Self;
-    fn if_nan(self, then: Self, otherwise: Self) -> Self;
-    fn and(self, other: Self) -> Self;
-    fn xor(self, other: Self) -> Self;
-    /// Shifts each lane's bits left by 23, so that the lowest become the exponent.
-    fn shift_into_exponent(self) -> Self;
 
     /// Loads `count` lanes or all of them, whichever is fewer.
     ///
@@ -140,34 +124,6 @@ pub(crate) trait Vector:
         }
         folded[0]
     }
-
-    #[inline(always)]
-    fn abs(self) -> Self {
-        self.xor(self.sign_bit())
-    }
-
-    #[inline(always)]
-    fn sign_bit(self) -> Self {
-        self.and(Self::splat(-0.0))
-    }
-
-    /// The greater value, or NaN if either is.
-    #[inline(always)]
-    fn maximum(self, other: Self) -> Self {
-        self.if_nan(self, self.greater_or(other))
-    }
-
-    /// The lesser value, or NaN if either is.
-    #[inline(always)]
-    fn minimum(self, other: Self) -> Self {
-        self.if_nan(self, self.lesser_or(other))
-    }
-
-    /// Keeps NaN.
-    #[inline(always)]
-    fn clamp(self, min: f32, max: f32) -> Self {
-        Self::splat(max).lesser_or(Self::splat(min).greater_or(self))
-    }
 }
 
 /// Marks a closure `#[inline(always)]`, which stable Rust allows only on a function's argument.
@@ -183,7 +139,7 @@ macro_rules! inlined {
 pub(crate) use inlined;
 
 /// Defines vector methods that are each one expression of intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) = $body:expr;)*) => {$(
         #[inline(always)]
@@ -195,18 +151,18 @@ macro_rules! intrinsics {
 }
 
 /// Implements the arithmetic operators for a vector type, each by one intrinsic.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ident: $($operator:ident::$name:ident = $intrinsic:ident),*) => {$(
-        impl<const VNNI: bool> core::ops::$operator for $vector<VNNI> {
+        impl<const DOTS: bool> core::ops::$operator for $vector<DOTS> {
             type Output = Self;
             intrinsics! { fn $name(self, other: Self) = $intrinsic(self.0, other.0); }
         }
     )*};
 }
 
-/// Defines methods of [`Words`] that are each one expression of integer intrinsics, as `Self::from_ints` takes it.
-#[cfg(target_arch = "x86_64")]
+/// Defines vector methods that are each one expression of integer intrinsics, as `Self::from_ints` takes it.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! integer_intrinsics {
     ($($($word:ident)+($($parameters:tt)*) = $body:expr;)*) => {$(
         #[inline(always)]
@@ -217,5 +173,5 @@ macro_rules! integer_intrinsics {
     )*};
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use {integer_intrinsics, intrinsics, operators};

@@ -5,7 +5,7 @@ use core::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::{Pod, cast};
 
-use super::{Kernel, Vector, Words};
+use super::{Arithmetic, InputByte, Kernel, Vector, Words};
 
 #[inline(never)]
 pub(crate) fn run<const LANES: usize, const TILE_VECTORS: usize>(kernel: impl Kernel) {
@@ -56,44 +56,10 @@ macro_rules! operators {
 
 operators!(Add::add, Sub::sub, Mul::mul, Div::div);
 
-impl<const N: usize, const T: usize> Vector for Portable<N, T> {
-    const LANES: usize = N;
-    const TILE_VECTORS: usize = T;
-
+impl<const N: usize, const T: usize> Arithmetic for Portable<N, T> {
     #[inline(always)]
     fn splat(value: f32) -> Self {
         Self([value; N])
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: The caller vouches for the memory.
-        Self(unsafe { from.cast::<[f32; N]>().read_unaligned() })
-    }
-
-    #[inline(always)]
-    unsafe fn load_partial(from: *const f32, count: usize) -> Self {
-        // SAFETY: The caller vouches for the first `count` floats.
-        Self(from_fn(|lane| if lane < count { unsafe { from.add(lane).read_unaligned() } } else { 0.0 }))
-    }
-
-    #[inline(always)]
-    unsafe fn load_columns(from: *const f32, row_stride: isize) -> [Self; 4] {
-        // SAFETY: The caller vouches for the memory.
-        let at = |row: usize, column| unsafe { from.offset(row as isize * row_stride).add(column).read_unaligned() };
-        from_fn(|column| Self(from_fn(|row| at(row, column))))
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f32) {
-        // SAFETY: The caller vouches for the memory.
-        unsafe { to.cast::<[f32; N]>().write_unaligned(self.0) }
-    }
-
-    #[inline(always)]
-    unsafe fn store_partial(self, to: *mut f32, count: usize) {
-        // SAFETY: The caller vouches for the first `count` floats, and there are that many lanes.
-        unsafe { to.cast::<u8>().copy_from_nonoverlapping(self.0.as_ptr().cast(), count * size_of::<f32>()) }
     }
 
     #[inline(always)]
@@ -139,6 +105,42 @@ impl<const N: usize, const T: usize> Vector for Portable<N, T> {
     #[inline(always)]
     fn shift_into_exponent(self) -> Self {
         Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23)))
+    }
+}
+
+impl<const N: usize, const T: usize> Vector for Portable<N, T> {
+    const LANES: usize = N;
+    const TILE_VECTORS: usize = T;
+
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> Self {
+        // SAFETY: The caller vouches for the memory.
+        Self(unsafe { from.cast::<[f32; N]>().read_unaligned() })
+    }
+
+    #[inline(always)]
+    unsafe fn load_partial(from: *const f32, count: usize) -> Self {
+        // SAFETY: The caller vouches for the first `count` floats.
+        Self(from_fn(|lane| if lane < count { unsafe { from.add(lane).read_unaligned() } } else { 0.0 }))
+    }
+
+    #[inline(always)]
+    unsafe fn load_columns(from: *const f32, row_stride: isize) -> [Self; 4] {
+        // SAFETY: The caller vouches for the memory.
+        let at = |row: usize, column| unsafe { from.offset(row as isize * row_stride).add(column).read_unaligned() };
+        from_fn(|column| Self(from_fn(|row| at(row, column))))
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32) {
+        // SAFETY: The caller vouches for the memory.
+        unsafe { to.cast::<[f32; N]>().write_unaligned(self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_partial(self, to: *mut f32, count: usize) {
+        // SAFETY: The caller vouches for the first `count` floats, and there are that many lanes.
+        unsafe { to.cast::<u8>().copy_from_nonoverlapping(self.0.as_ptr().cast(), count * size_of::<f32>()) }
     }
 }
 
@@ -201,8 +203,8 @@ impl<const N: usize, const T: usize> Words for Portable<N, T> {
     }
 
     #[inline(always)]
-    fn dot_u8_i8(self, other: Self, sum: Self) -> Self {
-        let dot = |a: [u8; 4], b: [i8; 4]| (0..4).map(|at| i32::from(a[at]) * i32::from(b[at])).sum::<i32>();
+    fn dot_bytes(self, other: Self, sum: Self) -> Self {
+        let dot = |a: [InputByte; 4], b: [i8; 4]| (0..4).map(|at| i32::from(a[at]) * i32::from(b[at])).sum::<i32>();
         self.zip_as(other, dot).add_i32(sum)
     }
 

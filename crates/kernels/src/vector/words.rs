@@ -1,5 +1,11 @@
 //! A vector's lanes as integers.
 
+/// The bytes that the dot products of this kind of CPU multiply signed weights by.
+#[cfg(target_arch = "aarch64")]
+pub(crate) type InputByte = i8;
+#[cfg(not(target_arch = "aarch64"))]
+pub(crate) type InputByte = u8;
+
 /// Operations that take each 32-bit lane for one `i32`, two `i16` or four bytes. All arithmetic wraps.
 pub(crate) trait Words: Copy {
     fn splat_i32(value: i32) -> Self;
@@ -18,8 +24,8 @@ pub(crate) trait Words: Copy {
 
     /// Adds the products of a lane's two pairs of `i16` to `sum`.
     fn dot_i16(self, other: Self, sum: Self) -> Self;
-    /// Adds the products of a lane's four `u8` with the four `i8` of `other` to `sum`. Only VNNI makes it fast.
-    fn dot_u8_i8(self, other: Self, sum: Self) -> Self;
+    /// Adds the products of a lane's four [`InputByte`]s with the four `i8` of `other` to `sum`.
+    fn dot_bytes(self, other: Self, sum: Self) -> Self;
 
     /// The lanes of both in turn, starting with one of `self`.
     fn interleave(self, other: Self) -> [Self; 2];

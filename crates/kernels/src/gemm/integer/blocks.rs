@@ -1,5 +1,6 @@
 //! Computes a piece of an integer product, a few rows at a time and each over its whole depth.
 
+use core::array::from_fn;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
@@ -171,6 +172,11 @@ impl<'a> Pixels<'a> {
         let Product { window, input, output, .. } = self.product;
         let steps = [window.x.stride * input.strides[2] as usize, output.strides[2] as usize];
         let (mut inputs, mut outputs, mut pixel) = ([0; TILE_ROWS], [0; TILE_ROWS], self.next);
+        if count == TILE_ROWS && self.left_in_line >= count {
+            self.next = [pixel[0] + count * steps[0], pixel[1] + count * steps[1]];
+            self.left_in_line -= count;
+            return [from_fn(|row| pixel[0] + row * steps[0]), from_fn(|row| pixel[1] + row * steps[1])];
+        }
         for row in 0..TILE_ROWS {
             if row < count {
                 if self.left_in_line == 0 {

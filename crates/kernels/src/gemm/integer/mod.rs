@@ -2,8 +2,8 @@
 //!
 //! The input is first copied, less its zero point and with its padding written out (`stage`), and the weights are
 //! packed likewise (`pack`). Every integer type is then an `i16`, two to a word, and goes through the same tiles as
-//! floats do (`blocks`), or through one for separate channels (`depthwise`). With VNNI, bytes stay bytes, four to a word.
-//! The sums pass through the first-level cache on their way to being rescaled and stored (`finish`).
+//! floats do (`blocks`), or through one for separate channels (`depthwise`). Where the CPU has dot products of
+//! bytes, those stay as they are, four to a word. The sums pass through the first-level cache on their way to being rescaled and stored (`finish`).
 
 mod blocks;
 mod depthwise;
@@ -224,7 +224,7 @@ impl IntegerProduct {
             && self.weights == Integers { storage: Storage::I8, zero_point: 0 };
         // The sums start off by the input's zero point, which only cancels over the whole depth.
         let fits_at_once = 4 * self.terms() <= self.safe_terms();
-        if isa.has_vnni && takes_bytes && fits_at_once { 4 } else { 2 }
+        if isa.has_dots && takes_bytes && fits_at_once { 4 } else { 2 }
     }
 
     /// The convolution of pairs, if Winograd's algorithm suits its shape and types.

@@ -117,9 +117,7 @@ impl IntegerProduct {
                 let padded = if first + columns == product.columns { layout.totals_len - first } else { columns };
                 for (column, &[positive, negative]) in sums[..padded].iter().enumerate() {
                     let total = match self.input {
-                        Input::Stored(input) if layout.per_word == 4 => {
-                            i32::from(input.unsigned_zero()) * (negative - positive)
-                        }
+                        Input::Stored(input) if layout.per_word == 4 => input.staged_zero() * (negative - positive),
                         _ => positive.max(negative),
                     };
                     // SAFETY: The length was checked, and each panel has its own totals.

@@ -6,7 +6,7 @@ use super::levels::{Ladder, nearest};
 use super::{Form, Input, IntegerProduct, Integers, whole_lines};
 use crate::format::{Element, with_element};
 use crate::gemm::{Conv, Gemm};
-use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
+use crate::vector::{InputByte, Kernel, MAX_LANES, Vector, inlined};
 use crate::{Axis, Context, Window};
 
 /// The most elements in a stage. A huge dilation can ask for any number.
@@ -105,7 +105,7 @@ impl Stage {
 
     /// Gives the staged words, and for rounded floats each image's ladder.
     ///
-    /// With four to a word, elements are `u8` that keep their zero point. With two, they are `i16` steps from it.
+    /// With four to a word, elements are bytes that keep a zero point. With two, they are `i16` steps from it.
     pub fn run<'a>(
         &self,
         cx: Context,
@@ -118,9 +118,9 @@ impl Stage {
         let levels = match kind {
             Input::Stored(integers @ Integers { storage, zero_point }) => {
                 with_element!(storage, T => if per_word == 4 {
-                    let offset = -(storage.range().min as i32);
-                    let unsigned = |_| move |x: T| (x.to_i32() + offset) as u8;
-                    self.copy(cx, cast_slice(input), unsigned, integers.unsigned_zero(), cast_slice_mut(words));
+                    let offset = integers.staged_zero() - zero_point;
+                    let shifted = |_| move |x: T| (x.to_i32() + offset) as u8;
+                    self.copy(cx, cast_slice(input), shifted, integers.staged_zero() as u8, cast_slice_mut(words));
                 } else {
                     let steps = |_| move |x: T| (x.to_i32() as i16).wrapping_sub(zero_point as i16);
                     self.copy(cx, cast_slice(input), steps, 0, cast_slice_mut(words));
@@ -158,9 +158,9 @@ impl Stage {
 }
 
 impl Integers {
-    /// The zero point of bytes, once they are made unsigned.
-    pub(super) fn unsigned_zero(self) -> u8 {
-        (self.zero_point - self.storage.range().min as i32) as u8
+    /// The zero point of bytes, once they are moved into the range of an [`InputByte`].
+    pub(super) fn staged_zero(self) -> i32 {
+        self.zero_point - self.storage.range().min as i32 + i32::from(InputByte::MIN)
     }
 }
 

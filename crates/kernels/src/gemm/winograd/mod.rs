@@ -8,6 +8,7 @@ mod exact;
 mod stages;
 mod transforms;
 
+use core::array::from_fn;
 use core::marker::PhantomData;
 use core::ops::Range;
 
@@ -277,22 +278,23 @@ unsafe fn multiply<T: Terms>(
     tiles: usize,
     channels: &Range<usize>,
 ) {
+    let offsets = |row_stride: usize, rows: usize| from_fn(|row| row.min(rows - 1) * row_stride);
+    let last_rows = (tiles - 1) % TILE_ROWS + 1;
+    let [whole, last]: [[[usize; TILE_ROWS]; 2]; 2] =
+        [TILE_ROWS, last_rows].map(|rows| [inputs, sums].map(|stack| offsets(stack.row_stride, rows)));
     for point in 0..POINTS {
         for rows in split(0..tiles, TILE_ROWS) {
-            let rows_or_last: [usize; TILE_ROWS] = core::array::from_fn(|row| (rows.start + row).min(rows.end - 1));
-            let row_offsets = &rows_or_last.map(|row| row * sums.row_stride);
+            let [input_offsets, row_offsets] = if rows.len() == TILE_ROWS { &whole } else { &last };
+            let first = inputs.at(point, rows.start, 0).cast_const();
             let strip = Strip {
-                runs: &[Run {
-                    rows: rows_or_last.map(|row| inputs.at(point, row, 0).cast_const()),
-                    len: channels.len(),
-                }],
+                runs: &[Run { rows: from_fn(|row| first.wrapping_add(input_offsets[row])), len: channels.len() }],
                 step: 1,
                 panels: Panels { start: filters.at(point, 0, 0), depth: channels.len(), first_row: 0 },
                 columns: filters.row_stride,
                 start: if channels.start == 0 { Start::Zero } else { Start::Output },
                 residual: None,
                 clamp: None,
-                output: sums.at(point, 0, 0),
+                output: sums.at(point, rows.start, 0),
                 row_offsets,
             };
             // SAFETY: The caller vouches for these rows and columns.

@@ -1,0 +1,123 @@
+//! What can be done to each lane of floats on its own.
+
+use core::ops::{Add, Div, Mul, Sub};
+
+use super::Vector;
+
+/// Floats side by side.
+pub(crate) trait Arithmetic:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    fn splat(value: f32) -> Self;
+
+    /// `self * factor + addend`, rounded once or twice.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    /// `self` where it is greater than `other`, else `other`: only a NaN in `other` survives.
+    fn greater_or(self, other: Self) -> Self;
+    /// `self` where it is less than `other`, else `other`: only a NaN in `other` survives.
+    fn lesser_or(self, other: Self) -> Self;
+    fn if_less(self, than: Self, then: Self, otherwise: Self) -> Self;
+    fn if_nan(self, then: Self, otherwise: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    /// Shifts each lane's bits left by 23, so that the lowest become the exponent.
+    fn shift_into_exponent(self) -> Self;
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self.xor(self.sign_bit())
+    }
+
+    #[inline(always)]
+    fn sign_bit(self) -> Self {
+        self.and(Self::splat(-0.0))
+    }
+
+    /// The greater value, or NaN if either is.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        self.if_nan(self, self.greater_or(other))
+    }
+
+    /// The lesser value, or NaN if either is.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        self.if_nan(self, self.lesser_or(other))
+    }
+
+    /// Keeps NaN.
+    #[inline(always)]
+    fn clamp(self, min: f32, max: f32) -> Self {
+        Self::splat(max).lesser_or(Self::splat(min).greater_or(self))
+    }
+}
+
+/// Several vectors that go through each operation together.
+///
+/// A transcendental function is one long chain. A CPU overlaps few such chains on its own, and so waits on each link.
+#[derive(Clone, Copy)]
+pub(crate) struct Unrolled<V>(pub [V; 4]);
+
+/// Defines methods that apply the method of the same name to each vector.
+macro_rules! forward {
+    ($($name:ident($($other:ident),*)),*) => {$(
+        #[inline(always)]
+        fn $name(self, $($other: Self),*) -> Self {
+            let mut results = self.0;
+            for at in 0..results.len() {
+                results[at] = results[at].$name($($other.0[at]),*);
+            }
+            Self(results)
+        }
+    )*};
+}
+
+macro_rules! forward_operators {
+    ($($operator:ident::$name:ident),*) => {$(
+        impl<V: Arithmetic> $operator for Unrolled<V> {
+            type Output = Self;
+            forward!($name(other));
+        }
+    )*};
+}
+
+forward_operators!(Add::add, Sub::sub, Mul::mul, Div::div);
+
+impl<V: Arithmetic> Arithmetic for Unrolled<V> {
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self([V::splat(value); _])
+    }
+
+    forward! {
+        mul_add(factor, addend), sqrt(), greater_or(other), lesser_or(other), if_less(than, then, otherwise),
+        if_nan(then, otherwise), and(other), xor(other), shift_into_exponent()
+    }
+}
+
+impl<V: Vector> Unrolled<V> {
+    pub const LANES: usize = 4 * V::LANES;
+
+    /// # Safety
+    /// `LANES` floats must be readable.
+    #[inline(always)]
+    pub unsafe fn load(from: *const f32) -> Self {
+        let mut vectors = [V::splat(0.0); _];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            // SAFETY: The caller vouches for the memory.
+            *vector = unsafe { V::load(from.add(at * V::LANES)) };
+        }
+        Self(vectors)
+    }
+
+    /// # Safety
+    /// `LANES` floats must be writable.
+    #[inline(always)]
+    pub unsafe fn store(self, to: *mut f32) {
+        for (at, vector) in self.0.iter().enumerate() {
+            // SAFETY: The caller vouches for the memory.
+            unsafe { vector.store(to.add(at * V::LANES)) };
+        }
+    }
+}
