@@ -3,7 +3,7 @@
 //! The general loop nest loads an input for every multiplication, and so runs at the speed of loads. Knowing the taps
 //! and the stride along a line, this one keeps a row of the filter and a stretch of sums in registers.
 
-use crate::vector::{Kernel, Vector};
+use crate::vector::{Kernel, Vector, inlined};
 use crate::{Clamp, Context, Window};
 
 /// The outputs in a stretch. With five weights and an input, their sums leave a few of 16 registers free.
@@ -45,7 +45,7 @@ struct Line<'a> {
 
 impl Kernel for Line<'_> {
     #[inline(always)]
-    fn run<V: Vector>(mut self) {
+    fn run<V: Vector>(self) {
         let x = self.sliding.window.x;
         match (x.taps, x.stride) {
             (3, 1) => self.stretches::<V, 3, 1>(),
@@ -58,78 +58,106 @@ impl Kernel for Line<'_> {
 
 impl Line<'_> {
     #[inline(always)]
-    fn stretches<V: Vector, const TAPS: usize, const STRIDE: usize>(&mut self) {
-        let Window { x, channels, .. } = self.sliding.window;
-        let whole = channels - channels % V::LANES;
+    fn stretches<V: Vector, const TAPS: usize, const STRIDE: usize>(self) {
+        let Sliding { window: Window { y, x, channels, .. }, filter, bias, clamp } = *self.sliding;
+        let (y_taps, line_len) = (y.taps_inside(self.top), x.input * channels);
+        let first_line = self.top.wrapping_add_unsigned(y_taps.start * y.dilation).wrapping_mul(line_len as isize);
         for column in (0..x.output).step_by(STRETCH) {
             let (left, reach) = (x.origin(column), (STRETCH - 1) * STRIDE + TAPS);
-            if left >= 0 && left as usize + reach <= x.input && column + STRETCH <= x.output {
-                for channel in (0..whole).step_by(V::LANES) {
-                    self.stretch::<V, TAPS, STRIDE, true>(column, channel, V::LANES);
+            let [first, end] = [-left, x.input as isize - left].map(|at| at.clamp(0, reach as isize));
+            let stretch = Stretch::<TAPS, STRIDE> {
+                input: self
+                    .image
+                    .as_ptr()
+                    .wrapping_offset(first_line.wrapping_add(left.wrapping_mul(channels as isize))),
+                filter: filter.as_ptr().wrapping_add(y_taps.start * TAPS * channels),
+                bias: bias.as_ptr(),
+                output: self.output[column * channels..].as_mut_ptr(),
+                channels,
+                lines: y_taps.len(),
+                line_step: y.dilation.wrapping_mul(line_len),
+                inside: (1 << end) - (1 << first),
+                outputs: STRETCH.min(x.output - column),
+                clamp,
+            };
+            let whole = channels - channels % V::LANES;
+            // SAFETY: The stretch names just the lines, pixels and outputs that exist, and so do these channels.
+            unsafe {
+                if stretch.inside == (1 << reach) - 1 && stretch.outputs == STRETCH {
+                    // Saying so in constants lets the compiler drop the tests.
+                    let stretch = Stretch { inside: u32::MAX, outputs: STRETCH, ..stretch };
+                    for channel in (0..whole).step_by(V::LANES) {
+                        stretch.compute::<V>(channel, V::LANES);
+                    }
+                } else {
+                    for channel in (0..whole).step_by(V::LANES) {
+                        stretch.compute::<V>(channel, V::LANES);
+                    }
                 }
-            } else {
-                for channel in (0..whole).step_by(V::LANES) {
-                    self.stretch::<V, TAPS, STRIDE, false>(column, channel, V::LANES);
-                }
-            }
-            if whole < channels {
-                self.stretch::<V, TAPS, STRIDE, false>(column, whole, channels - whole);
-            }
-        }
-    }
-
-    /// Computes `count` channels of the outputs from `column` on. With `IS_INSIDE`, all of those exist and read no
-    /// padding to the left or the right.
-    #[inline(always)]
-    fn stretch<V: Vector, const TAPS: usize, const STRIDE: usize, const IS_INSIDE: bool>(
-        &mut self,
-        column: usize,
-        channel: usize,
-        count: usize,
-    ) {
-        let Sliding { window: Window { y, x, channels, .. }, filter, bias, clamp } = *self.sliding;
-        let left = x.origin(column);
-        // SAFETY: The channels exist, and only pixels and taps that do are accessed.
-        unsafe {
-            let mut sums = [V::load_up_to(bias.as_ptr().add(channel), count); STRETCH];
-            for y_tap in y.taps_inside(self.top) {
-                let mut weights = [V::splat(0.0); TAPS];
-                for (x_tap, weight) in weights.iter_mut().enumerate() {
-                    *weight = V::load_up_to(filter.as_ptr().add((y_tap * TAPS + x_tap) * channels + channel), count);
-                }
-                let row = self.top.wrapping_add_unsigned(y_tap * y.dilation) as usize;
-                let first = (row * x.input).wrapping_add_signed(left).wrapping_mul(channels).wrapping_add(channel);
-                let pixel = self.image.as_ptr().wrapping_add(first);
-                macro_rules! take_pixels {
-                    ($($at:literal)*) => {$(
-                        if $at < (STRETCH - 1) * STRIDE + TAPS && (IS_INSIDE || ((left + $at) as usize) < x.input) {
-                            add_pixel::<V, TAPS, STRIDE, $at>(V::load_up_to(pixel.wrapping_add($at * channels), count), &weights, &mut sums);
-                        }
-                    )*};
-                }
-                // The compiler would leave a loop this long rolled, and the sums in memory.
-                take_pixels!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-            }
-            for (output, sum) in sums.iter().enumerate() {
-                if IS_INSIDE || column + output < x.output {
-                    let to = self.output.as_mut_ptr().add((column + output) * channels + channel);
-                    sum.clamp(clamp.min, clamp.max).store_up_to(to, count);
+                if whole < channels {
+                    stretch.compute::<V>(whole, channels - whole);
                 }
             }
         }
     }
 }
 
-/// Adds the pixel that lies `AT` from the start of a stretch to the sums of the windows that cover it.
-#[inline(always)]
-fn add_pixel<V: Vector, const TAPS: usize, const STRIDE: usize, const AT: usize>(
-    input: V,
-    weights: &[V; TAPS],
-    sums: &mut [V; STRETCH],
-) {
-    for (output, sum) in sums.iter_mut().enumerate() {
-        if let Some(&weight) = weights.get(AT.wrapping_sub(output * STRIDE)) {
-            *sum = input.mul_add(weight, *sum);
+/// Some neighbouring outputs. The pointers are to their first channel, and to the first line of taps that is no padding.
+#[derive(Clone, Copy)]
+struct Stretch<const TAPS: usize, const STRIDE: usize> {
+    input: *const f32,
+    filter: *const f32,
+    bias: *const f32,
+    output: *mut f32,
+    channels: usize,
+    lines: usize,
+    line_step: usize,
+    /// A bit for each pixel along a line that is no padding.
+    inside: u32,
+    outputs: usize,
+    clamp: Clamp,
+}
+
+impl<const TAPS: usize, const STRIDE: usize> Stretch<TAPS, STRIDE> {
+    /// # Safety
+    /// All that it names must have `count` channels from `channel` on.
+    #[inline(always)]
+    unsafe fn compute<V: Vector>(self, channel: usize, count: usize) {
+        // SAFETY: The caller vouches for all these accesses.
+        unsafe {
+            let mut sums = [V::load_up_to(self.bias.add(channel), count); STRETCH];
+            let (mut filter, mut input) = (self.filter.wrapping_add(channel), self.input.wrapping_add(channel));
+            for _ in 0..self.lines {
+                let mut weights = [V::splat(0.0); TAPS];
+                for weight in &mut weights {
+                    (*weight, filter) = (V::load_up_to(filter, count), filter.wrapping_add(self.channels));
+                }
+                let mut take =
+                    inlined!(|at: usize| if at < (STRETCH - 1) * STRIDE + TAPS && self.inside >> at & 1 == 1 {
+                        let pixel = V::load_up_to(input.wrapping_add(at * self.channels), count);
+                        for (output, sum) in sums.iter_mut().enumerate() {
+                            if let Some(&weight) = weights.get(at.wrapping_sub(output * STRIDE)) {
+                                *sum = pixel.mul_add(weight, *sum);
+                            }
+                        }
+                    });
+                // Pixels that lie a window apart add to different sums, so none waits for the one before. The compiler
+                // would leave a loop this long rolled, and the sums in memory.
+                macro_rules! take_in_order {
+                    ($($at:literal)*) => {{ $(take($at);)* }};
+                }
+                match TAPS {
+                    3 => take_in_order!(0 3 6 9 12 1 4 7 10 13 2 5 8 11 14),
+                    _ => take_in_order!(0 5 10 15 1 6 11 16 2 7 12 3 8 13 4 9 14),
+                }
+                input = input.wrapping_add(self.line_step);
+            }
+            for (output, sum) in sums.iter().enumerate() {
+                if output < self.outputs {
+                    let to = self.output.add(output * self.channels + channel);
+                    sum.clamp(self.clamp.min, self.clamp.max).store_up_to(to, count);
+                }
+            }
         }
     }
 }

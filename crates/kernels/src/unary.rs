@@ -1,6 +1,6 @@
 //! Elementwise functions of one operand.
 
-use crate::context::{Shared, split};
+use crate::context::Shared;
 use crate::vector::{Arithmetic, Kernel, MAX_LANES, Unrolled, Vector, inlined};
 use crate::{Context, Source, math};
 
@@ -99,24 +99,17 @@ impl Map {
     /// For a function that takes many steps. A last piece that is short goes through a copy.
     #[inline(always)]
     fn apply_unrolled<V: Vector>(&self, function: impl Fn(Unrolled<V>) -> Unrolled<V>) {
-        let mut padded = [0.0; 4 * MAX_LANES];
-        let padded = padded.as_mut_ptr();
-        for piece in split(0..self.len, Unrolled::<V>::LANES) {
-            // SAFETY: All accesses are to the task's `len` floats, or else to the copy, which is long enough.
-            unsafe {
-                let (input, output) = (self.input.add(piece.start), self.output.add(piece.start));
-                let is_short = piece.len() < Unrolled::<V>::LANES;
-                if is_short {
-                    padded.copy_from_nonoverlapping(input, piece.len());
-                }
-                function(Unrolled::load(if is_short { padded } else { input })).store(if is_short {
-                    padded
-                } else {
-                    output
-                });
-                if is_short {
-                    output.copy_from_nonoverlapping(padded, piece.len());
-                }
+        let whole = self.len - self.len % Unrolled::<V>::LANES;
+        // SAFETY: All accesses are to the task's `len` floats, or else to the copy, which is long enough.
+        unsafe {
+            for at in (0..whole).step_by(Unrolled::<V>::LANES) {
+                function(Unrolled::load(self.input.add(at))).store(self.output.add(at));
+            }
+            if let rest @ 1.. = self.len - whole {
+                let mut padded = [0.0; 4 * MAX_LANES];
+                padded.as_mut_ptr().copy_from_nonoverlapping(self.input.add(whole), rest);
+                function(Unrolled::load(padded.as_ptr())).store(padded.as_mut_ptr());
+                self.output.add(whole).copy_from_nonoverlapping(padded.as_ptr(), rest);
             }
         }
     }

@@ -34,7 +34,10 @@ impl Partition {
         let (sizes, units) = ([largest.rows(), largest.columns], [TILE_ROWS, cx.isa.widths().panel]);
         // Eight products take as long as touching one element, and few rows do not make the weights cheaper to read.
         let cost = (products * sizes[0].max(8) * sizes[1]).saturating_mul(largest.depth()) / 8;
-        let wanted = cx.task_count(cost).div_ceil(products);
+        let wanted = match cx.task_count(cost) {
+            1 => return Partition { counts: [1, 1], steps: sizes },
+            tasks => tasks.div_ceil(products),
+        };
         // Each piece reads its own rows and packs its own columns, so the squarest pieces repeat the least.
         let mut counts = [1, 1];
         while counts[0] * counts[1] < wanted {
@@ -112,7 +115,10 @@ impl Operands<'_> {
 
     /// The depth and columns of blocks of even size. A product of no depth still has blocks, for its epilogue.
     fn blocks(&self, columns: Range<usize>, max_depth: usize) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let even_step = |len: usize, max: usize, unit| len.div_ceil(len.div_ceil(max)).next_multiple_of(unit);
+        let even_step = |len: usize, max: usize, unit| match len <= max {
+            true => len,
+            false => len.div_ceil(len.div_ceil(max)).next_multiple_of(unit),
+        };
         let (depth, panel) = (self.product.depth(), self.isa.widths().panel);
         let depth_step = even_step(depth.max(1), max_depth, 8);
         let column_step = even_step(columns.len(), BLOCK_LEN / depth_step / panel * panel, panel);
@@ -130,8 +136,10 @@ impl Operands<'_> {
         let first_tap = Tap::at(depth.start, &product.window);
         let mut cursor = Cursor::new(product, self.input, rows.start);
         let mut runs = [Run { rows: [core::ptr::null(); TILE_ROWS], len: 0 }; MAX_RUNS];
-        for rows in split(rows, TILE_ROWS) {
-            cursor.advance(rows.len());
+        let mut left = rows.len();
+        while left > 0 {
+            let (repeats, rows) = (cursor.advance(left), left.min(TILE_ROWS));
+            left -= repeats.count * rows;
             let (mut tap, mut reached) = (first_tap, depth.start);
             loop {
                 let (from, mut count) = (reached, 0);
@@ -150,10 +158,11 @@ impl Operands<'_> {
                     clamp: clamp.filter(|_| is_last),
                     output: self.output.get().wrapping_add(columns.start),
                     row_offsets: &cursor.outputs,
+                    repeats,
                 };
                 // SAFETY: The strip is a part of the block. A run is inside the input or else reads padding, which
                 // only convolutions have: their step is one, and a block is no deeper than the zeros are long.
-                unsafe { strip.multiply::<Floats>(self.isa, rows.len()) };
+                unsafe { strip.multiply::<Floats>(self.isa, rows) };
                 if reached == depth.end {
                     break;
                 }

@@ -1,7 +1,7 @@
 //! Finds a tile's rows in the input and the output, in place of an im2col copy.
 
 use super::product::{Product, Tap};
-use super::tile::{Run, TILE_ROWS};
+use super::tile::{Repeats, Run, TILE_ROWS};
 
 /// The longest run that can read padding.
 pub(super) const MAX_RUN: usize = 1024;
@@ -67,10 +67,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Moves to the tile of the next `count` rows. If they are too few to fill it, the last is repeated.
+    /// Moves to the tile of the next rows, of which `left` are to be done. If they are too few to fill it, the last is
+    /// repeated. Tiles that follow in the same line, and like it read no padding, are passed as its repeats.
     #[inline(always)]
-    pub fn advance(&mut self, count: usize) {
+    pub fn advance(&mut self, left: usize) -> Repeats {
         let Product { window, input, output, .. } = self.product;
+        if self.left_in_line == 0 {
+            self.next = self.start_line();
+        }
         let (stride, mut pixel, mut next) = (window.x.stride as isize, self.next, self.next);
         let reach = [window.y, window.x].map(|axis| (axis.taps.saturating_sub(1) * axis.dilation) as isize);
         let is_inside = |first: &Pixel, last: &Pixel| {
@@ -83,24 +87,26 @@ impl<'a> Cursor<'a> {
             output: pixel.output.wrapping_add_signed(steps * output.strides[2]),
             ..pixel
         };
-        // Most tiles lie in one line and read no padding, so their pixels need not be looked at one by one.
-        if count == TILE_ROWS
-            && self.left_in_line >= count
-            && is_inside(&next, &along(next, count as isize - 1)) == [true; 2]
-        {
+        let (count, mut in_line) = (left.min(TILE_ROWS), left.min(self.left_in_line));
+        if in_line >= TILE_ROWS && is_inside(&next, &along(next, TILE_ROWS as isize - 1)) == [true; 2] {
+            in_line -= in_line % TILE_ROWS;
+            while !is_inside(&next, &along(next, in_line as isize - 1))[1] {
+                in_line -= TILE_ROWS;
+            }
             for row in 0..TILE_ROWS {
                 Pixel { corner: self.corners[row], output: self.outputs[row], .. } = along(next, row as isize);
             }
-            (self.next, self.is_inside) = (along(next, count as isize), [true; 2]);
-            self.left_in_line -= count;
-            return;
+            (self.next, self.is_inside) = (along(next, in_line as isize), [true; 2]);
+            self.left_in_line -= in_line;
+            let [input_step, output_step] =
+                [stride * input.strides[2], output.strides[2]].map(|step| step * TILE_ROWS as isize);
+            return Repeats { count: in_line / TILE_ROWS, input_step, output_step: output_step as usize };
         }
         self.is_inside = [true; 2];
         for row in 0..TILE_ROWS {
             if row < count {
                 if self.left_in_line == 0 {
-                    (self.line, self.left_in_line) = (self.line + 1, window.x.output);
-                    next = Pixel::at(self.product, self.input, self.line, 0);
+                    next = self.start_line();
                 }
                 (pixel, next) = (next, along(next, 1));
                 self.left_in_line -= 1;
@@ -111,6 +117,12 @@ impl<'a> Cursor<'a> {
             self.is_inside = [self.is_inside[0] & vertically, self.is_inside[1] & horizontally];
         }
         self.next = next;
+        Repeats::ONCE
+    }
+
+    fn start_line(&mut self) -> Pixel {
+        (self.line, self.left_in_line) = (self.line + 1, self.product.window.x.output);
+        Pixel::at(self.product, self.input, self.line, 0)
     }
 
     /// The tile's longest run that starts at `tap`, cut to `limit`. Advances `tap` past the uncut run.

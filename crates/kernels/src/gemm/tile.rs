@@ -81,6 +81,18 @@ pub(super) enum Start {
     Output,
 }
 
+/// How often a strip is computed, each time further on in the input and in the output.
+#[derive(Clone, Copy)]
+pub(super) struct Repeats {
+    pub count: usize,
+    pub input_step: isize,
+    pub output_step: usize,
+}
+
+impl Repeats {
+    pub const ONCE: Repeats = Repeats { count: 1, input_step: 0, output_step: 0 };
+}
+
 /// A row of tiles.
 pub(super) struct Strip<'a> {
     pub runs: &'a [Run],
@@ -95,13 +107,14 @@ pub(super) struct Strip<'a> {
     pub output: *mut f32,
     /// The offset of each row in `output`. Rows may repeat.
     pub row_offsets: &'a [usize; TILE_ROWS],
+    pub repeats: Repeats,
 }
 
 impl Strip<'_> {
     /// Computes at least the first `rows` rows.
     ///
     /// # Safety
-    /// Every pointer must be good for all the rows, columns and runs of the strip, and the output its own.
+    /// Every pointer must be good for all the rows, columns, runs and repeats of the strip, and the output its own.
     #[inline(always)]
     pub unsafe fn multiply<T: Terms>(&self, isa: Isa, rows: usize) {
         match rows {
@@ -118,44 +131,59 @@ struct Tiles<'a, T, const ROWS: usize>(&'a Strip<'a>, PhantomData<T>);
 impl<T: Terms, const ROWS: usize> Kernel for Tiles<'_, T, ROWS> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let (strip, width) = (self.0, V::TILE_VECTORS * V::LANES);
-        let (mut column, rest) = (0, strip.columns % width);
-        // One or two rows have too few sums to hide the latency of adding, so they take several panels at once.
-        while const { ROWS <= 2 } && column + 4 / ROWS * width <= strip.columns {
-            match const { (V::TILE_VECTORS, ROWS) } {
-                (2, 1) => self.tile::<V, 2, 4>(column, width),
-                (2, _) => self.tile::<V, 2, 2>(column, width),
-                (_, 1) => self.tile::<V, 4, 4>(column, width),
-                _ => self.tile::<V, 4, 2>(column, width),
-            }
-            column += 4 / ROWS * width;
-        }
-        for column in (column..strip.columns - rest).step_by(width) {
-            self.tile_of_width::<V>(column, width);
-        }
-        if rest > 0 {
-            self.tile_of_width::<V>(strip.columns - rest, rest);
+        let Repeats { count, input_step, output_step } = self.0.repeats;
+        for repeat in 0..count {
+            self.row_of_tiles::<V>(Shift { input: repeat as isize * input_step, output: repeat * output_step });
         }
     }
 }
 
+/// How far one repeat of a strip lies from the first.
+#[derive(Clone, Copy)]
+struct Shift {
+    input: isize,
+    output: usize,
+}
+
 impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
     #[inline(always)]
-    fn tile_of_width<V: Vector>(&self, column: usize, width: usize) {
+    fn row_of_tiles<V: Vector>(&self, shift: Shift) {
         const { assert!(V::TILE_VECTORS == 2 || V::TILE_VECTORS == 4) };
+        let (mut column, columns, width) = (0, self.0.columns, V::TILE_VECTORS * V::LANES);
+        // One or two rows have too few sums to hide the latency of adding, so they take several panels at once.
+        while const { ROWS <= 2 } && column + 4 / ROWS * width <= columns {
+            match const { (V::TILE_VECTORS, ROWS) } {
+                (2, 1) => self.tile::<V, 2, 4>(shift, column, width),
+                (2, _) => self.tile::<V, 2, 2>(shift, column, width),
+                (_, 1) => self.tile::<V, 4, 4>(shift, column, width),
+                _ => self.tile::<V, 4, 2>(shift, column, width),
+            }
+            column += 4 / ROWS * width;
+        }
+        while column + width <= columns {
+            self.tile_of_width::<V>(shift, column, width);
+            column += width;
+        }
+        if column < columns {
+            self.tile_of_width::<V>(shift, column, columns - column);
+        }
+    }
+
+    #[inline(always)]
+    fn tile_of_width<V: Vector>(&self, shift: Shift, column: usize, width: usize) {
         match width.div_ceil(V::LANES) {
-            1 => self.tile::<V, 1, 1>(column, width),
-            2 => self.tile::<V, 2, 1>(column, width),
+            1 => self.tile::<V, 1, 1>(shift, column, width),
+            2 => self.tile::<V, 2, 1>(shift, column, width),
             _ if const { V::TILE_VECTORS == 2 } => unreachable!("a panel is no wider than a tile"),
-            3 => self.tile::<V, 3, 1>(column, width),
-            _ => self.tile::<V, 4, 1>(column, width),
+            3 => self.tile::<V, 3, 1>(shift, column, width),
+            _ => self.tile::<V, 4, 1>(shift, column, width),
         }
     }
 
     /// Computes `width` columns of each of `PANELS` panels, from `column` on. They take `VECTORS` vectors, and only the
     /// last may be partial.
     #[inline(always)]
-    fn tile<V: Vector, const VECTORS: usize, const PANELS: usize>(&self, column: usize, width: usize) {
+    fn tile<V: Vector, const VECTORS: usize, const PANELS: usize>(&self, shift: Shift, column: usize, width: usize) {
         let strip = self.0;
         let lanes = inlined!(|vector: usize| if vector + 1 < VECTORS { V::LANES } else { width - vector * V::LANES });
         let mut sums = [[[V::splat(0.0); VECTORS]; ROWS]; PANELS];
@@ -173,7 +201,7 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
                 }
             };
         }
-        let (output, offsets) = (strip.output, strip.row_offsets);
+        let (output, offsets) = (strip.output.wrapping_add(shift.output), strip.row_offsets);
         // SAFETY: The caller of `multiply` vouches for the strip, of which this tile is a part.
         unsafe {
             match strip.start {
@@ -187,7 +215,7 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
             let Panels { start, depth, first_row } = strip.panels;
             let mut weights = start.add(column * depth + first_row * VECTORS * V::LANES);
             for run in strip.runs {
-                let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), 0);
+                let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), shift.input);
                 while weights != end {
                     for_each_sum!(|sum, row, panel, v, _| {
                         let input = V::splat(rows[row].offset(at).read_unaligned());
@@ -199,6 +227,7 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
             }
 
             if let Some(added) = strip.residual {
+                let added = added.add(shift.output);
                 for_each_sum!(|sum, row, _, v, at| *sum = *sum + V::load_up_to(added.add(offsets[row] + at), lanes(v)));
             }
             if let Some(Clamp { min, max }) = strip.clamp {

@@ -10,7 +10,7 @@ use crate::Isa;
 use crate::context::split;
 use crate::gemm::pack::Scratch;
 use crate::gemm::product::Product;
-use crate::gemm::tile::{Pairs, Panels, Quads, Run, Start, Strip, TILE_ROWS};
+use crate::gemm::tile::{Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
 
 /// The words of weights in a block of columns. They stay in the second-level cache while the rows pass by.
 const BLOCK_LEN: usize = 48 << 10;
@@ -128,6 +128,7 @@ impl Operands<'_> {
                     clamp: None,
                     output: sums,
                     row_offsets: &ROW_OFFSETS,
+                    repeats: Repeats::ONCE,
                 };
                 match per_word {
                     4 => strip.multiply::<Quads>(self.isa, rows),

@@ -17,7 +17,7 @@ use self::stages::{Stack, TransformFilters, TransformInput, TransformOutput};
 use self::transforms::Transforms;
 use super::pack::{Scratch, pack};
 use super::product::Product;
-use super::tile::{Floats, Panels, Run, Start, Strip, TILE_ROWS, Terms};
+use super::tile::{Floats, Panels, Repeats, Run, Start, Strip, TILE_ROWS, Terms};
 use super::{Conv, Epilogue, Gemm, Weights};
 use crate::context::{Shared, nth_range, split};
 use crate::shape::volume;
@@ -278,27 +278,32 @@ unsafe fn multiply<T: Terms>(
     tiles: usize,
     channels: &Range<usize>,
 ) {
-    let offsets = |row_stride: usize, rows: usize| from_fn(|row| row.min(rows - 1) * row_stride);
-    let last_rows = (tiles - 1) % TILE_ROWS + 1;
-    let [whole, last]: [[[usize; TILE_ROWS]; 2]; 2] =
-        [TILE_ROWS, last_rows].map(|rows| [inputs, sums].map(|stack| offsets(stack.row_stride, rows)));
+    let [input_step, output_step] = [inputs, sums].map(|stack| TILE_ROWS * stack.row_stride);
+    // The rows that fill tiles, and then the rest.
+    let parts = [(0, TILE_ROWS, tiles / TILE_ROWS), (tiles - tiles % TILE_ROWS, tiles % TILE_ROWS, 1)];
+    let rows_or_last: [[usize; TILE_ROWS]; 2] = parts.map(|(first, ..)| from_fn(|row| (first + row).min(tiles - 1)));
+    let [input_offsets, row_offsets] =
+        [inputs, sums].map(|stack| rows_or_last.map(|rows| rows.map(|row| row * stack.row_stride)));
     for point in 0..POINTS {
-        for rows in split(0..tiles, TILE_ROWS) {
-            let [input_offsets, row_offsets] = if rows.len() == TILE_ROWS { &whole } else { &last };
-            let first = inputs.at(point, rows.start, 0).cast_const();
+        for (part, &(_, rows, count)) in parts.iter().enumerate().filter(|(_, (_, rows, count))| rows * count > 0) {
+            let start = inputs.at(point, 0, 0).cast_const();
             let strip = Strip {
-                runs: &[Run { rows: from_fn(|row| first.wrapping_add(input_offsets[row])), len: channels.len() }],
+                runs: &[Run {
+                    rows: input_offsets[part].map(|offset| start.wrapping_add(offset)),
+                    len: channels.len(),
+                }],
                 step: 1,
                 panels: Panels { start: filters.at(point, 0, 0), depth: channels.len(), first_row: 0 },
                 columns: filters.row_stride,
                 start: if channels.start == 0 { Start::Zero } else { Start::Output },
                 residual: None,
                 clamp: None,
-                output: sums.at(point, rows.start, 0),
-                row_offsets,
+                output: sums.at(point, 0, 0),
+                row_offsets: &row_offsets[part],
+                repeats: Repeats { count, input_step: input_step as isize, output_step },
             };
             // SAFETY: The caller vouches for these rows and columns.
-            unsafe { strip.multiply::<T>(isa, rows.len()) };
+            unsafe { strip.multiply::<T>(isa, rows) };
         }
     }
 }
