@@ -78,7 +78,9 @@ impl StridedCopy {
             return to[self.offsets[1]..][..self.unit].copy_from_slice(&from[self.offsets[0]..][..self.unit]);
         }
         let to = Shared(to.as_mut_ptr());
-        let (inner, outer) = self.nest.split_innermost();
+        // Threads divide the outer levels, so a single level of long units counts as one of those.
+        let is_one_level = self.nest.0[1].len == 1 && self.unit > 8;
+        let (inner, outer) = if is_one_level { (Loop::ONCE, self.nest) } else { self.nest.split_innermost() };
         cx.for_each_range(outer.len(), self.nest.len() * self.unit / 2, &|range| {
             outer.for_each_run(range, |[source, destination], len| {
                 let levels = [Loop { len, ..outer.0[0] }, inner];

@@ -1,7 +1,7 @@
 //! SIMD and portable kernels on plain slices of floats and of quantized integers. Images are NHWC.
 //!
-//! Every kernel takes a [`Context`], which says what instructions to use and on which threads. A kernel's result
-//! depends on the instruction set, in its last bits, but never on the threads. Nothing here allocates.
+//! Every kernel takes a [`Context`], which says what instructions to use and on which threads. A result in floats
+//! depends on the instruction set, in its last bits, but no result depends on the threads. Nothing here allocates.
 //!
 //! # Panics
 //!

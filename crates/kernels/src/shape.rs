@@ -82,7 +82,7 @@ pub(crate) struct Loop<const N: usize> {
 }
 
 impl<const N: usize> Loop<N> {
-    const ONCE: Self = Loop { len: 1, strides: [0; N] };
+    pub const ONCE: Self = Loop { len: 1, strides: [0; N] };
 }
 
 /// A loop nest, innermost level first. Unused levels run once.

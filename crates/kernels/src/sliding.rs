@@ -102,7 +102,7 @@ impl Line<'_> {
     }
 }
 
-/// Some neighbouring outputs. The pointers are to their first channel, and to the first line of taps that is no padding.
+/// Some neighbouring outputs. Each pointer is to channel 0, in the first line of taps that is no padding.
 #[derive(Clone, Copy)]
 struct Stretch<const TAPS: usize, const STRIDE: usize> {
     input: *const f32,

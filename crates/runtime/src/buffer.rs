@@ -25,8 +25,8 @@ impl Buffer {
     }
 }
 
-/// Asks for huge pages, which save faults and entries of the TLB, and for all pages to be mapped in one call, which takes
-/// half as long as a fault for each. A kernel that knows neither does without.
+/// Asks for huge pages, which save faults and entries of the TLB, and for all pages to be mapped in one call, which
+/// takes half as long as a fault for each. A system that knows neither does without.
 #[cfg(target_os = "linux")]
 fn advise(pages: &MmapMut) {
     const HUGE_PAGE: usize = 2 << 20;

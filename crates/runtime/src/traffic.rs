@@ -1,7 +1,7 @@
 //! Decides which values pass between a region's arena and the registers.
 //!
-//! A node's result lives in the arena. Every other value is a tensor in a register, and a node's result is copied to one
-//! if anything but a node of the same region reads it. But what a loop carries from nodes to nodes stays in the arenas.
+//! A node's result lives in the arena. Every other value is a tensor in a register, and a node's result is copied to
+//! one if anything but a node of the same region reads it. What a loop carries from nodes to nodes stays in the arenas.
 
 use std::cmp::Reverse;
 

@@ -48,7 +48,8 @@ const BODIES: &[&str] = &[
     r#"%sine = "tfl.sin"(%b) : (tensor<2xf32>) -> tensor<2xf32>
        "tfl.yield"(%next, %table, %sine, %sum)"#,
     // An update that is moved back to fit, in the last turn.
-    r#"%corner = "tfl.pack"(%next, %i) {axis = 0 : i32, values_count = 2 : i32} : (tensor<i32>, tensor<i32>) -> tensor<2xi32>
+    r#"%corner = "tfl.pack"(%next, %i) {axis = 0 : i32, values_count = 2 : i32}
+         : (tensor<i32>, tensor<i32>) -> tensor<2xi32>
        %new = "tfl.dynamic_update_slice"(%list, %update, %corner)
          : (tensor<4x2xf32>, tensor<1x2xf32>, tensor<2xi32>) -> tensor<4x2xf32>
        "tfl.yield"(%next, %new, %sum, %b)"#,
@@ -69,8 +70,10 @@ const BODIES: &[&str] = &[
        %blank = arith.constant dense<7.0> : tensor<f32>
        %rows = "tfl.equal"(%steps, %i) : (tensor<4xi32>, tensor<i32>) -> tensor<4xi1>
        %columns = "tfl.less"(%i, %row) : (tensor<i32>, tensor<2xi32>) -> tensor<2xi1>
-       %masked = "tfl.select_v2"(%columns, %blank, %list) : (tensor<2xi1>, tensor<f32>, tensor<4x2xf32>) -> tensor<4x2xf32>
-       %new = "tfl.select"(%rows, %table, %masked) : (tensor<4xi1>, tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+       %masked = "tfl.select_v2"(%columns, %blank, %list)
+         : (tensor<2xi1>, tensor<f32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+       %new = "tfl.select"(%rows, %table, %masked)
+         : (tensor<4xi1>, tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
        "tfl.yield"(%next, %new, %sum, %b)"#,
 ];
 

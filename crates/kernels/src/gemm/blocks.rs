@@ -30,7 +30,7 @@ pub(super) struct Partition {
 
 impl Partition {
     /// A grid for each of `products` products, of which none has more rows or columns than `largest`.
-    pub fn new(cx: Context, largest: &Product, products: usize) -> Partition {
+    pub fn new(cx: Context, largest: &Product, products: usize, is_packed: bool) -> Partition {
         let (sizes, units) = ([largest.rows(), largest.columns], [TILE_ROWS, cx.isa.widths().panel]);
         // Eight products take as long as touching one element, and few rows do not make the weights cheaper to read.
         let cost = (products * sizes[0].max(8) * sizes[1]).saturating_mul(largest.depth()) / 8;
@@ -38,10 +38,11 @@ impl Partition {
             1 => return Partition { counts: [1, 1], steps: sizes },
             tasks => tasks.div_ceil(products),
         };
-        // Each piece reads its own rows and packs its own columns, so the squarest pieces repeat the least.
-        let mut counts = [1, 1];
+        // Each piece reads its own rows and packs its own columns, so the squarest pieces repeat the least. With no
+        // packing to repeat, it matters more that a thread keeps to the rows that its cache has from the kernel before.
+        let (mut counts, aspect) = ([1, 1], if is_packed { [4, 1] } else { [1, 2] });
         while counts[0] * counts[1] < wanted {
-            counts[usize::from(sizes[1] / counts[1] * 2 > sizes[0] / counts[0])] *= 2;
+            counts[usize::from(sizes[1] / counts[1] * aspect[1] > sizes[0] / counts[0] * aspect[0])] *= 2;
         }
         let steps = [0, 1].map(|side| sizes[side].div_ceil(counts[side]).next_multiple_of(units[side]));
         Partition { counts: [0, 1].map(|side| sizes[side].div_ceil(steps[side])), steps }

@@ -5,6 +5,8 @@
 //! panels (`pack`), ahead of time or just before use, and multiplied a register tile at a time (`tile`). The input is
 //! never copied: a tile reads its rows through pointers (`rows`).
 //!
+//! Quantized numbers go through the same tiles (`integer`).
+//!
 //! Every output is its bias plus its terms in order. So no blocking, packing or threading changes a bit of it.
 
 mod blocks;
@@ -100,7 +102,7 @@ impl Gemm {
             return;
         }
         let (output, products) = (Shared(output.as_mut_ptr()), self.product_count());
-        let partition = Partition::new(cx, &self.product(0), products);
+        let partition = Partition::new(cx, &self.product(0), products, matches!(weights, Weights::Packed(..)));
         let packed_stride = self.packed_stride(cx.isa);
         cx.for_each_task(products * partition.len(), &|task| {
             let (index, piece) = (task / partition.len(), task % partition.len());

@@ -132,8 +132,8 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
             true => _mm512_dpbusd_epi32(sum.ints(), self.ints(), other.ints()),
             // Two products together could saturate an `i16`, so the even and the odd bytes go apart.
             false => [0x00ff, !0x00ff].into_iter().fold(sum, inlined!(|sum, bytes: i16| {
-                let products = _mm512_maddubs_epi16(_mm512_and_si512(self.ints(), _mm512_set1_epi16(bytes)), other.ints());
-                Self::from_ints(products).dot_i16(Self::splat_i32(0x0001_0001), sum)
+                let half = _mm512_and_si512(self.ints(), _mm512_set1_epi16(bytes));
+                Self::from_ints(_mm512_maddubs_epi16(half, other.ints())).dot_i16(Self::splat_i32(0x0001_0001), sum)
             })).ints(),
         };
         unsafe fn load_i8(from: *const i8) = _mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast()));

@@ -46,7 +46,11 @@ operators! {
 fn sdot(mut sum: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
     // SAFETY: The instruction touches these registers alone.
     unsafe {
-        asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sum, in(vreg) a, in(vreg) b, options(pure, nomem, nostack));
+        asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sum, in(vreg) a, in(vreg) b,
+            options(pure, nomem, nostack),
+        );
     }
     sum
 }

@@ -29,6 +29,7 @@ pub(super) fn depthwise(lowering: &Lowering) -> Option<Vec<Node>> {
         return lowering.float_node(kernel, op.activation);
     }
     let form = Form::Depthwise { window, multiplier: lowering.result_shape()[3] / window.channels };
+    // The kernel packs a dense filter, which a register can always be made to hold.
     let (weights, layout) = lowering.weights(*filter)?;
     let weights = if layout.is_dense() { weights } else { WeightSource::Operand(*filter) };
     lowering.linear(form, [*input, *filter], weights, *bias, op.activation)

@@ -22,6 +22,7 @@ const MAX_RUNS: usize = 16;
 /// A product of the staged input, and the memory that it works on.
 pub(super) struct Operands<'a> {
     pub isa: Isa,
+    pub is_depthwise: bool,
     pub product: Product,
     pub runs: Runs,
     pub input: &'a [f32],
@@ -40,9 +41,9 @@ impl Operands<'_> {
     ///
     /// # Safety
     /// The operands must hold the product's views, and nothing else may be using this piece of the output.
-    pub unsafe fn multiply(&self, is_depthwise: bool, rows: Range<usize>, columns: Range<usize>) {
-        let (panel, Operands { isa, product, runs, finisher, .. }) = (self.isa.widths().panel, self);
-        let fitting = if is_depthwise { BLOCK_WIDTH } else { BLOCK_LEN / runs.depth().max(1) };
+    pub unsafe fn multiply(&self, rows: Range<usize>, columns: Range<usize>) {
+        let (panel, Operands { isa, is_depthwise, product, runs, finisher, .. }) = (self.isa.widths().panel, self);
+        let fitting = if *is_depthwise { BLOCK_WIDTH } else { BLOCK_LEN / runs.depth().max(1) };
         let blocks = columns.len().div_ceil(fitting.clamp(panel, BLOCK_WIDTH) / panel * panel);
         let (mut scratch, mut wide) = (Scratch::<{ TILE_ROWS * BLOCK_WIDTH }>::new(), MaybeUninit::uninit());
         let mut wide = finisher.is_wide().then(|| wide.write(WideSums::ZERO));
@@ -59,7 +60,7 @@ impl Operands<'_> {
                 let outputs = (0..rows.len()).map(|row| (outputs[row] - product.first_column, image(inputs[row])));
                 // SAFETY: The tile is a part of the piece, and the scratch has a row of a block for each of its rows.
                 unsafe {
-                    if is_depthwise {
+                    if *is_depthwise {
                         let (packed, channels, row_stride) = (self.panels, columns.clone(), BLOCK_WIDTH);
                         isa.run_with_dots(depthwise::Tile {
                             corners,
@@ -83,6 +84,9 @@ impl Operands<'_> {
     }
 
     /// Sums a tile into `sums`. Whenever those could overflow, they move into `wide` and start anew.
+    ///
+    /// # Safety
+    /// `corners` must be those of windows in the stage, and `sums` have a row of a block for each.
     #[inline(always)]
     unsafe fn sum_tile(
         &self,

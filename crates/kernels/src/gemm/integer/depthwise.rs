@@ -12,8 +12,8 @@ use crate::Isa;
 use crate::gemm::tile::TILE_ROWS;
 use crate::vector::{Kernel, Vector};
 
-/// Packs a filter of `[taps, channels]`. Each block of channels has, for each tap, a vector for the even ones and one for
-/// the odd ones.
+/// Packs a filter of `[taps, channels]`. Each block of channels has, for each tap, a vector for the even ones and one
+/// for the odd ones.
 pub(super) fn pack(isa: Isa, mut filter: impl Iterator<Item = i16>, [taps, channels]: [usize; 2], packed: &mut [f32]) {
     let lanes = isa.widths().vector;
     packed.fill(0.0);

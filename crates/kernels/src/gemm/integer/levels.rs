@@ -13,8 +13,8 @@ pub enum Levels {
     Asymmetric,
 }
 
-/// The levels of one image: their distance, its inverse, and the lowest and the highest in steps. The distance is NaN if
-/// any float of the image is.
+/// The levels of one image: their distance, its inverse, and the lowest and the highest in steps. The distance is NaN
+/// if any float of the image is.
 pub(super) type Ladder = [f32; 4];
 
 /// The level that is nearest to a float, in the lowest bits.

@@ -3,7 +3,8 @@
 //! The input is first copied, less its zero point and with its padding written out (`stage`), and the weights are
 //! packed likewise (`pack`). Every integer type is then an `i16`, two to a word, and goes through the same tiles as
 //! floats do (`blocks`), or through one for separate channels (`depthwise`). Where the CPU has dot products of
-//! bytes, those stay as they are, four to a word. The sums pass through the first-level cache on their way to being rescaled and stored (`finish`).
+//! bytes, those stay as they are, four to a word. The sums pass through the first-level cache on their way to being
+//! rescaled and stored (`finish`).
 
 mod blocks;
 mod depthwise;
@@ -138,8 +139,8 @@ impl IntegerProduct {
         assert_eq!(packed.len(), layout.len(), "packed length");
         assert!(matches!(finish.bias, Bias::Wide(_)) || self.max_narrow_bias() >= 0, "narrow bias");
         let (staging, workspace) = workspace.split_at_mut(stage.workspace_len());
-        let (input, image_scales) = stage.run(cx, self.input, layout.per_word, input, staging);
-        let finisher = &Finisher::new(cx.isa, finish, stage.gemm.output_dims(), image_scales, output);
+        let (input, ladders) = stage.run(cx, self.input, layout.per_word, input, staging);
+        let finisher = &Finisher::new(cx.isa, finish, stage.gemm.output_dims(), ladders, output);
 
         let is_exact = |panels| 255 * layout.heaviest_column(panels) <= MAX_EXACT_SUM;
         if let Some(winograd) = self.winograd(cx.isa, &stage).filter(|_| !finisher.is_wide() && is_exact(packed)) {
@@ -153,7 +154,7 @@ impl IntegerProduct {
 
         let largest = stage.gemm.product(0);
         let partition = match self.form {
-            Form::Gemm(_) => Partition::new(cx, &largest, layout.products),
+            Form::Gemm(_) => Partition::new(cx, &largest, layout.products, true),
             Form::Depthwise { .. } => Partition::of_rows(cx, &largest, self.terms()),
         };
         cx.for_each_task(layout.products * partition.len(), &|task| {
@@ -162,6 +163,7 @@ impl IntegerProduct {
             let (rows, columns) = partition.piece(piece, &product);
             let operands = Operands {
                 isa: cx.isa,
+                is_depthwise: matches!(self.form, Form::Depthwise { .. }),
                 runs: layout.runs(&product),
                 product,
                 input,
@@ -173,7 +175,7 @@ impl IntegerProduct {
             };
             // SAFETY: The stage holds every window, and the lengths of the rest were checked. Products have disjoint
             // outputs, and so have their pieces.
-            unsafe { operands.multiply(matches!(self.form, Form::Depthwise { .. }), rows, columns) };
+            unsafe { operands.multiply(rows, columns) };
         });
     }
 
@@ -203,9 +205,9 @@ impl IntegerProduct {
     fn max_term(&self) -> i64 {
         let input = match self.input {
             Input::Stored(input) => input.reach(),
-            Input::Rounded(_) => None,
+            Input::Rounded(_) => Some(u8::MAX.into()),
         };
-        input.unwrap_or(u8::MAX.into()) * self.weights.reach().expect("it was checked when the product was made")
+        input.zip(self.weights.reach()).map(|(a, b)| a * b).expect("they were checked when the product was made")
     }
 
     /// The most terms whose sum is sure to fit an `i32`.

@@ -1,6 +1,7 @@
 //! Packs integer weights into the panels that floats have, with a word of several weights in place of each float.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use bytemuck::{Pod, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
@@ -147,47 +148,64 @@ struct Gather<'a, T, F>(Panel<'a>, F, PhantomData<T>);
 
 impl<T, U: Pod + Into<i16>, F: Fn(&[u8]) -> U> Kernel for Gather<'_, T, F> {
     #[inline(always)]
-    fn run<V: Vector>(self) {
-        let Gather(Panel { product, runs, first, weights, lines, mut sums, to }, convert, _) = self;
+    fn run<V: Vector>(mut self) {
+        let Panel { product, runs, to, .. } = self.0;
+        for run in 0..runs.counts[0] * runs.counts[1] {
+            for elements in split(0..runs.taps * product.window.channels, LINE_WORDS * runs.per_word) {
+                let first_row = run * runs.words + elements.start / runs.per_word;
+                let words = elements.len().div_ceil(runs.per_word);
+                self.0.lines.iter_mut().for_each(|line| line[words - 1] = 0.0);
+                self.fill_lines([run / runs.counts[1], run % runs.counts[1]], elements);
+                self.add_up_lines(words);
+                let (from, column_stride) = (self.0.lines.as_ptr().cast(), LINE_WORDS as isize);
+                let (rows, columns, depth) = (first_row..first_row + words, self.0.lines.len(), runs.depth());
+                Rows { from, row_stride: 1, column_stride, rows, columns, depth, to }.run::<V>();
+            }
+        }
+    }
+}
+
+impl<T, U: Pod + Into<i16>, F: Fn(&[u8]) -> U> Gather<'_, T, F> {
+    /// Reads some elements of the run that starts at a tap into each column's line.
+    #[inline(always)]
+    fn fill_lines(&mut self, [y, x]: [usize; 2], elements: Range<usize>) {
+        let Gather(Panel { product, runs, first, weights, lines, .. }, convert, _) = self;
         let (channels, view, width) = (product.window.channels, &product.weights, size_of::<T>());
         // Taps that follow each other in the source are read as one.
         let stretch = if view.strides[2..] == [channels as isize, 1] { runs.taps * channels } else { channels };
-        for run in 0..runs.counts[0] * runs.counts[1] {
-            for elements in split(0..runs.taps * channels, LINE_WORDS * runs.per_word) {
-                let words = elements.len().div_ceil(runs.per_word);
-                lines.iter_mut().for_each(|line| line[words - 1] = 0.0);
-                let mut at = elements.start;
-                while at < elements.end {
-                    let len = (stretch - at % stretch).min(elements.end - at);
-                    let index = [first, run / runs.counts[1], run % runs.counts[1] + at / channels, at % channels];
-                    let mut from = view.at(index.map(|index| index as isize));
-                    for line in lines.iter_mut() {
-                        let line = &mut cast_slice_mut::<f32, U>(line)[at - elements.start..][..len];
-                        if let step @ (0 | 2..) = view.strides[3] as usize {
-                            let weight = |at: usize| &weights[(from + at * step) * width..][..width];
-                            line.iter_mut().enumerate().for_each(|(at, to)| *to = convert(weight(at)));
-                        } else {
-                            let weights = weights[from * width..][..len * width].chunks_exact(width);
-                            line.iter_mut().zip(weights).for_each(|(to, weight)| *to = convert(weight));
-                        }
-                        from = from.wrapping_add_signed(view.strides[0]);
+        let mut at = elements.start;
+        while at < elements.end {
+            let len = (stretch - at % stretch).min(elements.end - at);
+            let mut from = view.at([*first, y, x + at / channels, at % channels].map(|index| index as isize));
+            for line in lines.iter_mut() {
+                let line = &mut cast_slice_mut::<f32, U>(line)[at - elements.start..][..len];
+                match view.strides[3] as usize {
+                    1 => {
+                        let weights = weights[from * width..][..len * width].chunks_exact(width);
+                        line.iter_mut().zip(weights).for_each(|(to, weight)| *to = convert(weight));
                     }
-                    at += len;
-                }
-                for (line, [positive, negative]) in lines.iter().zip(sums.iter_mut().flat_map(|sums| sums.iter_mut())) {
-                    let (mut sum, mut magnitude) = (0, 0);
-                    for &weight in cast_slice::<f32, U>(&line[..words]) {
-                        sum += i32::from(weight.into());
-                        magnitude += i32::from(weight.into().unsigned_abs());
+                    step => {
+                        let weight = |at: usize| &weights[(from + at * step) * width..][..width];
+                        line.iter_mut().enumerate().for_each(|(at, to)| *to = convert(weight(at)));
                     }
-                    *positive = positive.saturating_add((magnitude + sum) / 2);
-                    *negative = negative.saturating_add((magnitude - sum) / 2);
                 }
-                let first_row = run * runs.words + elements.start / runs.per_word;
-                let (from, column_stride) = (lines.as_ptr().cast(), LINE_WORDS as isize);
-                let (rows, columns, depth) = (first_row..first_row + words, lines.len(), runs.depth());
-                Rows { from, row_stride: 1, column_stride, rows, columns, depth, to }.run::<V>();
+                from = from.wrapping_add_signed(view.strides[0]);
             }
+            at += len;
+        }
+    }
+
+    #[inline(always)]
+    fn add_up_lines(&mut self, words: usize) {
+        let Panel { lines, sums: Some(sums), .. } = &mut self.0 else { return };
+        for (line, [positive, negative]) in lines.iter().zip(sums.iter_mut()) {
+            let (mut sum, mut magnitude) = (0, 0);
+            for &weight in cast_slice::<f32, U>(&line[..words]) {
+                sum += i32::from(weight.into());
+                magnitude += i32::from(weight.into().unsigned_abs());
+            }
+            *positive = positive.saturating_add((magnitude + sum) / 2);
+            *negative = negative.saturating_add((magnitude - sum) / 2);
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::context::split;
 use crate::gemm::pack::Scratch;
 use crate::gemm::tile::Pairs;
 use crate::vector::{Kernel, Vector, inlined};
-use crate::{Context, Weights, Window};
+use crate::{Context, Gemm, Weights, Window};
 
 /// The greatest magnitude of a sum that is recovered.
 pub(in crate::gemm) const MAX_EXACT_SUM: i64 = (1 << 25) - 1;
@@ -62,8 +62,8 @@ fn plus_minus<V: Vector>(even: V, odd: V) -> [V; 2] {
 type Finish<'a> = dyn Fn(*const i32, usize, usize, &[usize], Range<usize>) + Sync + 'a;
 
 impl Winograd {
-    /// Convolves pairs of `i16`, none over 255 in magnitude, and gives each sum to `finish` once. The convolution counts
-    /// its channels in pairs. A sum is right if it is within [`MAX_EXACT_SUM`].
+    /// Convolves pairs of `i16`, none over 255 in magnitude, and gives each sum to `finish` once. The convolution
+    /// counts its channels in pairs. A sum is right if it is within [`MAX_EXACT_SUM`].
     pub(in crate::gemm) fn run_exact(
         &self,
         cx: Context,
@@ -72,7 +72,7 @@ impl Winograd {
         workspace: &mut [f32],
         finish: &Finish,
     ) {
-        let gemm = crate::Gemm::Conv(self.conv);
+        let gemm = Gemm::Conv(self.conv);
         assert!(input.len() >= gemm.input_len() && panels.len() == gemm.packed_len(cx.isa), "operand length");
         let Window { y, x, .. } = self.conv.window;
         let finish_tiles = |from: Stack, tiles: Range<usize>, columns: Range<usize>| {

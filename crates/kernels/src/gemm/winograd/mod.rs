@@ -22,7 +22,7 @@ use super::{Conv, Epilogue, Gemm, Weights};
 use crate::context::{Shared, nth_range, split};
 use crate::shape::volume;
 use crate::vector::MAX_LANES;
-use crate::{Context, Isa, Window};
+use crate::{Context, Isa, SingleThread, Window};
 
 const OUTPUT_SIDE: usize = 4;
 const INPUT_SIDE: usize = OUTPUT_SIDE + 2;
@@ -132,10 +132,37 @@ impl Winograd {
     ) {
         let blocking = self.blocking(cx);
         assert!(workspace.len() / blocking.group_len >= blocking.groups, "workspace length");
-        let workspace = Shared(workspace.as_mut_ptr());
+        let (workspace, count) = (Shared(workspace.as_mut_ptr()), self.tile_count());
+        if blocking.groups < cx.workers.count() {
+            // SAFETY: The caller vouches for the operands, and the workspace was checked.
+            return unsafe { self.sum_tiles::<T>(cx, &blocking, (input, weights), workspace, 0..count, finish) };
+        }
+        // With a group for each thread, each takes its own part of the image through all stages, in its own cache.
+        let (alone, share) = (Context { workers: &SingleThread, ..cx }, count.div_ceil(blocking.groups));
+        let own = Blocking { groups: 1, ..blocking };
+        cx.for_each_task(blocking.groups, &|task| {
+            let workspace = Shared(workspace.get().wrapping_add(task * own.group_len));
+            // SAFETY: As above, and each task has its own tiles and its own group of the workspace.
+            unsafe {
+                self.sum_tiles::<T>(alone, &own, (input, weights), workspace, nth_range(task, share, count), finish)
+            };
+        });
+    }
+
+    /// # Safety
+    /// As for [`Winograd::sum_products`]. The workspace must hold the blocking's groups, and be this call's alone.
+    unsafe fn sum_tiles<T: Transforms>(
+        &self,
+        cx: Context,
+        blocking: &Blocking,
+        (input, weights): (&[f32], Weights),
+        workspace: Shared<f32>,
+        tiles: Range<usize>,
+        finish: &(dyn Fn(Stack, Range<usize>, Range<usize>) + Sync),
+    ) {
         let (channels, filters) = (self.conv.window.channels, self.conv.filters);
         let width = blocking.width;
-        for tiles in split(0..self.tile_count(), blocking.groups * blocking.tiles) {
+        for tiles in split(tiles, blocking.groups * blocking.tiles) {
             cx.for_each_range(tiles.len(), 2 * POINTS * tiles.len() * channels, &|indices| {
                 for index in indices {
                     for channels in split(0..channels, blocking.depth) {
