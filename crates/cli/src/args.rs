@@ -135,6 +135,9 @@ pub struct Convert {
     /// Write the file without checking it
     #[arg(long)]
     pub no_verify: bool,
+    /// Also write a page that shows the graph, where size, time and accuracy go, and what to try next
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
     /// Show how long each stage took
     #[arg(long)]
     pub timings: bool,

@@ -83,6 +83,7 @@ fn convert(args: Convert) -> Result<Output> {
         sparse: args.sparse,
         metadata: args.metadata.into(),
         check,
+        report: args.report,
     };
     let start = Instant::now();
     let report =
@@ -91,7 +92,11 @@ fn convert(args: Convert) -> Result<Output> {
         tensmith::write_recipe(&quantization.recipe, path)?;
     }
     let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
-    Ok(Output { text: timings + &show::conversion(&args.output, &report, start.elapsed()), data: json!(report) })
+    let page = options.report.map_or(String::new(), |path| format!("Wrote the report to {}.\n", path.display()));
+    Ok(Output {
+        text: timings + &show::conversion(&args.output, &report, start.elapsed()) + &page,
+        data: json!(report),
+    })
 }
 
 fn calibrate(args: Calibrate) -> Result<Output> {

@@ -16,7 +16,7 @@ mod table;
 
 pub use finish::finish;
 pub use integer::{IntegerKernel, Scaling};
-pub use legalize::legalize;
+pub use legalize::{Repair, legalize};
 pub use litert::litert;
 pub use need::Need;
 pub use table::{Misfit, Operands, Support, Target};

@@ -9,6 +9,7 @@ use tensmith_tflite::{Release, WriteOptions};
 
 use crate::data::Reading;
 use crate::output::{reserve, spare_source};
+use crate::page::{Conversion, Page};
 use crate::pipeline::Pipeline;
 use crate::quantize::Job;
 use crate::verify::{Given, Reference};
@@ -42,6 +43,8 @@ pub struct ConvertOptions {
     pub allow_noisy: bool,
     /// How the result is checked.
     pub check: Check,
+    /// Where to write a page of HTML that shows the result, even one that is refused as noise.
+    pub report: Option<PathBuf>,
 }
 
 impl ConvertOptions {
@@ -126,6 +129,7 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
     }
     options.check_quantization()?;
     let written_as = options.written_as(source, format, &imported)?;
+    let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
     let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;
     let given = match (&mut job, &options.check) {
@@ -150,13 +154,18 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
         let verification = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
             written.map_err(|cause| Error::Write { path: output.into(), cause })?;
-            if !is_checked {
-                return Ok(Verification::new(Vec::new()));
-            }
-            pipeline.stage("verify", || {
+            let verify = || {
                 let (_, written) = crate::model::read(draft, &Default::default())?;
                 job.as_ref().map_or_else(|| reference()?.check(&written), |job| job.verify(reference()?, &written))
-            })
+            };
+            let verified =
+                if is_checked { pipeline.stage("verify", verify) } else { Ok(Verification::new(Vec::new())) };
+            if let Some(page) = &page {
+                let (reference, quantization) = (is_checked.then(reference).transpose()?, quantization.as_ref());
+                let conversion = Conversion { options, module: &module, bytes: layout.size(), quantization, reference };
+                page.write(&conversion, &verified, &mut pipeline)?;
+            }
+            verified
         })?;
         let (model, timings) = (Summary::of(&module), std::mem::take(&mut pipeline.timings));
         Ok(Report { bytes: layout.size(), model, quantization, verification, timings })

@@ -55,10 +55,11 @@ pub enum Error {
         "nothing was written, because output `{output}` of signature `{signature}` is noise once quantized: its SQNR \
          is {sqnr_db:.1} dB, and the limit {NOISE_DB} dB.\n{}Check that the calibration data is scaled as the model \
          expects. Then try `--min-sqnr 20`, which widens the layers at fault, or a wider mode such as `--quantize \
-         16x8`. `--allow-noisy` writes the file as it is.",
-        list_culprits(culprits)
+         16x8`. `--allow-noisy` writes the file as it is.{}",
+        list_culprits(culprits),
+        report.as_ref().map_or(String::new(), |path| format!("\nOnly the report was written: {}.", path.display()))
     )]
-    Noisy { signature: String, output: String, sqnr_db: f64, culprits: Vec<(String, f64)> },
+    Noisy { signature: String, output: String, sqnr_db: f64, culprits: Vec<(String, f64)>, report: Option<PathBuf> },
     /// The converted model does not give the source's results.
     #[error(
         "nothing was written, because signature `{signature}` changed in conversion, first at layer {layer}: {cause}\n\

@@ -17,6 +17,7 @@ mod model;
 mod opt;
 mod order;
 mod output;
+mod page;
 mod pipeline;
 mod quantize;
 mod run;

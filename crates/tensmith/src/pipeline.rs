@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 use tensmith_ir::Module;
+use tensmith_ir::rewrite::Remark;
 use tensmith_passes::{
     CSE, DCE, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
 };
-use tensmith_target::Target;
+use tensmith_target::{Repair, Target};
 use tensmith_tensorflow::Escapes;
 
 use crate::{Mode, QuantizeOptions, Result};
@@ -36,11 +37,14 @@ pub struct Timing {
 pub(crate) struct Pipeline<'a, 'p> {
     progress: &'a mut Progress<'p>,
     pub timings: Vec<Timing>,
+    /// What the passes and legalization have done so far.
+    pub remarks: Vec<Remark>,
+    pub repairs: Vec<Repair>,
 }
 
 impl<'a, 'p> Pipeline<'a, 'p> {
     pub fn new(progress: &'a mut Progress<'p>) -> Self {
-        Self { progress, timings: Vec::new() }
+        Self { progress, timings: Vec::new(), remarks: Vec::new(), repairs: Vec::new() }
     }
 
     /// From any dialect to core, with variables frozen and shapes inferred.
@@ -65,9 +69,9 @@ impl<'a, 'p> Pipeline<'a, 'p> {
         if options.quantizes_activations() {
             tensmith_quant::keep_trained_ranges(module);
         }
-        self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.repair(module, target)?;
         self.stage("prepare", || tensmith_quant::prepare(module, options.quantizes_activations()))?;
-        self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.repair(module, target)?;
         self.passes(module, TIDY)?;
         tensmith_quant::separate_cells(module);
         Ok(())
@@ -75,13 +79,22 @@ impl<'a, 'p> Pipeline<'a, 'p> {
 
     /// From core to a module that `target` takes as it is.
     pub fn legalize(&mut self, module: &mut Module, target: &Target) -> Result<()> {
-        self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.repair(module, target)?;
         self.passes(module, TIDY)?;
         Ok(self.stage("finish", || tensmith_target::finish(module))?)
     }
 
     pub fn passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<()> {
-        passes.iter().try_for_each(|pass| Ok(self.stage(pass.name, || pass.run(module, &mut Vec::new()))?))
+        let mut remarks = Vec::new();
+        passes.iter().try_for_each(|pass| self.stage(pass.name, || pass.run(module, &mut remarks)))?;
+        self.remarks.append(&mut remarks);
+        Ok(())
+    }
+
+    fn repair(&mut self, module: &mut Module, target: &Target) -> Result<()> {
+        let repairs = self.stage("legalize", || tensmith_target::legalize(module, target))?;
+        self.repairs.extend(repairs);
+        Ok(())
     }
 
     pub fn stage<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {

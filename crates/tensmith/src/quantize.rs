@@ -104,8 +104,14 @@ impl<'a> Job<'a> {
             .filter(|&(_, output, db)| db < NOISE_DB && !output.follows_choice && output.sqnr_db.is_some());
         match noisy.filter(|_| !self.options.allow_noisy) {
             Some((signature, output, sqnr_db)) => {
-                let culprits = culprits(reference, written)?;
-                Err(Error::Noisy { signature: signature.into(), output: output.name.clone(), sqnr_db, culprits })
+                let (culprits, report) = (culprits(reference, written)?, self.options.report.clone());
+                Err(Error::Noisy {
+                    signature: signature.into(),
+                    output: output.name.clone(),
+                    sqnr_db,
+                    culprits,
+                    report,
+                })
             }
             None => Ok(verification),
         }
@@ -123,7 +129,7 @@ fn culprits(reference: &Reference, written: &Module) -> Result<Vec<(String, f64)
 }
 
 /// Up to `wanted` indices below `count`, evenly spaced, since data is often sorted.
-fn spaced(count: usize, wanted: usize) -> Vec<usize> {
+pub fn spaced(count: usize, wanted: usize) -> Vec<usize> {
     let wanted = wanted.min(count);
     (0..wanted).map(|at| (2 * at + 1) * count / (2 * wanted)).collect()
 }

@@ -11,7 +11,7 @@ use tensmith_runtime::Session;
 use super::fidelity::reals;
 use super::moments::{Fit, Moments};
 use super::pairing::{Pairing, Twins, last_name};
-use super::{Fidelity, LayerError, OutputError, SignatureComparison, session};
+use super::{Fidelity, Histogram, LayerError, OutputError, SignatureComparison, session};
 use crate::{Error, Result};
 
 /// How many calls the fits are made on.
@@ -37,6 +37,8 @@ struct Sums {
     outputs: Vec<Fidelity>,
     accumulated: Vec<Moments>,
     own: Vec<Moments>,
+    /// Empty unless they are wanted.
+    histograms: Vec<Histogram>,
 }
 
 impl Pairing<'_> {
@@ -75,8 +77,14 @@ impl Pairing<'_> {
     fn run(&self, sessions: &mut Sessions, count: usize, calls: &Calls, fits: &[Option<Fit>]) -> Result<Sums> {
         [&mut sessions.reference, &mut sessions.free, &mut sessions.guided].into_iter().for_each(Session::reset_state);
         let empty = vec![Moments::default(); self.layers.len()];
-        let mut sums =
-            Sums { outputs: vec![Fidelity::default(); self.outputs.len()], accumulated: empty.clone(), own: empty };
+        let gathered = self.layers.iter().filter(|_| self.gathers_histograms);
+        let histograms = gathered.map(|twins| Histogram::new(self.range(twins.other))).collect();
+        let mut sums = Sums {
+            outputs: vec![Fidelity::default(); self.outputs.len()],
+            accumulated: empty.clone(),
+            own: empty,
+            histograms,
+        };
         (0..count).try_for_each(|index| self.call(sessions, index, calls(index)?, fits, &mut sums))?;
         Ok(sums)
     }
@@ -120,6 +128,9 @@ impl Pairing<'_> {
         let mut guide = |value, found: &Tensor| {
             let (at, mut wanted) = observe(&mut sums.own, value, found)?;
             fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
+            if let Some(histogram) = sums.histograms.get_mut(at) {
+                histogram.add(&wanted);
+            }
             let element = self.other.element(value);
             stored(&Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted), element).ok()
         };
@@ -134,10 +145,14 @@ impl Pairing<'_> {
     /// The reference's values within the range of a quantized tensor. A quantizer clips what the next layer would
     /// flatten anyway, and any clipping that does matter shows as that layer's error.
     fn saturated(&self, value: Value, wanted: &[f64]) -> Option<Vec<f64>> {
-        let quant = self.other.element(value).quantized().filter(|quant| quant.axis.is_none())?;
-        let [low, high] =
-            [quant.range.0, quant.range.1].map(|end| (end - quant.zero_points[0]) as f64 * quant.scales[0]);
+        let [low, high] = self.range(value)?;
         Some(wanted.iter().map(|x| x.max(low).min(high)).collect())
+    }
+
+    /// The least and the greatest number that a quantized tensor of the other model can hold.
+    fn range(&self, value: Value) -> Option<[f64; 2]> {
+        let quant = self.other.element(value).quantized().filter(|quant| quant.axis.is_none())?;
+        Some([quant.range.0, quant.range.1].map(|end| (end - quant.zero_points[0]) as f64 * quant.scales[0]))
     }
 
     fn rows(&self, sums: &Sums, rescaled: &[bool]) -> Vec<LayerError> {
@@ -155,6 +170,8 @@ impl Pairing<'_> {
                 accumulated_sqnr: sums.accumulated[at].sqnr(rescaled[at]),
                 rescaled: rescaled[at],
                 worst: false,
+                value: twins.other,
+                histogram: sums.histograms.get(at).cloned(),
             })
         };
         let seen = self.layers.iter().enumerate().filter(|&(at, _)| !sums.own[at].is_empty());

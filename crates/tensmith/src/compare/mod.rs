@@ -1,6 +1,7 @@
 //! Measures how far one model's results are from a reference's, at its outputs and layer by layer.
 
 mod fidelity;
+mod histogram;
 mod measure;
 mod moments;
 mod pairing;
@@ -8,17 +9,18 @@ mod pairing;
 mod tests;
 
 use serde::Serialize;
-use tensmith_ir::{Function, Module, Tensor};
+use tensmith_ir::{Function, Module, Tensor, Value};
 use tensmith_runtime::{Options, Reuse, Session};
 
 pub use self::fidelity::Fidelity;
+pub(crate) use self::histogram::Histogram;
 use self::pairing::Pairing;
 use crate::data::Reading;
 use crate::error::quoted;
 use crate::{Data, Error, Model, Result};
 
 /// How many turns loops may take on a drawn input, on which they need not end.
-const MAX_TURNS: u64 = 1 << 16;
+pub(crate) const MAX_TURNS: u64 = 1 << 16;
 
 /// How far a model is from its reference.
 #[derive(Clone, Debug, Serialize)]
@@ -66,6 +68,12 @@ pub struct LayerError {
     pub rescaled: bool,
     /// Whether it is among the few layers with the most error of their own.
     pub worst: bool,
+    /// The tensor in the other model.
+    #[serde(skip)]
+    pub(crate) value: Value,
+    /// The reference's values, rescaled as the other's are. Only [`layer_errors`] gathers them.
+    #[serde(skip)]
+    pub(crate) histogram: Option<Histogram>,
 }
 
 /// Runs both models on `inputs`, or on a drawn input, and measures `other` against `reference`.
@@ -100,6 +108,7 @@ pub(crate) fn layer_errors(
     for (entry, (function, _)) in reference.entry_points().enumerate() {
         let own: Vec<_> = calls.iter().filter(|(own, _)| *own == entry).collect();
         if let Some(pairing) = Pairing::new(reference, function, other)? {
+            let pairing = pairing.with_histograms();
             layers.extend(pairing.measure(own.len(), &|index| Ok(own[index].1.clone()))?.layers);
         }
     }
@@ -107,7 +116,7 @@ pub(crate) fn layer_errors(
 }
 
 /// The first draw on which a function runs.
-fn drawn(module: &Module, function: Function) -> Result<Vec<Tensor>> {
+pub(crate) fn drawn(module: &Module, function: Function) -> Result<Vec<Tensor>> {
     let mut session = session(module, 1)?;
     let runs = |inputs: &Vec<Tensor>| {
         session.limit_turns(MAX_TURNS);

@@ -19,6 +19,7 @@ pub struct Pairing<'m> {
     pub outputs: Vec<usize>,
     /// The tensors of real numbers that both have, in the order in which the other computes them.
     pub layers: Vec<Twins>,
+    pub gathers_histograms: bool,
 }
 
 pub struct Side<'m> {
@@ -45,7 +46,18 @@ impl<'m> Pairing<'m> {
             (places("inputs", &signature.inputs, &own.inputs)?, places("outputs", &own.outputs, &signature.outputs)?);
         let reference = Side { module: reference, function, signature: own.clone() };
         let other = Side { module: other, function: twin, signature };
-        Ok(Some(Self { layers: twins(&reference, &other, &outputs), reference, other, inputs, outputs }))
+        Ok(Some(Self {
+            layers: twins(&reference, &other, &outputs),
+            reference,
+            other,
+            inputs,
+            outputs,
+            gathers_histograms: false,
+        }))
+    }
+
+    pub fn with_histograms(self) -> Self {
+        Self { gathers_histograms: true, ..self }
     }
 
     /// The other model's inputs that stand for the same numbers as the reference's.

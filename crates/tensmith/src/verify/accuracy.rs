@@ -44,6 +44,11 @@ impl Reference {
         self.calls.iter().filter(is_own).map(|call| (call.entry, call.inputs.clone())).collect()
     }
 
+    /// All calls, drawn ones too.
+    pub fn calls(&self) -> Vec<(usize, Vec<Tensor>)> {
+        self.calls.iter().map(|call| (call.entry, call.inputs.clone())).collect()
+    }
+
     pub fn source(&self) -> &Module {
         &self.source
     }
