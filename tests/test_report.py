@@ -50,7 +50,7 @@ def nodes(page):
 
 
 def snippets(page, title):
-    return page.locator("#advice .card", has_text=title).locator("pre").all_text_contents()
+    return page.locator(".advice", has_text=title).locator("pre").all_text_contents()
 
 
 def test_a_float_model_shows_its_figures_and_its_fusions(browser, output, html):

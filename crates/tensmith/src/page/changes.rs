@@ -64,17 +64,13 @@ type Wording = (Kind, String, Option<String>);
 /// By kind, and the commonest first.
 pub fn list(conversion: &Conversion, remarks: &[Remark], repairs: &[Repair]) -> Vec<Change> {
     let module = conversion.module;
-    // A rule is tried again as its surroundings change, so only a layer that is still unfused has been declined.
-    let mut unfused = FxHashSet::from_iter(module.walk(module.body()).into_iter().map(|op| module[op].location()));
-    for remark in remarks.iter().filter(|remark| remark.declined.is_none() && remark.rule.starts_with("fuse_")) {
-        unfused.remove(&remark.location);
-    }
-    let mut found = Vec::new();
-    for remark in remarks.iter().filter(|remark| remark.declined.is_none()) {
-        found.push((applied(remark.rule), remark.location.to_string()));
-    }
-    for remark in remarks.iter().rev() {
-        let last = declined(remark).filter(|_| unfused.remove(&remark.location));
+    let standing = FxHashSet::from_iter(module.walk(module.body()).into_iter().map(|op| module[op].location()));
+    let (successes, declines): (Vec<_>, Vec<_>) = remarks.iter().partition(|remark| remark.declined.is_none());
+    let mut found = Vec::from_iter(successes.iter().map(|remark| (applied(remark.rule), remark.location.to_string())));
+    // A rule is tried again as its surroundings change. Its last reason counts, unless it got its way in the end.
+    let mut settled = FxHashSet::from_iter(successes.iter().map(|remark| (wording(remark.rule), &remark.location)));
+    for remark in declines.into_iter().rev().filter(|remark| standing.contains(&remark.location)) {
+        let last = declined(remark).filter(|_| settled.insert((wording(remark.rule), &remark.location)));
         found.extend(last.map(|wording| (wording, remark.location.to_string())));
     }
     found.extend(repairs.iter().map(|repair| (repaired(repair), repair.location.to_string())));

@@ -1,4 +1,6 @@
 //! Times each signature and each of its ops, on one thread of tensmith's runtime.
+//!
+//! A time is the least of several runs, since other work on the machine only ever adds to it.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,7 @@ const RUNS: (usize, usize) = (3, 51);
 pub struct Profile {
     /// One for each entry point.
     pub runs: Vec<Run>,
-    /// The median time of the ops of entry points. A loop or a branch includes the ops within it.
+    /// The time of the ops of entry points. A loop or a branch includes the ops within it.
     pub ms: FxHashMap<OpId, f64>,
 }
 
@@ -79,10 +81,10 @@ impl Profile {
             }
         }
         for (op, times) in times.into_iter().filter_map(|(value, times)| Some((module.producer(value)?, times))) {
-            *self.ms.entry(op).or_default() += median_ms(times);
+            *self.ms.entry(op).or_default() += least_ms(times);
         }
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        Ok(Whole { ms: median_ms(wholes), isa: session.isa(), shapes })
+        Ok(Whole { ms: least_ms(wholes), isa: session.isa(), shapes })
     }
 }
 
@@ -107,7 +109,6 @@ fn repeat<T>(mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
     Ok(results)
 }
 
-fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1e3
+fn least_ms(times: Vec<Duration>) -> f64 {
+    times.into_iter().min().unwrap_or_default().as_secs_f64() * 1e3
 }

@@ -9,7 +9,7 @@ class GraphCanvas {
   /** Where the graph's origin is on the canvas, and how large one of its units. */
   view = { x: 0, y: 0, zoom: 1 };
   selected = null;
-  /** The nodes that a search has found, or null if there is none. */
+  /** The nodes that a search has found, or null if there are none. */
   found = null;
 
   constructor(canvas, overview, coloring, onPick) {
@@ -23,7 +23,7 @@ class GraphCanvas {
     this.graph = graph;
     this.layout = graph.layout ??= layOut(graph.nodes);
     const { width, height } = this.extent;
-    const zoom = clamp(this.fittingZoom, 0.8, 1);
+    const zoom = clamp(this.fittingZoom, 0.85, 1);
     const [spareX, spareY] = [this.canvas.clientWidth - width * zoom, this.canvas.clientHeight - height * zoom];
     this.moveTo({ x: Math.max(20, spareX / 2), y: Math.max(20, spareY / 2), zoom });
   }
@@ -53,7 +53,7 @@ class GraphCanvas {
 
   /** Brings a node to the middle, and with it all columns if they fit. */
   goTo({ row, column }) {
-    const zoom = Math.max(this.view.zoom, 0.8);
+    const zoom = Math.max(this.view.zoom, 0.85);
     const fits = this.extent.width * zoom < this.canvas.clientWidth;
     this.centerOn(fits ? this.extent.width / 2 : column * PITCH.x + BOX.width / 2, row * PITCH.y + BOX.height / 2, zoom);
   }
@@ -139,7 +139,7 @@ class GraphCanvas {
   drawNode(pen, node) {
     const { theme, coloring, view: { zoom } } = this;
     const [x, y, color] = [node.column * PITCH.x, node.row * PITCH.y, colorOf(coloring, coloring.rank(node))];
-    const opacity = !this.found || this.found.has(node) ? 1 : 0.25;
+    const opacity = !this.found || this.found.has(node) ? 1 : 0.45;
     if (zoom < LEGIBLE) {
       Object.assign(pen, { globalAlpha: opacity, fillStyle: node === this.selected ? theme.ink : color });
       return pen.fillRect(x, y, Math.max(BOX.width, 3 / zoom), Math.max(BOX.height, 1 / zoom));

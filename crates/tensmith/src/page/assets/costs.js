@@ -6,19 +6,21 @@ function breakdown(ops, cost, format, total, extra = []) {
   const kinds = [...Map.groupBy(layers, ({ node }) => node.op)].map(([name, own]) => {
     return { name: [name, tag("span.muted", ` × ${whole(own.length)}`)], cost: sum(own.map((layer) => layer.cost)) };
   });
-  const ranking = (title, names, rows) => {
+  const ranking = (names, rows) => {
     rows.sort((a, b) => b.cost - a.cost);
     const figures = [
-      { title: "", width: "16%", cell: (row) => bar(row.cost / rows[0].cost) },
-      { title: "", width: "80px", kind: "number", cell: (row) => format(row.cost) },
+      { title: "", width: "13%", cell: (row) => bar(row.cost / rows[0].cost) },
+      { title: "", width: "74px", kind: "number", cell: (row) => format(row.cost) },
       { title: "Share", width: "48px", kind: "number.muted", cell: (row) => percent(row.cost / total) },
     ];
-    return rows.length > 0 && tag("div.card", table([{ title, cell: names }, ...figures], rows));
+    return rows.length > 0 && tag("div.card", table([...names, ...figures], rows));
   };
+  const layerColumn = { title: "By layer", cell: ({ node }) => layerLink(node.layer, node) };
+  const opColumn = { title: "", width: "21%", kind: "muted", cell: ({ node }) => node.op };
   return tag(
-    "div.grid",
-    ranking("By kind of op", (row) => row.name, [...kinds, ...extra]),
-    ranking("By layer", ({ node }) => layerLink(node.layer, node), layers),
+    "div.grid.costs",
+    ranking([{ title: "By kind of op", cell: (row) => row.name }], [...kinds, ...extra]),
+    ranking([layerColumn, opColumn], layers),
   );
 }
 
@@ -29,7 +31,7 @@ function showSize(report, ops) {
     const text = `The file has ${bytes(report.bytes)}. These are the sizes before the zeros were left out, ${bytes(weights)} in all.`;
     return fill("size", tag("p.muted", `${text} ${shared}`), breakdown(ops, (node) => node.weight_bytes, bytes, weights));
   }
-  const rest = { name: tag("span.muted", "graph, names, scales and metadata"), cost: report.bytes - weights };
+  const rest = { name: tag("span.muted", "graph, scales, metadata"), cost: report.bytes - weights };
   fill(
     "size",
     tag("p.muted", `Weights and other constants are ${bytes(weights)} of the file’s ${bytes(report.bytes)}. ${shared}`),
@@ -40,7 +42,7 @@ function showSize(report, ops) {
 function showTime({ runs }, ops) {
   const total = sum(ops.map((node) => node.ms));
   const caveat =
-    `The ops take ${duration(total)} when they run one by one, unfused, and each result is copied out. These are medians on ` +
+    `The ops take ${duration(total)} when they run one by one, unfused, and each result is copied out. Each time is the least of several runs, on ` +
     "one thread of tensmith’s own runtime, on the machine that converted the model. LiteRT on a device will differ, so go " +
     "by the shares. A loop or a branch includes the ops within it.";
   const line = ({ signature, whole: { Ok: run, Err: reason } }) => {

@@ -14,12 +14,12 @@ function showErrors({ quantization, layer_calls }, ops) {
   ];
   const columns = [
     { title: "Layer, the noisiest first", cell: (node) => layerLink(node.layer, node) },
-    { title: "Op", width: "19%", kind: "muted", cell: (node) => [node.op, node.error.rescaled && rescaledTag()] },
-    { title: "Type", width: "66px", kind: "muted", cell: (node) => node.outputs[0].dtype },
+    { title: "Op", width: "17%", kind: "muted", cell: (node) => [node.op, node.error.rescaled && rescaledTag()] },
+    { title: "Type", width: "62px", kind: "muted", cell: (node) => node.outputs[0].dtype },
     { title: "Own", width: "76px", kind: "number", cell: ({ error }) => tag(`b.${["", "", "fair", "bad"][errorRank(error.own)]}`, decibels(error.own)) },
     { title: "Accumulated", width: "100px", kind: "number", cell: ({ error }) => decibels(error.accumulated) },
-    { title: "Float values", width: "21%", cell: ({ error }) => histogram(error.histogram, 28) },
-    { title: "Quantized range", width: "130px", kind: "number", cell: ({ error }) => error.histogram.range && span(error.histogram.range) },
+    { title: "Float values", width: "17%", cell: ({ error }) => histogram(error.histogram, 28) },
+    { title: "Quantized range", width: "140px", kind: "number", cell: ({ error }) => error.histogram.range && span(error.histogram.range) },
     { title: "Outside", width: "60px", kind: "number", cell: ({ error }) => clippedShare(error.histogram) },
   ];
   const key = swatches([["var(--wash)", "quantized range"], ["var(--accent)", "float values, counted on a log scale"], ["var(--bad)", "outside of the range, which is harmless where the next op flattens them"]]);

@@ -17,7 +17,7 @@ function showGraph(report, nodes) {
     canvas.redraw();
     byId("details").replaceChildren(...present(node ? nodeDetails(node, report, open) : graphDetails(canvas.graph)));
     const place = found.includes(node) ? `${whole(found.indexOf(node) + 1)} of ` : "";
-    byId("matches").textContent = canvas.found ? `${place}${whole(found.length)} found${found.length > 1 ? " · Enter for the next" : ""}` : "";
+    byId("matches").textContent = byId("search").value.trim() ? `${place}${whole(found.length)} found${found.length > 1 ? " · Enter for the next" : ""}` : "";
   }
 
   function goTo(node) {
@@ -36,7 +36,7 @@ function showGraph(report, nodes) {
     const words = text.toLowerCase().split(" ").filter(Boolean);
     const fits = ({ op, layer }) => words.every((word) => `${op} ${layer}`.toLowerCase().includes(word));
     found = words.length ? nodes.filter(fits) : [];
-    canvas.found = words.length ? new Set(found) : null;
+    canvas.found = found.length ? new Set(found) : null;
     if (found.length) goTo(found.find((node) => node.graph === canvas.graph) ?? found[0]);
     else select(null);
   }

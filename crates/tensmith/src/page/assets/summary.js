@@ -30,7 +30,7 @@ function showSummary(report) {
     tag("p.muted", "Converted from ", tag("code", report.source), ` by tensmith ${report.version}, ${quantization?.mode === "float" ? "quantized in part" : mode}.`),
     refusal && tag("div.card.refusal", tag("h3.bad", "The model was not written"), tag("p", prose(`${refusal} This page shows it as it would have been. `), prose("`--allow-noisy` writes it anyway."))),
     tag("div.grid.tiles", tiles),
-    model.signatures.map((signature) => signatureCard(signature, report.verification)),
+    [...Map.groupBy(model.signatures, (signature) => likeness(signature, report))].map(([, alike]) => signatureCard(alike, report.verification)),
     notes.length > 0 && card("Notes", notes.map((note) => tag("p", note))),
   );
 }
@@ -52,8 +52,14 @@ function accuracyTile({ functions }) {
   return tile("Accuracy", decibels(worst.sqnr_db), note, isDrawn ? "" : grade(worst.sqnr_db));
 }
 
-function signatureCard({ key, inputs, outputs, multiply_adds }, { functions, tolerance }) {
-  const checked = functions.find(({ signatures }) => signatures.includes(key));
+const checkOf = (key, { functions }) => functions.find(({ signatures }) => signatures.includes(key));
+
+/** Signatures that would have the same card share one. */
+const likeness = ({ key, ...edges }, { verification }) => JSON.stringify([edges, checkOf(key, verification) ?? key]);
+
+function signatureCard(alike, verification) {
+  const [{ key, inputs, outputs, multiply_adds }] = alike;
+  const checked = checkOf(key, verification);
   const edges = [
     ...inputs.map((edge) => ({ ...edge, side: "input" })),
     ...outputs.map((edge, at) => ({ ...edge, side: "output", accuracy: checked?.outputs?.[at] })),
@@ -66,7 +72,8 @@ function signatureCard({ key, inputs, outputs, multiply_adds }, { functions, tol
     checked?.outputs && { title: "Accuracy", width: "34%", cell: ({ accuracy }) => accuracy && accuracyText(accuracy) },
   ];
   const work = multiply_adds > 0 && `${amount(multiply_adds)} multiply-adds. `;
-  return card(key, tag("p.muted", work, prose(checkText(checked, tolerance))), table(present(columns), edges, 12));
+  const keys = alike.map((signature) => signature.key).join(", ");
+  return card(keys, tag("p.muted", work, prose(checkText(checked, verification.tolerance))), table(present(columns), edges, 12));
 }
 
 function checkText(checked, tolerance) {
@@ -86,6 +93,7 @@ function accuracyText({ sqnr_db, top1_agreement, equal, follows_choice }) {
 }
 
 function showAdvice({ advice }) {
-  const cards = advice.map(({ title, text, flags, recipe }) => card(title, tag("p.muted", prose(text)), recipe && snippet(recipe), flags && snippet(flags)));
-  fill("advice", cards.length ? tag("div.grid", cards) : tag("p.muted", "Nothing in these figures calls for a change."));
+  const rows = advice.map(({ title, text, flags, recipe }) =>
+    tag("div.advice", tag("div", tag("h3", title), tag("p.muted", prose(text))), tag("div", recipe && snippet(recipe), flags && snippet(flags))));
+  fill("advice", rows.length ? tag("div.card", rows) : tag("p.muted", "Nothing in these figures calls for a change."));
 }
