@@ -17,11 +17,17 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// The ops whose results a node reads, past any conversions of type.
-    pub fn sources<'g>(&'g self, node: &Node) -> Vec<&'g Node> {
-        let direct = node.inputs.iter().filter_map(|input| Some(&self.nodes[input.from?])).filter(|it| !it.is_edge);
-        let converts = |node: &Node| matches!(node.op.as_str(), "quantize" | "dequantize");
-        direct.flat_map(|source| if converts(source) { self.sources(source) } else { vec![source] }).collect()
+    /// The ops of other layers that feed a node's layer, past any conversions of type.
+    pub fn sources<'g>(&'g self, node: &'g Node) -> Vec<&'g Node> {
+        let (mut sources, mut pending, mut seen) = (Vec::new(), vec![node], FxHashSet::default());
+        while let Some(reader) = pending.pop() {
+            let places = reader.inputs.iter().filter_map(|input| input.from).filter(|&place| seen.insert(place));
+            for source in places.map(|place| &self.nodes[place]).filter(|source| !source.is_edge) {
+                let is_passed = source.layer == node.layer || matches!(source.op.as_str(), "quantize" | "dequantize");
+                if is_passed { &mut pending } else { &mut sources }.push(source);
+            }
+        }
+        sources
     }
 }
 

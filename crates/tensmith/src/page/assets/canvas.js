@@ -55,7 +55,11 @@ class GraphCanvas {
   goTo({ row, column }) {
     const zoom = Math.max(this.view.zoom, 0.85);
     const fits = this.extent.width * zoom < this.canvas.clientWidth;
-    this.centerOn(fits ? this.extent.width / 2 : column * PITCH.x + BOX.width / 2, row * PITCH.y + BOX.height / 2, zoom);
+    this.centerOn(
+      fits ? this.extent.width / 2 : column * PITCH.x + BOX.width / 2,
+      row * PITCH.y + BOX.height / 2,
+      zoom,
+    );
   }
 
   /** The point at `x` and `y` stays where it is. */
@@ -133,11 +137,18 @@ class GraphCanvas {
     });
     const [left, right] = [0, this.canvas.clientWidth].map((x) => (x - view.x) / view.zoom / PITCH.x);
     const rows = this.layout.rows.slice(Math.max(0, Math.floor(top)), Math.max(0, Math.ceil(bottom)));
-    rows.flat().filter(({ column }) => column + 1 > left && column < right).forEach((node) => this.drawNode(pen, node));
+    rows
+      .flat()
+      .filter(({ column }) => column + 1 > left && column < right)
+      .forEach((node) => this.drawNode(pen, node));
   }
 
   drawNode(pen, node) {
-    const { theme, coloring, view: { zoom } } = this;
+    const {
+      theme,
+      coloring,
+      view: { zoom },
+    } = this;
     const [x, y, color] = [node.column * PITCH.x, node.row * PITCH.y, colorOf(coloring, coloring.rank(node))];
     const opacity = !this.found || this.found.has(node) ? 1 : 0.45;
     if (zoom < LEGIBLE) {
@@ -148,13 +159,19 @@ class GraphCanvas {
     pen.roundRect(x, y, BOX.width, BOX.height, node.is_edge ? BOX.height / 2 : 7);
     Object.assign(pen, { globalAlpha: 1, fillStyle: theme.card }).fill();
     Object.assign(pen, { globalAlpha: node.is_edge ? 0 : 0.18 * opacity, fillStyle: color }).fill();
-    const outline = node === this.selected ? { strokeStyle: theme.ink, lineWidth: 2.5 } : { strokeStyle: color, lineWidth: 1.25 };
+    const outline =
+      node === this.selected ? { strokeStyle: theme.ink, lineWidth: 2.5 } : { strokeStyle: color, lineWidth: 1.25 };
     Object.assign(pen, { globalAlpha: opacity, ...outline }).stroke();
 
     const [inset, room] = [13, BOX.width - 26];
     const write = (text, font, fillStyle, textAlign, down, cut) => {
       Object.assign(pen, { font: `${font} ${theme.font}`, fillStyle, textAlign });
-      pen.fillText(cut ? shortened(pen, text, cut) : text, x + inset + (textAlign === "right" ? room : 0), y + down, room);
+      pen.fillText(
+        cut ? shortened(pen, text, cut) : text,
+        x + inset + (textAlign === "right" ? room : 0),
+        y + down,
+        room,
+      );
       return pen.measureText(text).width;
     };
     const taken = write(node.op, "600 12.5px", theme.ink, "left", 18);
@@ -175,16 +192,24 @@ class GraphCanvas {
     }
     ranks.forEach((rank, at) => {
       const [from, to] = [at, at + 1].map((edge) => Math.round((edge * height) / count));
-      if (rank > -2) Object.assign(pen, { fillStyle: colorOf(this.coloring, rank) }).fillRect(9, from, width - 18, to - from);
+      if (rank > -2)
+        Object.assign(pen, { fillStyle: colorOf(this.coloring, rank) }).fillRect(9, from, width - 18, to - from);
     });
     const [from, to] = [top, bottom].map((row) => clamp((row / rows.length) * height, 1, height - 1));
-    Object.assign(pen, { strokeStyle: this.theme.ink, lineWidth: 1.5 }).strokeRect(4, from, width - 8, Math.max(3, to - from));
+    Object.assign(pen, { strokeStyle: this.theme.ink, lineWidth: 1.5 }).strokeRect(
+      4,
+      from,
+      width - 8,
+      Math.max(3, to - from),
+    );
   }
 }
 
 /** A blank context whose unit is the CSS pixel. */
 function cleared(canvas) {
-  [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+  [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+    Math.round(size * devicePixelRatio),
+  );
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   return pen;

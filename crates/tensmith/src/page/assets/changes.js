@@ -11,11 +11,16 @@ const CHANGE_TITLES = {
 const changeText = ({ what, why }) => [prose(what), why && tag("span.muted", `, because ${why}`)];
 
 function showChanges({ changes, quantization }, ops) {
-  const byLayer = new Map(ops.map((node) => [node.layer, node]));
+  const byLayer = new Map(ops.filter(({ op }) => !op.endsWith("quantize")).map((node) => [node.layer, node]));
   const entry = (change) => {
     const list = tag("div");
     const more = paged(list, change.layers, (name) => layerLink(name, byLayer.get(name)), 10);
-    return tag("details", tag("summary", tag("span.tag", counted(change.layers.length, "layer")), changeText(change)), list, more);
+    return tag(
+      "details",
+      tag("summary", tag("span.tag", counted(change.layers.length, "layer")), changeText(change)),
+      list,
+      more,
+    );
   };
   const work = quantization?.work.map(([mode, share]) => `${percent(share)} in ${mode}`).join(", ");
   fill(

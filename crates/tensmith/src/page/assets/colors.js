@@ -39,7 +39,9 @@ function colorings(nodes) {
       otherwise: "not measured",
     },
   };
-  return Object.fromEntries(Object.entries(all).filter(([name, { rank }]) => name === "type" || nodes.some((node) => rank(node) >= 0)));
+  return Object.fromEntries(
+    Object.entries(all).filter(([name, { rank }]) => name === "type" || nodes.some((node) => rank(node) >= 0)),
+  );
 }
 
 const colorOf = ({ legend }, rank) => legend[rank]?.[0] ?? NEUTRAL;

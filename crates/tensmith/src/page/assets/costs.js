@@ -29,7 +29,11 @@ function showSize(report, ops) {
   const shared = "A constant that several ops read counts for the first.";
   if (report.is_sparse) {
     const text = `The file has ${bytes(report.bytes)}. These are the sizes before the zeros were left out, ${bytes(weights)} in all.`;
-    return fill("size", tag("p.muted", `${text} ${shared}`), breakdown(ops, (node) => node.weight_bytes, bytes, weights));
+    return fill(
+      "size",
+      tag("p.muted", `${text} ${shared}`),
+      breakdown(ops, (node) => node.weight_bytes, bytes, weights),
+    );
   }
   const rest = { name: tag("span.muted", "graph, scales, metadata"), cost: report.bytes - weights };
   fill(
@@ -47,7 +51,15 @@ function showTime({ runs }, ops) {
     "by the shares. A loop or a branch includes the ops within it.";
   const line = ({ signature, whole: { Ok: run, Err: reason } }) => {
     const inputs = run?.shapes.length ? `, on ${run.shapes.map(shape).join(", ")}` : "";
-    return tag("p", tag("code", signature), run ? ` takes ${duration(run.ms)} as a whole${inputs}, with ${run.isa} kernels.` : ` was not timed: ${reason}.`);
+    return tag(
+      "p",
+      tag("code", signature),
+      run ? ` takes ${duration(run.ms)} as a whole${inputs}, with ${run.isa} kernels.` : ` was not timed: ${reason}.`,
+    );
   };
-  fill("time", runs.map(line), total > 0 && [tag("p.muted", caveat), breakdown(ops, (node) => node.ms, duration, total)]);
+  fill(
+    "time",
+    runs.map(line),
+    total > 0 && [tag("p.muted", caveat), breakdown(ops, (node) => node.ms, duration, total)],
+  );
 }

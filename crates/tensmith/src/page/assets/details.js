@@ -30,10 +30,19 @@ function nodeDetails(node, { graphs, changes }, openGraph) {
     figures,
     headed("Subgraphs", node.subgraphs.map(opener)),
     error && headed(["Float values", error.rescaled && rescaledTag()], valueDetails(error.histogram)),
-    headed("Inputs", node.inputs.map((input) => operandDetails(input, node.graph.nodes[input.from]))),
-    headed("Outputs", node.outputs.map((output) => operandDetails(output))),
+    headed(
+      "Inputs",
+      node.inputs.map((input) => operandDetails(input, node.graph.nodes[input.from])),
+    ),
+    headed(
+      "Outputs",
+      node.outputs.map((output) => operandDetails(output)),
+    ),
     headed("Attributes", node.attributes.length > 0 && facts(node.attributes)),
-    headed("What became of this layer", history.map((change) => tag("div.operand", changeText(change)))),
+    headed(
+      "What became of this layer",
+      history.map((change) => tag("div.operand", changeText(change))),
+    ),
   ];
 }
 
@@ -41,14 +50,23 @@ function valueDetails(values) {
   const { least, greatest, range } = values;
   return [
     histogram(values, 56),
-    facts([["Seen", least <= greatest && span([least, greatest])], ["Quantized range", range && span(range)], ["Outside of it", clippedShare(values)]]),
+    facts([
+      ["Seen", least <= greatest && span([least, greatest])],
+      ["Quantized range", range && span(range)],
+      ["Outside of it", clippedShare(values)],
+    ]),
   ];
 }
 
 function operandDetails(operand, source) {
   return tag(
     "div.operand",
-    tag("div", tag("b", operand.dtype), ` ${shape(operand.shape)}`, "bytes" in operand && tag("span.tag", `constant, ${bytes(operand.bytes)}`)),
+    tag(
+      "div",
+      tag("b", operand.dtype),
+      ` ${shape(operand.shape)}`,
+      "bytes" in operand && tag("span.tag", `constant, ${bytes(operand.bytes)}`),
+    ),
     operand.scales && tag("div.muted", scalesText(operand.scales)),
     source && layerLink(source.layer, source),
   );

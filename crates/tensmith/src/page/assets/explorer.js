@@ -17,7 +17,9 @@ function showGraph(report, nodes) {
     canvas.redraw();
     byId("details").replaceChildren(...present(node ? nodeDetails(node, report, open) : graphDetails(canvas.graph)));
     const place = found.includes(node) ? `${whole(found.indexOf(node) + 1)} of ` : "";
-    byId("matches").textContent = byId("search").value.trim() ? `${place}${whole(found.length)} found${found.length > 1 ? " · Enter for the next" : ""}` : "";
+    byId("matches").textContent = byId("search").value.trim()
+      ? `${place}${whole(found.length)} found${found.length > 1 ? " · Enter for the next" : ""}`
+      : "";
   }
 
   function goTo(node) {
@@ -49,8 +51,14 @@ function showGraph(report, nodes) {
     canvas.redraw();
   }
 
-  fill("subgraph", graphs.map(({ name }) => tag("option", name)));
-  fill("coloring", Object.keys(ways).map((name) => tag("option", name)));
+  fill(
+    "subgraph",
+    graphs.map(({ name }) => tag("option", name)),
+  );
+  fill(
+    "coloring",
+    Object.keys(ways).map((name) => tag("option", name)),
+  );
   on("subgraph", "change", ({ target }) => open(graphs[target.selectedIndex]));
   on("coloring", "change", ({ target }) => color(ways[target.value]));
   on("search", "input", ({ target }) => search(target.value));

@@ -4,10 +4,12 @@
 const EXACT_DB = 200;
 
 const digits = (number) => String(Number(number.toPrecision(3)));
-const real = (number) => (number && (Math.abs(number) < 1e-3 || Math.abs(number) >= 1e6) ? number.toExponential(2) : digits(number));
+const real = (number) =>
+  number && (Math.abs(number) < 1e-3 || Math.abs(number) >= 1e6) ? number.toExponential(2) : digits(number);
 const whole = (number) => number.toLocaleString("en-US");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 && share ? 1 : 0)}%`);
+const percent = (share) =>
+  share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.0995 && share ? 1 : 0)}%`;
 const decibels = (db) => (db === null ? "not finite" : db >= EXACT_DB ? "exact" : `${db.toFixed(1)} dB`);
 const shape = (sizes) => (sizes ? sizes.map((size) => size ?? "?").join("×") || "scalar" : "any shape");
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

@@ -14,7 +14,8 @@ function layOut(nodes) {
   }
   // What only widens a weight belongs beside its reader, and not among the inputs.
   const isSideline = (node) => !node.is_edge && !sources(node).length && node.readers.length > 0;
-  for (const node of nodes.filter(isSideline)) node.row = node.readers.reduce((least, { row }) => Math.min(least, row), Infinity) - 1;
+  for (const node of nodes.filter(isSideline))
+    node.row = node.readers.reduce((least, { row }) => Math.min(least, row), Infinity) - 1;
 
   const rows = Array.from({ length: greatest(nodes.map(({ row }) => row + 1)) }, () => []);
   nodes.forEach((node) => rows[node.row].push(node));
@@ -22,7 +23,11 @@ function layOut(nodes) {
   const wish = (node) => sources(node).reduce((least, { column }) => Math.min(least, column), Infinity);
   rows.forEach((own, row) => {
     // A free column under a source makes a straight wire. A source that is read again keeps its own.
-    const straight = (node) => sources(node).map(({ column }) => column).filter((column) => freeFrom[column] <= row).sort((a, b) => a - b)[0];
+    const straight = (node) =>
+      sources(node)
+        .map(({ column }) => column)
+        .filter((column) => freeFrom[column] <= row)
+        .sort((a, b) => a - b)[0];
     const place = (node, column) => {
       node.column = column;
       node.lastRow = greatest(node.readers.map((reader) => reader.row));

@@ -7,7 +7,9 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 /** `spec` is a tag with its classes, as in `p.muted`. An attribute that is a function listens to that event. */
 function element(spec, attributes, ...children) {
   const [tag, ...classes] = spec.split(".");
-  const made = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const made = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   made.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") made.addEventListener(name, value);
@@ -54,26 +56,45 @@ function paged(parent, items, render, first) {
 
 /** A column has a `title`, a `cell` for each row, and perhaps a `width` and a `kind`, which is its class. */
 function table(columns, rows, first = 10) {
-  const head = columns.map(({ title, width = "auto", kind = "" }) => element(`th.${kind}`, { style: `width:${width}` }, title));
+  const head = columns.map(({ title, width = "auto", kind = "" }) =>
+    element(`th.${kind}`, { style: `width:${width}` }, title),
+  );
   const body = tag("tbody");
-  const more = paged(body, rows, (row) => tag("tr", columns.map(({ cell, kind = "" }) => tag(`td.${kind}`, cell(row)))), first);
+  const more = paged(
+    body,
+    rows,
+    (row) =>
+      tag(
+        "tr",
+        columns.map(({ cell, kind = "" }) => tag(`td.${kind}`, cell(row))),
+      ),
+    first,
+  );
   return [tag("table", tag("thead", tag("tr", head)), body), more];
 }
 
 const bar = (share) => element("div.bar", { style: `width:${100 * share}%` });
 
 /** From pairs of a colour and its meaning. */
-const swatches = (pairs) => pairs.map(([color, text]) => tag("span", element("i", { style: `background:${color}` }), text));
+const swatches = (pairs) =>
+  pairs.map(([color, text]) => tag("span", element("i", { style: `background:${color}` }), text));
 
 /** From pairs of a term and its value. One without a value is left out. */
-const facts = (pairs) => tag("dl", pairs.filter(([, value]) => value).map(([term, value]) => [tag("dt", term), tag("dd", value)]));
+const facts = (pairs) =>
+  tag(
+    "dl",
+    pairs.filter(([, value]) => value).map(([term, value]) => [tag("dt", term), tag("dd", value)]),
+  );
 
 /** Text to paste. Where the clipboard is out of reach, the button at least selects it. */
 function snippet(text) {
   const pre = tag("pre", text);
   const click = ({ target }) => {
     getSelection().selectAllChildren(pre);
-    navigator.clipboard?.writeText(text).then(() => (target.textContent = "Copied"), () => (target.textContent = "Selected"));
+    navigator.clipboard?.writeText(text).then(
+      () => (target.textContent = "Copied"),
+      () => (target.textContent = "Selected"),
+    );
   };
   return tag("div.snippet", pre, element("button", { click }, "Copy"));
 }
