@@ -33,7 +33,7 @@ pub struct Covariance {
 }
 
 /// The one product that reads a job's weights, and the means of its inputs, if it is to be measured.
-fn measured<'j>(job: &'j Job) -> Option<(&'j Product, &'j [f32])> {
+fn measured(job: &Job) -> Option<(&Product, &[f32])> {
     let [reader] = &job.readers[..] else { return None };
     reader.product.as_ref().filter(|product| product.columns() <= MOST_COLUMNS).zip(reader.means.as_deref())
 }
