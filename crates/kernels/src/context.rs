@@ -47,9 +47,12 @@ const TASKS_PER_THREAD: usize = 2;
 impl Context<'_> {
     /// How many tasks to cut work into that costs as much as reading `cost` elements.
     pub(crate) fn task_count(self, cost: usize) -> usize {
+        if cost < 2 * MIN_TASK_COST {
+            return 1;
+        }
         match self.workers.count() {
             0 | 1 => 1,
-            threads => (cost / MIN_TASK_COST).clamp(1, threads * TASKS_PER_THREAD),
+            threads => (cost / MIN_TASK_COST).min(threads * TASKS_PER_THREAD),
         }
     }
 
@@ -76,6 +79,7 @@ impl Context<'_> {
     }
 
     /// Calls `task` on disjoint ranges that cover `0..len`.
+    #[inline]
     pub(crate) fn for_each_range(self, len: usize, cost: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
         match self.task_count(cost) {
             _ if len == 0 => {}

@@ -90,13 +90,13 @@ impl Fuser<'_> {
             let is_whole = shape == node.shape;
             let has_room = |product: &Node| match &product.kernel {
                 _ if product.shape != node.shape => false,
-                Kernel::Linear(linear) => linear.residual.is_none() && (is_whole || (is_row && linear.bias.is_none())),
+                Kernel::Linear(linear) => (is_whole && linear.residual.is_none()) || (is_row && linear.bias.is_none()),
                 Kernel::Depthwise { bias, .. } => is_row && bias.is_none(),
                 _ => false,
             };
             let mut kernel = self.take(product, has_room)?.kernel;
             match &mut kernel {
-                Kernel::Linear(linear) if is_whole => linear.residual = Some(addend),
+                Kernel::Linear(linear) if is_whole && linear.residual.is_none() => linear.residual = Some(addend),
                 Kernel::Linear(linear) => linear.bias = Some(addend),
                 Kernel::Depthwise { bias, .. } => *bias = Some(addend),
                 _ => unreachable!("no other kernel has room"),

@@ -2,7 +2,7 @@
 //!
 //! A small arena matters twice: a first run pays for each page that it touches, and later ones stay in the cache.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use bytes::Bytes;
@@ -21,7 +21,7 @@ const ALIGNMENT: usize = 64;
 
 pub(crate) struct Arena {
     buffer: Buffer,
-    places: FxHashMap<Value, Place>,
+    places: Places,
 }
 
 /// Where a value lies, and how much workspace follows it while its node runs. Both are in bytes.
@@ -31,15 +31,46 @@ pub(crate) struct Place {
     workspace: usize,
 }
 
+/// The places of values. Each run of a node looks up several, and hashing would rival a small kernel.
+pub(crate) struct Places {
+    /// For each value, one more than its position in `places`, or zero.
+    numbers: Vec<u32>,
+    places: Vec<Place>,
+}
+
+impl Places {
+    fn new(places: FxHashMap<Value, Place>) -> Places {
+        let mut numbers = vec![0; places.keys().map(|value| value.index() + 1).max().unwrap_or(0)];
+        let number = |((value, place), number): ((Value, Place), u32)| {
+            numbers[value.index()] = number;
+            place
+        };
+        let places = places.into_iter().zip(1..).map(number).collect();
+        Places { numbers, places }
+    }
+
+    fn get(&self, value: Value) -> Option<&Place> {
+        self.places.get((*self.numbers.get(value.index())? as usize).checked_sub(1)?)
+    }
+}
+
+impl Index<Value> for Places {
+    type Output = Place;
+
+    fn index(&self, value: Value) -> &Place {
+        self.get(value).expect("the value lives in this arena")
+    }
+}
+
 impl Arena {
     /// Plans the arena for `steps`. With `aliases`, a reshape shares the memory of an input that is still needed.
     pub fn new(cx: Context, steps: &[Step], ends: &Ends, aliases: bool) -> OpResult<Arena> {
         let (places, len) = place(cx, steps, ends, aliases);
-        Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places })
+        Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places: Places::new(places) })
     }
 
     pub fn run(&mut self, cx: Context, node: &Node, registers: &Registers) -> OpResult<()> {
-        let Place { range: place, workspace } = self.places[&node.output].clone();
+        let Place { range: place, workspace } = self.places[node.output].clone();
         let (before, rest) = cast_slice_mut(self.buffer.floats_mut()).split_at_mut(place.start);
         let (output, rest) = rest.split_at_mut(aligned(place.len()));
         let (workspace, after) = rest.split_at_mut(workspace);
@@ -54,13 +85,13 @@ impl Arena {
     }
 
     pub fn bytes(&self, value: Value) -> &[u8] {
-        &cast_slice(self.buffer.floats())[self.places[&value].range.clone()]
+        &cast_slice(self.buffer.floats())[self.places[value].range.clone()]
     }
 
     /// Copies the first value of each pair to the place of the second, all at once.
     pub fn move_all(&mut self, pairs: impl Iterator<Item = (Value, Value)> + Clone, spare: &mut Vec<u8>) {
         let moves =
-            pairs.map(|(from, to)| [from, to].map(|value| &self.places[&value].range)).filter(|[from, to]| from != to);
+            pairs.map(|(from, to)| [from, to].map(|value| &self.places[value].range)).filter(|[from, to]| from != to);
         let bytes: &mut [u8] = cast_slice_mut(self.buffer.floats_mut());
         spare.clear();
         moves.clone().for_each(|[from, _]| spare.extend_from_slice(&bytes[from.clone()]));
@@ -71,7 +102,7 @@ impl Arena {
     }
 
     pub fn bytes_mut(&mut self, value: Value) -> &mut [u8] {
-        &mut cast_slice_mut(self.buffer.floats_mut())[self.places[&value].range.clone()]
+        &mut cast_slice_mut(self.buffer.floats_mut())[self.places[value].range.clone()]
     }
 
     /// A copy of a node's result.
@@ -84,7 +115,7 @@ impl Arena {
 pub(crate) enum Operands<'a> {
     /// The arena on both sides of the node's output and workspace, and the registers for what has no place there.
     Arena {
-        places: &'a FxHashMap<Value, Place>,
+        places: &'a Places,
         before: &'a [u8],
         after: &'a [u8],
         after_start: usize,
@@ -107,7 +138,7 @@ impl<'a> Operands<'a> {
 
     fn unless_output(&self, value: Value) -> Option<&'a [u8]> {
         let bytes = match *self {
-            Operands::Arena { places, before, after, after_start, registers } => match places.get(&value) {
+            Operands::Arena { places, before, after, after_start, registers } => match places.get(value) {
                 Some(Place { range: place, .. }) => {
                     let in_after = || Some(&after[place.start.checked_sub(after_start)?..][..place.len()]);
                     return before.get(place.clone()).or_else(in_after);
