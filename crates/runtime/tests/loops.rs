@@ -65,6 +65,12 @@ const BODIES: &[&str] = &[
        %new = "tfl.concatenation"(%head, %update, %tail) {axis = 0 : i32}
          : (tensor<?x?xf32>, tensor<1x2xf32>, tensor<?x2xf32>) -> tensor<4x2xf32>
        "tfl.yield"(%next, %new, %sum, %b)"#,
+    // One condition for a whole vector.
+    r#"%two = arith.constant dense<2> : tensor<i32>
+       %parity = "tfl.floor_mod"(%i, %two) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+       %odd = "tfl.equal"(%parity, %one) : (tensor<i32>, tensor<i32>) -> tensor<i1>
+       %new = "tfl.select_v2"(%odd, %sum, %b) : (tensor<i1>, tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+       "tfl.yield"(%next, %list, %new, %sum)"#,
     // Masks along either axis.
     r#"%steps = arith.constant dense<[0, 1, 2, 3]> : tensor<4xi32>
        %blank = arith.constant dense<7.0> : tensor<f32>
