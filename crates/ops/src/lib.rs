@@ -75,7 +75,7 @@ pub use matmul::*;
 pub use normalize::*;
 pub use pad::*;
 pub use pool::*;
-pub use quantized::{Dequantize, Levels, Quantize, Rounding, expressed, stored, tabulate};
+pub use quantized::{Dequantize, Levels, Quantize, Rounding, expressed, rounds_each_pixel, stored, tabulate};
 pub use reduce::*;
 pub use reshape::*;
 pub use resize::*;

@@ -1,8 +1,8 @@
 //! Products of floats and quantized weights. LiteRT rounds each row of the floats to `int8`, on a scale of its own.
 
-use tensmith_ir::{Attribute, DType, Eval, Module, OpId, OpResult, QuantType, Tensor, ensure};
+use tensmith_ir::{Attribute, DType, Dim, Eval, Infer, Module, OpId, OpResult, QuantType, Tensor, ensure};
 
-use crate::{BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, TransposeConv};
+use crate::{BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, Rounding, TransposeConv};
 
 /// How a row's range is laid over the levels of an `int8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,19 +46,30 @@ impl Levels {
     }
 }
 
+/// Whether XNNPACK takes a hybrid op for a fully-connected one, whose rows are the pixels of a convolution.
+pub fn rounds_each_pixel(cx: &Infer, op: OpId) -> bool {
+    let Some(Conv2D { input, filter, stride: [1, 1], .. }) = cx.module().view(op) else { return false };
+    let is_pointwise =
+        |([.., channels], [_, taps @ .., depth]): ([Dim; 4], [Dim; 4])| taps == [Dim::Fixed(1); 2] && depth == channels;
+    Levels::of(cx.module(), op) == Levels::Asymmetric
+        && cx.dims(input).ok().zip(cx.dims(filter).ok()).is_some_and(is_pointwise)
+}
+
 fn weights_of(module: &Module, op: OpId) -> Option<&QuantType> {
     module.ty(*module[op].operands().get(1)?).element()?.quantized()
 }
 
 /// Rounds the input among the float `operands` of an op, if that is a hybrid product.
-pub(super) fn round_input(cx: &Eval, op: OpId, operands: &mut [Tensor]) -> OpResult<()> {
+pub(super) fn round_input(cx: &Eval, op: OpId, rounding: Rounding, operands: &mut [Tensor]) -> OpResult<()> {
     let module = cx.module();
     let Some(weights) = weights_of(module, op) else { return Ok(()) };
     let at = if module.is::<TransposeConv>(op) { 2 } else { 0 };
     let shape = operands[at].shape();
     // The input's axes, in an order that makes each row a run.
     let mut order: Vec<usize> = (0..shape.len()).collect();
-    let row_len = if module.is::<Conv2D>(op) || module.is::<DepthwiseConv2D>(op) || module.is::<TransposeConv>(op) {
+    let row_len = if rounding == Rounding::Float && rounds_each_pixel(cx, op) {
+        shape[3]
+    } else if module.is::<Conv2D>(op) || module.is::<DepthwiseConv2D>(op) || module.is::<TransposeConv>(op) {
         shape.iter().skip(1).product()
     } else if module.is::<FullyConnected>(op) {
         operands[1].shape()[1]

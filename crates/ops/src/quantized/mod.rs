@@ -15,7 +15,7 @@ use tensmith_ir::{
 };
 
 pub use self::convert::{Dequantize, Quantize, expressed, stored};
-pub use self::hybrid::Levels;
+pub use self::hybrid::{Levels, rounds_each_pixel};
 pub use self::multiplier::Rounding;
 use crate::*;
 
@@ -48,7 +48,7 @@ fn compute(cx: &Eval, op: OpId, rounding: Rounding) -> OpResult<Vec<Tensor>> {
     } else if let Some(lookup) = module.view(op).filter(|_| gives_floats) {
         Ok(vec![look_up_rows(cx, op, &lookup)?])
     } else {
-        through_floats(cx, op)
+        through_floats(cx, op, rounding)
     }
 }
 
@@ -96,14 +96,14 @@ fn ignores_scales(module: &Module, op: OpId) -> bool {
         || matches!(module.view(op), Some(Binary { kind: BinaryKind::Maximum | BinaryKind::Minimum, .. }))
 }
 
-fn through_floats(cx: &Eval, op: OpId) -> OpResult<Vec<Tensor>> {
+fn through_floats(cx: &Eval, op: OpId, rounding: Rounding) -> OpResult<Vec<Tensor>> {
     let (module, values) = (cx.module(), cx.module()[op].operands());
     let real = |&value: &Value| match module.ty(value).element() {
         Some(element) => expressed(cx.tensor(value), element),
         None => Ok(cx.tensor(value).clone()),
     };
     let mut operands: Vec<Tensor> = values.iter().map(real).collect::<OpResult<_>>()?;
-    hybrid::round_input(cx, op, &mut operands)?;
+    hybrid::round_input(cx, op, rounding, &mut operands)?;
     let in_floats = |ty: &TensorType| match ty.element.quantized() {
         Some(_) => TensorType::new(DType::F32, ty.shape.clone()),
         None => ty.clone(),

@@ -7,7 +7,7 @@ pub enum Rounding {
     #[default]
     Twice,
     /// As in XNNPACK: the product is taken in `f32`, and a tie goes to even. Sums of two bytes have a fixed point of
-    /// their own, and an LSTM, which XNNPACK lacks, still rounds twice.
+    /// their own, the floats of a 1x1 convolution have a scale for each pixel, and an LSTM still rounds twice.
     Float,
 }
 

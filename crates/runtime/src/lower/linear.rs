@@ -4,7 +4,9 @@ use tensmith_ir::{DType, Layout, Module, OpId, Value};
 use tensmith_kernels::{
     self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, Storage, Window,
 };
-use tensmith_ops::{Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, Levels, TransposeConv};
+use tensmith_ops::{
+    Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, Levels, TransposeConv, rounds_each_pixel,
+};
 
 use super::Lowering;
 use super::quantized::storage_of;
@@ -17,7 +19,17 @@ pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
     let window = Lowering::window(op.windows(&lowering.cx).ok()?, lowering.dims(op.input)?, lowering.result_shape())?;
     let (weights, layout) = lowering.weights(op.filter)?;
     let (filters, groups) = (layout.shape[0], window.channels / layout.shape[3]);
-    let gemm = Gemm::Conv(Conv { window, filters, groups, filter_strides: strides(&layout)? });
+    let filter_strides @ [by_filter, _, _, by_channel] = strides(&layout)?;
+    let is_hybrid = lowering.is_float(op.input) && !lowering.is_float(op.filter);
+    let gemm = if is_hybrid && rounds_each_pixel(&lowering.cx, lowering.op) {
+        product_of_rows(
+            window.batch * window.y.input * window.x.input,
+            [filters, window.channels],
+            [by_filter, by_channel],
+        )
+    } else {
+        Gemm::Conv(Conv { window, filters, groups, filter_strides })
+    };
     lowering.linear(Form::Gemm(gemm), [op.input, op.filter], weights, op.bias, op.activation)
 }
 
@@ -49,10 +61,8 @@ pub(super) fn transpose_conv(lowering: &Lowering) -> Option<Vec<Node>> {
 pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: FullyConnected = lowering.view()?;
     let (weights, layout) = lowering.weights(op.weights)?;
-    let (columns, depth, [column_stride, depth_stride]) = (layout.shape[0], layout.shape[1], strides(&layout)?);
-    let rows = lowering.shape(op.input)?.iter().product::<usize>() / depth;
-    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, depth_stride, column_stride]);
-    let gemm = Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides });
+    let shape @ [_, depth] = lowering.dims(op.weights)?;
+    let gemm = product_of_rows(lowering.shape(op.input)?.iter().product::<usize>() / depth, shape, strides(&layout)?);
     lowering.linear(Form::Gemm(gemm), [op.input, op.weights], weights, op.bias, op.activation)
 }
 
@@ -70,7 +80,12 @@ pub(super) fn blockwise(lowering: &Lowering) -> Option<Vec<Node>> {
 
 /// The product of dense rows and dense weights of `[columns, depth]`.
 pub(crate) fn dense_product(rows: usize, depth: usize, columns: usize) -> Gemm {
-    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, 1, depth]);
+    product_of_rows(rows, [columns, depth], [depth, 1])
+}
+
+/// The product of dense rows and weights of this shape and these strides.
+fn product_of_rows(rows: usize, [columns, depth]: [usize; 2], [by_column, by_depth]: [usize; 2]) -> Gemm {
+    let (input_strides, weight_strides) = ([0, 0, depth, 1], [0, 0, by_depth, by_column]);
     Gemm::MatMul(MatMul { batch: [1, 1], rows, depth, columns, input_strides, weight_strides })
 }
 
