@@ -232,9 +232,9 @@ impl Case<'_> {
         let (ms, node) = timed.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
         let share = ms / timed.iter().map(|(ms, _)| ms).sum::<f64>();
         let text = format!(
-            "The `{}` of `{}` takes {:.0}% of the time here. If the device agrees, make that layer smaller first.",
-            node.op,
+            "Layer `{}` (`{}`) takes {:.0}% of the time here. If the device agrees, make it smaller first.",
             node.layer,
+            node.op,
             100.0 * share
         );
         (share >= HOT.0 && timed.len() >= HOT.1).then(|| Advice::new("Look at the slowest layer", text))

@@ -166,5 +166,5 @@ fn place(path: &Path) -> std::io::Result<PathBuf> {
 
 /// An op's name without its dialect.
 fn bare(op: &str) -> &str {
-    op.strip_prefix("tfl.").unwrap_or(op)
+    op.split_once('.').map_or(op, |(_, bare)| bare)
 }

@@ -4,6 +4,8 @@ const BOX = { width: 208, height: 44 };
 const PITCH = { x: 232, y: 72 };
 /** The zoom under which text cannot be read, and is left out. */
 const LEGIBLE = 0.4;
+/** The zoom at which a part of a large graph is shown. */
+const COMFORTABLE = 0.9;
 
 class GraphCanvas {
   /** Where the graph's origin is on the canvas, and how large one of its units. */
@@ -23,7 +25,7 @@ class GraphCanvas {
     this.graph = graph;
     this.layout = graph.layout ??= layOut(graph.nodes);
     const { width, height } = this.extent;
-    const zoom = clamp(this.fittingZoom, 0.85, 1);
+    const zoom = this.fittingZoom > 0.65 ? this.fittingZoom : COMFORTABLE;
     const [spareX, spareY] = [this.canvas.clientWidth - width * zoom, this.canvas.clientHeight - height * zoom];
     this.moveTo({ x: Math.max(20, spareX / 2), y: Math.max(20, spareY / 2), zoom });
   }
@@ -53,7 +55,7 @@ class GraphCanvas {
 
   /** Brings a node to the middle, and with it all columns if they fit. */
   goTo({ row, column }) {
-    const zoom = Math.max(this.view.zoom, 0.85);
+    const zoom = Math.max(this.view.zoom, COMFORTABLE);
     const fits = this.extent.width * zoom < this.canvas.clientWidth;
     this.centerOn(
       fits ? this.extent.width / 2 : column * PITCH.x + BOX.width / 2,

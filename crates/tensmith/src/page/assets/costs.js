@@ -28,7 +28,7 @@ function showSize(report, ops) {
   const weights = sum(ops.map((node) => node.weight_bytes));
   const shared = "A constant that several ops read counts for the first.";
   if (report.is_sparse) {
-    const text = `The file has ${bytes(report.bytes)}. These are the sizes before the zeros were left out, ${bytes(weights)} in all.`;
+    const text = `The file has ${bytes(report.bytes)}. These sizes, ${bytes(weights)} in all, include the zeros.`;
     return fill(
       "size",
       tag("p.muted", `${text} ${shared}`),
@@ -38,7 +38,7 @@ function showSize(report, ops) {
   const rest = { name: tag("span.muted", "graph, scales, metadata"), cost: report.bytes - weights };
   fill(
     "size",
-    tag("p.muted", `Weights and other constants are ${bytes(weights)} of the file’s ${bytes(report.bytes)}. ${shared}`),
+    tag("p.muted", `Constants are ${bytes(weights)} of the file’s ${bytes(report.bytes)}. ${shared}`),
     breakdown(ops, (node) => node.weight_bytes, bytes, report.bytes, [rest]),
   );
 }
@@ -46,9 +46,9 @@ function showSize(report, ops) {
 function showTime({ runs }, ops) {
   const total = sum(ops.map((node) => node.ms));
   const caveat =
-    `The ops take ${duration(total)} when they run one by one, unfused, and each result is copied out. Each time is the least of several runs, on ` +
-    "one thread of tensmith’s own runtime, on the machine that converted the model. LiteRT on a device will differ, so go " +
-    "by the shares. A loop or a branch includes the ops within it.";
+    `The ops take ${duration(total)} when they run one by one, unfused, and each result is copied out. ` +
+    "Each time is the least of several runs, on one thread of tensmith’s own runtime, on the machine that converted " +
+    "the model. LiteRT on a device will differ, so go by the shares. A loop or a branch includes the ops within it.";
   const line = ({ signature, whole: { Ok: run, Err: reason } }) => {
     const inputs = run?.shapes.length ? `, on ${run.shapes.map(shape).join(", ")}` : "";
     return tag(

@@ -1,5 +1,7 @@
 // The error in each layer of a quantized model, and how its values fill its range.
 
+const MOST_BARS = 400;
+
 function showErrors({ quantization, layer_calls }, ops) {
   if (!quantization) {
     byId("error").hidden = document.querySelector('nav a[href="#error"]').hidden = true;
@@ -47,7 +49,7 @@ function showErrors({ quantization, layer_calls }, ops) {
   fill(
     "error",
     tag("p.muted", introduction),
-    errorChart(layers),
+    errorChart(noisiestOfRuns(layers)),
     tag(
       "div.card",
       tag("p.legend.muted", key),
@@ -63,6 +65,13 @@ const span = ([low, high]) => `${real(low)} to ${real(high)}`;
 const clippedShare = ({ range, clipped, counts }) => range && percent(clipped / Math.max(1, sum(counts)));
 const rescaledTag = () =>
   element("span.tag", { title: "Its channels were equalized. The float values are scaled to match." }, "rescaled");
+
+/** No more layers than the chart has room for: of each run of neighbours, the one with the most error of its own. */
+function noisiestOfRuns(layers) {
+  const length = Math.ceil(layers.length / MOST_BARS);
+  const runs = Map.groupBy(layers, (_, at) => Math.floor(at / length)).values();
+  return [...runs].map((run) => run.reduce((worst, node) => (node.error.own < worst.error.own ? node : worst)));
+}
 
 /** Both SQNRs of each layer, in the order in which they run. A bar hangs from the top, so the longest is the worst. */
 function errorChart(layers) {

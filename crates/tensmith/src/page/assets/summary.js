@@ -84,7 +84,8 @@ function accuracyTile({ functions }) {
       `equal, in the worst output${but}`,
     );
   const isDrawn = worst.inputs === "drawn";
-  const note = `SQNR${outputs.length > 1 ? " of the worst output" : ""}${isDrawn ? ", on drawn inputs" : " against float"}${but}`;
+  const which = outputs.length > 1 ? " of the worst output" : "";
+  const note = `SQNR${which}${isDrawn ? ", on drawn inputs" : " against float"}${but}`;
   return tile("Accuracy", decibels(worst.sqnr_db), note, isDrawn ? "" : grade(worst.sqnr_db));
 }
 
@@ -122,7 +123,8 @@ function checkText(checked, tolerance) {
   if (checked.status === "measured")
     return `Measured against the float model on ${CHECK_INPUTS[checked.inputs](checked.calls)}.`;
   const how = `${checked.by_layer ? "layer by layer " : ""}on ${checked.given_inputs ? "your" : "drawn"} inputs`;
-  return `Checked against the source ${how}: the largest error is ${real(checked.error)} of the peak value, and the limit ${real(tolerance)}.`;
+  const error = `the largest error is ${real(checked.error)} of the peak value, and the limit ${real(tolerance)}`;
+  return `Checked against the source ${how}: ${error}.`;
 }
 
 function accuracyText({ sqnr_db, top1_agreement, equal, follows_choice }) {
