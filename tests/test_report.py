@@ -189,6 +189,19 @@ def test_loops_decompositions_and_wide_ops_are_explained(browser, html, tmp_path
         assert "tanh" in dict(drawn_text(page))
 
 
+def test_a_pad_that_stays_is_told_once_under_its_reader_s_last_name(browser, html, tmp_path):
+    filters, bias = matrix(3, 3, 2, 4), normal(4)
+
+    def model(x):
+        padded = tf.pad(x, [[0, 0], [2, 0], [2, 0], [0, 0]])
+        return tf.nn.relu(tf.nn.conv2d(padded, filters, 1, "VALID") * bias + bias, name="last")
+
+    subject = Subject(tmp_path, model, lambda: {"x": normal(1, 6, 6, 2)}, samples=1)
+    tensmith.succeed("convert", subject.model, "-o", subject.file, "--report", html)
+    with opened(browser, html) as page:
+        assert page.locator("details", has_text="Padding stays").locator(".layer").all_text_contents() == ["last"]
+
+
 def test_the_page_takes_the_place_of_no_model(output, tmp_path):
     source = shutil.copytree(DIGITS, tmp_path / "digits")
     assert "part of the source" in tensmith.refuse(source, output, "--report", source / "saved_model.pb")

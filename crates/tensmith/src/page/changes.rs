@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
+use tensmith_ir::Role;
 use tensmith_ir::rewrite::{Decline, Remark};
 use tensmith_target::{Misfit, Repair};
 
@@ -64,7 +65,8 @@ type Wording = (Kind, String, Option<String>);
 /// By kind, and the commonest first.
 pub fn list(conversion: &Conversion, remarks: &[Remark], repairs: &[Repair]) -> Vec<Change> {
     let module = conversion.module;
-    let standing = FxHashSet::from_iter(module.walk(module.body()).into_iter().map(|op| module[op].location()));
+    let computed = module.walk(module.body()).into_iter().filter(|&op| module[op].def().role != Role::Constant);
+    let standing = FxHashSet::from_iter(computed.map(|op| module[op].location()));
     let (successes, declines): (Vec<_>, Vec<_>) = remarks.iter().partition(|remark| remark.declined.is_none());
     let mut found = Vec::from_iter(successes.iter().map(|remark| (applied(remark.rule), remark.location.to_string())));
     // A rule is tried again as its surroundings change. Its last reason counts, unless it got its way in the end.
