@@ -216,3 +216,105 @@ def test_noise_is_refused_with_the_layers_at_fault(tmp_path):
     assert subject.sqnr() < 10
     subject.quantize("int8", "--min-sqnr", 25)
     assert subject.sqnr() > 25
+
+
+def test_noise_is_refused_beside_an_output_that_is_exempt(tmp_path):
+    first, second = matrix(32, 32), matrix(32, 32)
+
+    def cancelling(x):
+        y = (x @ first + 400.0) @ (second - second.mean(0))
+        return y, tf.argmax(y, -1)
+
+    assert "output `y0`" in Subject(tmp_path, cancelling, rows(8, 32)).refuse("int8", "--integer-only")
+
+
+@pytest.mark.parametrize("reduce", [tf.reduce_mean, tf.reduce_sum])
+def test_a_long_sum_does_not_wrap_around(tmp_path, reduce):
+    subject = Subject(tmp_path, lambda x: reduce(x, [1, 2]), lambda: {"x": 9 + normal(1, 512, 512, 1) / 9}, samples=4)
+    subject.quantize("16x8")
+    assert subject.sqnr() > 50
+
+
+def test_a_wide_image_is_resized_in_place(tmp_path):
+    subject = Subject(tmp_path, lambda x: tf.image.resize(x, (4, 700)) * 3, rows(1, 3, 301, 2), samples=4)
+    subject.quantize("16x8")
+    assert subject.sqnr() > 50
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.bool_])
+def test_whole_numbers_are_cast_without_floats(tmp_path, dtype):
+    weights = matrix(48, 16)
+
+    def draw():
+        return {"x": np.random.randint(0, 2 if dtype is np.bool_ else 256, (4, 48)).astype(dtype)}
+
+    subject = Subject(tmp_path, lambda x: (tf.cast(x, tf.float32) / 255) @ weights, draw)
+    subject.quantize("int8", "--integer-only")
+    assert [TYPES[results[0].type] for *_, results in subject.operators("CAST")] == ["INT16"]
+    assert subject.sqnr() > 33
+
+
+def test_a_cast_that_would_wrap_around_is_refused(tmp_path):
+    subject = Subject(
+        tmp_path, lambda x: tf.cast(x, tf.float32) * 0.5, lambda: {"x": np.int32(np.random.randint(0, 99_999, 8))}
+    )
+    assert "tfl.cast" in subject.refuse("int8", "--integer-only")
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "int4"])
+def test_a_table_that_holds_a_mask_keeps_its_small_values(tmp_path, mode):
+    table = np.where(np.tri(64) > 0, normal(64, 64), np.float32(-1e9))
+    subject = Subject(
+        tmp_path, lambda at: tf.nn.softmax(tf.gather(table, at)), lambda: {"at": np.int32(np.random.randint(0, 64, 5))}
+    )
+    subject.quantize(mode)
+    assert subject.sqnr() > 90
+
+
+@pytest.mark.parametrize("mode", ["int8", "int8 --per-tensor", "16x8"])
+def test_a_bias_that_masks_classes_leaves_the_others_their_levels(tmp_path, mode):
+    weights, bias = matrix(32, 10), np.float32([-1e30, 0] * 5)
+    subject = Subject(tmp_path, lambda x: tf.nn.softmax(x @ weights + bias), rows(8, 32))
+    subject.quantize(*mode.split())
+    assert subject.sqnr() > 28
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_weights_that_are_not_finite_are_refused(tmp_path, fault):
+    weights = matrix(64, 64)
+    weights[3, 5] = fault
+    subject = Subject(tmp_path, lambda x: tf.matmul(x, weights, name="diverged"), rows(1, 64), samples=2)
+    assert "diverged hold NaN or an infinity" in subject.refuse("dynamic")
+
+
+def test_log_probabilities_are_not_cut_off(tmp_path):
+    weights = 9 * matrix(32, 10)
+    subject = Subject(tmp_path, lambda x: tf.nn.log_softmax(x @ weights), rows(8, 32))
+    assert "saturates" in reasons(subject.quantize("int8"))
+    assert subject.sqnr() > 33
+
+
+def test_the_greatest_of_an_input_is_found_exactly(tmp_path):
+    table, weights = normal(500, 32), matrix(32, 8)
+    subject = Subject(tmp_path, lambda x: tf.gather(table, tf.argmax(tf.tanh(x), -1)) @ weights, rows(8, 500))
+    assert "discrete" in reasons(subject.quantize("int8"))
+    assert subject.sqnr() > 33
+
+
+@pytest.mark.parametrize("padding", [(0, 1), (3, 3), (0, 0)])
+def test_a_padded_image_is_read_in_pairs_of_pixels(tmp_path, padding):
+    kernel, amounts = matrix(3, 3, 3, 8), [(0, 0), (2, 2), padding, (0, 0)]
+    subject = Subject(tmp_path, lambda x: tf.nn.conv2d(tf.pad(x, amounts), kernel, 2, "VALID"), rows(1, 6, 128, 3))
+    subject.quantize("int8")
+    assert [operands[0].shape[3] for _, operands, _ in subject.operators("CONV_2D")] == [6]
+    assert subject.sqnr() > 33
+
+
+def test_dense_layers_alone_can_have_one_scale(tmp_path):
+    kernel, weights = matrix(3, 3, 4, 8), matrix(8, 6)
+    subject = Subject(
+        tmp_path, lambda x: tf.reduce_max(tf.nn.conv2d(x, kernel, 1, "SAME"), [1, 2]) @ weights, rows(1, 6, 6, 4)
+    )
+    subject.quantize("int8", "--per-tensor-dense")
+    products = [*subject.operators("CONV_2D"), *subject.operators("FULLY_CONNECTED")]
+    assert [len(operands[1].quantization.scale) for _, operands, _ in products] == [8, 1]

@@ -84,8 +84,10 @@ def test_the_search_widens_no_more_than_it_must_and_saves_what_it_found(mlp, tmp
     assert mlp.sqnr() > 29
     assert found[3] != "INT8"
     assert found.count("INT8") >= 2
+    mlp.quantize("int8", "--min-sqnr", 29, "--check-inputs", mlp.data, "--save-recipe", tmp_path / "found.toml")
+    searched = mlp.file.read_bytes()
     mlp.quantize("int8", "--recipe", tmp_path / "found.toml")
-    assert product_types(mlp) == found
+    assert mlp.file.read_bytes() == searched
     mlp.quantize("int8", "--min-sqnr", 70)
     assert mlp.sqnr() > 70
     assert "no mix of modes reaches 70 dB" in mlp.refuse("int8", "--min-sqnr", 70, "--integer-only")
@@ -111,17 +113,41 @@ def test_shards_merge_in_any_order_to_what_all_samples_give(mlp, tmp_path):
     assert tensmith.report("calibrate", mlp.model, *flags, "-o", tmp_path / "all.json") == {"samples": 64}
 
 
+def test_statistics_of_separate_signatures_merge_whole(tmp_path, output):
+    root, weights, shards = tf.Module(), matrix(8, 8), []
+    root.functions = {
+        key: tf.function(lambda x: {"y": x @ weights}, input_signature=[tf.TensorSpec((count, 8), name=key)])
+        for key, count in [("one", 1), ("two", 2)]
+    }
+    tf.saved_model.save(root, str(tmp_path / "model"), signatures=root.functions)
+    for key, count in [("one", 1), ("two", 2)]:
+        np.savez(tmp_path / "data.npz", **{key: normal(16, count, 8)})
+        shards.append(tmp_path / f"{key}.json")
+        flags = ["--signature", key, "--calibration", tmp_path / "data.npz", "-o", shards[-1]]
+        tensmith.succeed("calibrate", tmp_path / "model", *flags)
+    for first, second in itertools.permutations(shards):
+        flags = ["--quantize", "int8", "--statistics", first, "--statistics", second]
+        assert not tensmith.report("convert", tmp_path / "model", "-o", output, *flags)["quantization"]["wider"]
+    flags = ["--quantize", "int8", "--signature", "one", "--statistics", shards[1]]
+    assert "of another model" in tensmith.refuse(tmp_path / "model", output, *flags)
+
+
 def test_statistics_of_other_weights_or_of_a_later_format_are_refused(tmp_path, output):
     subjects = []
     for name in "ab":
         (tmp_path / name).mkdir()
         weights = matrix(8, 8)
+        weights[0] = 0
         subjects.append(Subject(tmp_path / name, lambda x, weights=weights: x @ weights, lambda: {"x": normal(1, 8)}))
     statistics = tmp_path / "a" / "statistics.json"
     flags = ["--quantize", "int8", "--statistics", statistics]
     tensmith.succeed("calibrate", subjects[0].model, "--calibration", subjects[0].data, "-o", statistics)
     assert "of another model" in tensmith.refuse(subjects[1].model, output, *flags)
-    statistics.write_text(json.dumps(json.loads(statistics.read_text()) | {"version": 2}))
+    saved = json.loads(statistics.read_text())
+    next(iter(saved["tensors"].values()))["profile"]["rows"] = 0
+    statistics.write_text(json.dumps(saved))
+    assert "it is damaged" in tensmith.refuse(subjects[0].model, output, *flags)
+    statistics.write_text(json.dumps(saved | {"version": 2}))
     assert "version 2" in tensmith.refuse(subjects[0].model, output, *flags)
     statistics.write_text(statistics.read_text()[:100])
     assert "does not hold statistics" in tensmith.refuse(subjects[0].model, output, *flags)

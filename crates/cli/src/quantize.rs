@@ -52,6 +52,9 @@ pub struct Quantize {
     /// Give weights one scale, in place of one for each channel
     #[arg(long)]
     per_tensor: bool,
+    /// The same for fully-connected layers alone
+    #[arg(long, conflicts_with = "per_tensor")]
+    per_tensor_dense: bool,
     /// Store biases as int32 in 16x8, in place of int64
     #[arg(long)]
     int32_bias: bool,
@@ -96,7 +99,7 @@ impl Quantize {
             EdgeType::Int16 => Some(DType::I16),
             EdgeType::Float => None,
         });
-        let Self { effort, min_sqnr, integer_only, per_tensor, int32_bias, block_size, .. } = *self;
+        let Self { effort, min_sqnr, integer_only, per_tensor, per_tensor_dense, int32_bias, block_size, .. } = *self;
         let options = QuantizeOptions {
             recipe,
             effort,
@@ -105,6 +108,7 @@ impl Quantize {
             output_type,
             integer_only,
             per_tensor,
+            per_tensor_dense,
             int32_bias,
             block_size,
         };

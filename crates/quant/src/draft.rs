@@ -19,6 +19,8 @@ pub struct Draft<'a> {
     pub spreads: Spreads,
     pub target: &'a Target,
     pub options: &'a Options,
+    /// That of the options, or one that a search tries.
+    pub recipe: Recipe,
     pub tuning: Tuning,
     /// The ops that are to be wide whatever their ranges now are, since equalization has counted on it.
     pub widened: FxHashMap<OpId, Reason>,
@@ -45,7 +47,7 @@ impl Default for Tuning {
 impl<'a> Draft<'a> {
     pub fn new(module: Module, spreads: Spreads, target: &'a Target, options: &'a Options) -> Self {
         let (flow, tuning, widened) = (Flow::new(&module, target), Tuning::default(), FxHashMap::default());
-        Self { module, flow, spreads, target, options, tuning, widened }
+        Self { module, flow, spreads, target, options, recipe: options.recipe.clone(), tuning, widened }
     }
 
     /// This draft once its module has been edited.
@@ -53,20 +55,20 @@ impl<'a> Draft<'a> {
         Self { flow: Flow::new(&self.module, self.target), ..self }
     }
 
-    /// The same model with the ranges of its channels evened out.
-    pub fn equalized(&self, tuning: Tuning) -> Self {
-        let equalized = equalize::equalize(self, tuning);
-        let obstacles = fragile::obstacles(&equalized, &Modes::new(&equalized, &self.options.recipe));
+    /// The same model with the ranges of its channels evened out, where its recipe has integers.
+    pub fn equalized(&self) -> Self {
+        let equalized = equalize::equalize(self);
+        let obstacles = fragile::obstacles(&equalized, &Modes::new(&equalized));
         if obstacles.is_empty() {
             return equalized;
         }
         let widened = obstacles.into_iter().map(|op| (op, Reason::Outliers)).collect();
-        equalize::equalize(&Self { widened, ..self.clone() }, tuning)
+        equalize::equalize(&Self { widened, ..self.clone() })
     }
 
     /// With `samples`, the weights are rounded so that their errors cancel on those.
-    pub fn quantize(&self, recipe: &Recipe, samples: Option<&dyn Samples>) -> Result<(Module, Report)> {
-        let mut modes = Modes::new(self, recipe);
+    pub fn quantize(&self, samples: Option<&dyn Samples>) -> Result<(Module, Report)> {
+        let mut modes = Modes::new(self);
         loop {
             let mut grids = Grids::solve(self, &modes);
             if fragile::widen_ruined(self, &grids, &mut modes) {
@@ -78,12 +80,12 @@ impl<'a> Draft<'a> {
             grids.keep_ratios(self, &modes, &weights);
             let mut module = materialize::materialize(self, &modes, &grids, &weights);
             if !fragile::widen_misfits(self, &module, &mut modes) {
-                edges::retype(&mut module, self, recipe)?;
+                edges::retype(&mut module, self)?;
                 // A device that takes only integers has kernels of its own, and trained weights keep their shape.
                 if !self.options.integer_only && !self.flow.is_trained() {
                     pixel_pairs::pair_pixels(&mut module);
                 }
-                return Ok((module, Report::new(self, &modes, &weights, recipe)));
+                return Ok((module, Report::new(self, &modes, &weights)));
             }
         }
     }

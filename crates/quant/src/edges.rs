@@ -7,13 +7,13 @@ use crate::draft::Draft;
 use crate::flow::{Kind, Node};
 use crate::interval::Grid;
 use crate::materialize::{converted, retype as set_element};
-use crate::{Error, Recipe, Result, clip};
+use crate::{Error, Result, clip};
 
-pub fn retype(module: &mut Module, draft: &Draft, recipe: &Recipe) -> Result<()> {
+pub fn retype(module: &mut Module, draft: &Draft) -> Result<()> {
     for node in &draft.flow.nodes {
         match (&node.kind, draft.options.input_type, draft.options.output_type) {
             (Kind::Input(name), Some(storage), _)
-                if recipe.inputs.as_ref().is_none_or(|inputs| inputs.contains(&name.to_string())) =>
+                if draft.recipe.inputs.as_ref().is_none_or(|inputs| inputs.contains(&name.to_string())) =>
             {
                 retype_input(module, draft, node, storage)?;
             }

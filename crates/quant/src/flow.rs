@@ -12,6 +12,9 @@ use crate::interval::Grid;
 
 pub type NodeId = usize;
 
+/// How many `int16` elements surely add up within 32 bits.
+const MOST_INT16_TERMS: i64 = 1 << 16;
+
 #[derive(Clone)]
 pub struct Flow {
     pub nodes: Vec<Node>,
@@ -225,7 +228,8 @@ impl FlowBuilder<'_> {
     /// The target's kernel for an op, if it takes the op in the form that it has here.
     fn kernel(&self, op: OpId) -> Option<IntegerKernel> {
         let (module, operands) = (self.module, self.module[op].operands());
-        let kernel = self.target.integer_kernel(module[op].name())?;
+        let mut kernel = self.target.integer_kernel(module[op].name())?;
+        kernel.takes_int16 &= !kernel.sums_in_32_bits || terms(module, op).is_some_and(|it| it <= MOST_INT16_TERMS);
         let is_computed = |value: &Value| is_float(module, *value) && module.constant(*value).is_none();
         let fits = match kernel.scaling {
             // With weights that are computed, it is just a matrix product.
@@ -242,11 +246,24 @@ impl FlowBuilder<'_> {
                 });
                 is_plain && lstm.activation == Activation::Tanh && !keeps_state(module, op)
             }),
+            Scaling::Counts => {
+                module.ty(operands[0]).element()?.plain().is_some_and(|from| !from.is_float() && !from.is_complex())
+            }
             _ => true,
         };
         let mut types = operands.iter().chain(module[op].results()).filter_map(|&value| module.tensor_type(value));
         (fits && types.all(|ty| ty.shape.rank() <= kernel.max_rank)).then_some(kernel)
     }
+}
+
+/// How many elements of an op's operand there are for each of its result, if that is known.
+fn terms(module: &Module, op: OpId) -> Option<i64> {
+    let sizes = |value: Value| {
+        let fixed = module.tensor_type(value)?.shape.iter().map(|size| size.fixed());
+        Some((fixed.clone().flatten().fold(1, i64::saturating_mul), fixed.filter(Option::is_none).count()))
+    };
+    let ((read, open), (given, still_open)) = (sizes(module[op].operands()[0])?, sizes(module[op].results()[0])?);
+    (open == still_open).then(|| read / given.max(1))
 }
 
 pub fn is_float(module: &Module, value: Value) -> bool {

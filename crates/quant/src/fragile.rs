@@ -1,13 +1,13 @@
 //! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
 
 use tensmith_ir::{DType, Module, OpId, Role, Tensor, Value};
-use tensmith_ops::{BatchMatMul, Softmax};
+use tensmith_ops::{ArgReduce, BatchMatMul, Softmax, TopK};
 use tensmith_target::Scaling;
 
 use crate::draft::Draft;
 use crate::flow::{Kind, Node, NodeId};
 use crate::grids::{Class, Grids};
-use crate::interval::Grid;
+use crate::interval::{Grid, Interval};
 use crate::modes::Modes;
 use crate::statistics::{ChannelSpread, Spread};
 use crate::{Mode, Reason};
@@ -17,7 +17,7 @@ const STEPWISE: &[&str] = &["tfl.ceil", "tfl.floor", "tfl.floor_div", "tfl.floor
 /// The ops that are steep near zero, and in which operand.
 const STEEP: &[(&str, usize)] = &[("tfl.div", 1), ("tfl.log", 0), ("tfl.pow", 0), ("tfl.rsqrt", 0), ("tfl.sqrt", 0)];
 /// The least magnitude that models mask scores with.
-const MASK: f64 = 9e3;
+pub const MASK: f32 = 9e3;
 /// Below this SQNR, a tensor is ruined.
 const RUINED_DB: f32 = 20.0;
 /// A tensor with this SQNR in `int8` does well enough, and so does one with 20 dB more in `int16`.
@@ -31,6 +31,8 @@ pub fn widen_by_structure(draft: &Draft, modes: &mut Modes) {
         (steep(draft, modes), Reason::Steep),
         (masks(draft, modes), Reason::Mask),
         (attention(draft, modes), Reason::Attention),
+        (exceeding(draft, fixed_range), Reason::Saturates),
+        (exceeding(draft, counted_range), Reason::NoKernel),
     ];
     for (fragile, reason) in found.into_iter().chain(recurrent(draft, modes)) {
         for id in draft.flow.ids().rev().filter(|&id| fragile[id] && draft.flow[id].kernel.is_some()) {
@@ -46,7 +48,8 @@ fn discrete(draft: &Draft) -> Vec<bool> {
     let decides = |&id: &NodeId| {
         let node = &flow[id];
         let gives_integers = node.gives.is_empty() && !node.moves();
-        node.kind == Kind::Op && (gives_integers || STEPWISE.contains(&module[node.op].name()))
+        let ranks_exactly = !is_noisy[id] && (module.is::<ArgReduce>(node.op) || module.is::<TopK>(node.op));
+        node.kind == Kind::Op && (gives_integers || ranks_exactly || STEPWISE.contains(&module[node.op].name()))
     };
     let ends_loop = |&id: &NodeId| {
         let region = module[flow[id].op].parent();
@@ -57,6 +60,24 @@ fn discrete(draft: &Draft) -> Vec<bool> {
     let of_loops = flow.reach(in_conditions, |id| flow.before(id).filter(|&giver| !draft.is_product(giver)));
     let of_others = flow.reach(others, |id| flow.before(id).filter(|&giver| !is_noisy[giver]));
     of_loops.iter().zip(of_others).map(|(a, b)| a | b).collect()
+}
+
+/// The nodes whose results pass the `limits` that their kernels have.
+fn exceeding(draft: &Draft, limits: fn(Scaling) -> Option<Interval>) -> Vec<bool> {
+    let exceeds = |node: &Node| {
+        let (limits, seen) = (limits(node.scaling()?)?, draft.range(*node.gives.first()?)?);
+        Some(seen.low < 1.01 * limits.low || seen.high > 1.01 * limits.high)
+    };
+    draft.flow.nodes.iter().map(|node| exceeds(node) == Some(true)).collect()
+}
+
+fn fixed_range(scaling: Scaling) -> Option<Interval> {
+    if let Scaling::Fixed(low, high) = scaling { Some(Interval::new(low, high)) } else { None }
+}
+
+/// A cast wraps around, so it leaves room for twice what calibration saw.
+fn counted_range(scaling: Scaling) -> Option<Interval> {
+    (scaling == Scaling::Counts).then(|| Interval::around_zero(f32::from(i16::MAX / 2)))
 }
 
 /// The roots, logarithms and divisions, with the nodes that make the magnitudes which they take, such as a variance.
@@ -83,8 +104,9 @@ fn steep(draft: &Draft, modes: &Modes) -> Vec<bool> {
 
 /// The products with a huge number. Calibration may never see the mask set, and the least error ahead of it is magnified.
 fn masks(draft: &Draft, modes: &Modes) -> Vec<bool> {
-    let is_huge =
-        |value| draft.module.constant(value).and_then(Tensor::splat).is_some_and(|it| it.to_reals()[0].abs() >= MASK);
+    let is_huge = |value| {
+        draft.module.constant(value).and_then(Tensor::splat).is_some_and(|it| it.to_reals()[0].abs() >= MASK.into())
+    };
     let is_mask = |node: &Node| draft.module[node.op].name() == "tfl.mul" && node.values().any(is_huge);
     draft.flow.nodes.iter().map(|node| modes.widens_to_float() && is_mask(node)).collect()
 }
@@ -182,7 +204,9 @@ fn culprits(draft: &Draft, class: &Class, grid: Grid) -> Option<(Vec<NodeId>, Re
     let flow = &draft.flow;
     let members =
         class.values.iter().chain(&class.rescaled).filter_map(|&value| Some((value, draft.spreads.get(&value)?)));
-    let members = members.filter(|_| !class.is_trained);
+    let is_exact = |id: NodeId| flow[id].scaling() == Some(Scaling::Counts);
+    let is_exact = class.is_trained || class.values.iter().filter_map(|&value| flow.giver(value)).any(is_exact);
+    let members = members.filter(|_| !is_exact);
     let enough = ENOUGH_DB + if grid.storage == DType::I16 { 20.0 } else { 0.0 };
     let is_crowded_out = |(value, spread): (Value, &Spread)| {
         let (shared, alone) = (sqnr(spread, grid), sqnr(spread, Grid::spanning(spread.range(), grid.storage)));

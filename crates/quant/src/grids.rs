@@ -214,6 +214,8 @@ impl Ties {
             }
             if let Some(Scaling::Fixed(low, high)) = node.scaling() {
                 self.pin(node.gives[0], Grid::fixed(low, high, storage), false);
+            } else if node.scaling() == Some(Scaling::Counts) {
+                self.pin(node.gives[0], Grid { storage, scale: 1.0, zero_point: 0 }, false);
             } else if ties(node) {
                 self.tie(draft, cares, id, storage);
             }

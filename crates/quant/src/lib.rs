@@ -95,7 +95,7 @@ impl Quantizer<'_> {
         let draft = draft::Draft::new(module.clone(), spreads, self.target, self.options);
         match self.judge {
             Some(judge) => search::search(draft, self.samples, judge),
-            None => draft.equalized(Default::default()).quantize(&self.options.recipe, None),
+            None => draft.equalized().quantize(None),
         }
     }
 }

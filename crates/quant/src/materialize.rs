@@ -17,7 +17,7 @@ use crate::grids::Grids;
 use crate::interval::{Grid, symmetric_type};
 use crate::modes::Modes;
 use crate::product::Product;
-use crate::weights::{Form, Narrowed, Weights};
+use crate::weights::{Form, Narrowed, Weights, most_bias_steps};
 
 /// The greatest range of an integer LSTM's cell.
 const GREATEST_CELL: f32 = 64.0;
@@ -112,8 +112,9 @@ impl Rewrite<'_> {
     /// A bias counts in steps of the input's times the weights'.
     fn set_bias(&mut self, at: Use, bias: &[f32], input_scale: f32, weight_steps: &[f64], storage: DType) {
         let steps: Vec<f32> = weight_steps.iter().map(|&step| input_scale * step as f32).collect();
-        let levels =
-            bias.iter().zip(steps.iter().cycle()).map(|(&bias, &step)| (f64::from(bias) / f64::from(step)).round());
+        let most = most_bias_steps(storage);
+        let level = |(&bias, &step): (&f32, &f32)| (f64::from(bias) / f64::from(step)).round().clamp(-most, most);
+        let levels = bias.iter().zip(steps.iter().cycle()).map(level);
         let stored = Tensor::from_reals(storage, &[bias.len()], levels);
         let element = symmetric_type(storage, &steps, (steps.len() > 1).then_some(0));
         self.set_constant(at, stored, ElementType::Quantized(element.into()));

@@ -1,10 +1,11 @@
 //! The mode of each node: the one that was asked for, unless integers cannot do its work or would ruin it.
 
 use tensmith_ir::{DType, op_error};
+use tensmith_target::Scaling;
 
 use crate::draft::Draft;
 use crate::flow::{Kind, NodeId};
-use crate::{Error, Mode, Reason, Recipe, Result, fragile};
+use crate::{Error, Mode, Reason, Result, fragile};
 
 /// The share of a model's multiplications that may be left in floats for accuracy's sake.
 const SPARE_WORK: f64 = 0.15;
@@ -37,8 +38,8 @@ enum Width {
 }
 
 impl Modes {
-    pub fn new(draft: &Draft, recipe: &Recipe) -> Self {
-        let Draft { module, flow, .. } = draft;
+    pub fn new(draft: &Draft) -> Self {
+        let Draft { module, flow, recipe, .. } = draft;
         let rulings: Vec<_> = flow.nodes.iter().map(|node| recipe.ruling(&module[node.op])).collect();
         let has_products = flow.ids().any(|id| draft.is_product(id));
         let mut modes = Self {
@@ -173,6 +174,9 @@ impl Modes {
             Some(cause) if cause.is_binding() && asked.integers().is_some() => (Mode::Dynamic, reason),
             _ if asked.integers().is_none() => (asked, None),
             Some(Reason::FloatInput) => (Mode::Float, reason),
+            // Where floats are allowed, a cast to them is as quick, and cannot wrap around.
+            _ if node.scaling() == Some(Scaling::Counts) && must_be_integer => (Mode::Int16, None),
+            _ if node.scaling() == Some(Scaling::Counts) => (Mode::Dynamic, Some(Reason::NoKernel)),
             _ if !has_kernel(asked) && must_be_integer => (Mode::Int8, None),
             _ if !has_kernel(asked) => (Mode::Dynamic, Some(Reason::NoKernel)),
             None => (asked, None),

@@ -81,6 +81,8 @@ pub struct Options {
     pub integer_only: bool,
     /// Whether weights have one scale, in place of one for each channel.
     pub per_tensor: bool,
+    /// The same for fully-connected layers alone.
+    pub per_tensor_dense: bool,
     /// Whether biases in 16x8 are `int32`, in place of `int64`.
     pub int32_bias: bool,
     /// How many `int4` weights share a scale, in place of a whole channel.
@@ -116,6 +118,7 @@ impl Options {
             ("a recipe's `inputs`", self.recipe.inputs.is_some(), self.quantizes_activations(), integers),
             ("--effort high", self.effort == Effort::High, rounds_weights, rounded),
             ("--per-tensor", self.per_tensor, rounds_weights, rounded),
+            ("--per-tensor-dense", self.per_tensor_dense, rounds_weights, rounded),
             ("--int32-bias", self.int32_bias, may_be_16x8, "16x8"),
             ("--block-size", self.block_size.is_some(), uses(&[Mode::Int4]), "int4"),
         ];
@@ -125,8 +128,8 @@ impl Options {
         let is_edge = |dtype| matches!(dtype, DType::I8 | DType::U8 | DType::I16);
         if let Some(dtype) = [self.input_type, self.output_type].into_iter().flatten().find(|&dtype| !is_edge(dtype)) {
             Err(format!("inputs and outputs can be int8, uint8, int16 or float, but not {dtype}"))
-        } else if self.per_tensor && self.block_size.is_some() {
-            Err("--per-tensor and --block-size contradict each other; give one".into())
+        } else if (self.per_tensor || self.per_tensor_dense) && self.block_size.is_some() {
+            Err("`--block-size` contradicts one scale for each tensor; give one of the two".into())
         } else if self.block_size.is_some_and(|size| size == 0 || size % 32 != 0) {
             Err("--block-size must be a multiple of 32, as LiteRT needs".into())
         } else if self.min_sqnr.is_some_and(|db| !db.is_finite()) {

@@ -56,6 +56,7 @@ pub enum Reason {
     Outliers,
     MixedRanges,
     Coarse,
+    Saturates,
     BesideWider,
 }
 
@@ -81,14 +82,15 @@ impl fmt::Display for Reason {
             Self::Attention => "attention spreads its weights too thin for int8",
             Self::Outliers => "a few channels would take the whole range",
             Self::Coarse => "its values are mostly smaller than a step",
+            Self::Saturates => "its values pass the fixed range of its integer kernel",
             Self::BesideWider => "it lies beside wider ops",
         })
     }
 }
 
 impl Report {
-    pub(crate) fn new(draft: &Draft, modes: &Modes, weights: &Weights, recipe: &Recipe) -> Self {
-        let mut report = Self { mode: recipe.mode, recipe: recipe.clone(), ..Self::default() };
+    pub(crate) fn new(draft: &Draft, modes: &Modes, weights: &Weights) -> Self {
+        let mut report = Self { mode: draft.recipe.mode, recipe: draft.recipe.clone(), ..Self::default() };
         let whole: f64 = draft.flow.ids().map(|id| draft.work(id)).sum();
         for (id, node) in draft.flow.nodes.iter().enumerate().filter(|(_, node)| node.kind == Kind::Op) {
             let (op, mode) = (&draft.module[node.op], modes.of(id));
@@ -109,13 +111,13 @@ impl Report {
                 ));
             }
         }
-        report.notes.extend(shortfalls(draft, modes, weights, recipe).map(String::from));
+        report.notes.extend(shortfalls(draft, modes, weights).map(String::from));
         report
     }
 }
 
 /// Where an option could not have all of its effect.
-fn shortfalls(draft: &Draft, modes: &Modes, weights: &Weights, recipe: &Recipe) -> impl Iterator<Item = &'static str> {
+fn shortfalls(draft: &Draft, modes: &Modes, weights: &Weights) -> impl Iterator<Item = &'static str> {
     let (options, types) = (draft.options, Vec::from_iter(weights.all().filter_map(|it| it.element.quantized())));
     let has_int4 = types.iter().any(|ty| ty.storage == DType::I4);
     let keeps_wide_bias = |id| {
@@ -126,7 +128,7 @@ fn shortfalls(draft: &Draft, modes: &Modes, weights: &Weights, recipe: &Recipe) 
     let notes = [
         (is_untouched, "Nothing changed: the model has no weights large enough to narrow, and no op became integer."),
         (
-            !is_untouched && !has_int4 && recipe.modes().any(|mode| mode == Mode::Int4),
+            !is_untouched && !has_int4 && draft.recipe.modes().any(|mode| mode == Mode::Int4),
             "The weights are int8: int4 needs a convolution, or a matrix with rows of even length.",
         ),
         (

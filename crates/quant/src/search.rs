@@ -17,15 +17,15 @@ const MOST_PARTS: usize = 48;
 
 pub fn search(draft: Draft, samples: Option<&dyn Samples>, judge: &Judge) -> Result<(Module, Report)> {
     let (options, is_thorough) = (draft.options, draft.options.effort == Effort::High);
-    let tuned = if is_thorough { best_tuning(&draft, judge)? } else { draft.equalized(Tuning::default()) };
-    let finish = |recipe: &Recipe| {
-        let plain = Candidate::new(&tuned, recipe, None, judge)?;
-        let compensated = is_thorough.then(|| Candidate::new(&tuned, recipe, samples, judge)).transpose()?;
+    let draft = if is_thorough { best_tuning(draft, judge)? } else { draft };
+    let finish = |draft: &Draft| {
+        let plain = Candidate::new(draft, None, judge)?;
+        let compensated = is_thorough.then(|| Candidate::new(draft, samples, judge)).transpose()?;
         Ok::<_, Error>(compensated.filter(|compensated| compensated.db > plain.db).unwrap_or(plain))
     };
-    let mut best = finish(&options.recipe)?;
+    let mut best = finish(&draft)?;
     if let Some(goal) = options.min_sqnr.filter(|&goal| best.db < goal + MARGIN_DB) {
-        best = finish(&cheapest_mix(&tuned, goal, judge)?)?;
+        best = finish(&Draft { recipe: cheapest_mix(&draft, goal, judge)?, ..draft })?;
     }
     Ok((best.module, best.report))
 }
@@ -37,14 +37,15 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn new(draft: &Draft, recipe: &Recipe, samples: Option<&dyn Samples>, judge: &Judge) -> Result<Self> {
-        let (module, report) = draft.quantize(recipe, samples)?;
+    /// Each is equalized anew: stretching changes a clamp's results, which a layer that is left in float must keep.
+    fn new(draft: &Draft, samples: Option<&dyn Samples>, judge: &Judge) -> Result<Self> {
+        let (module, report) = draft.equalized().quantize(samples)?;
         Ok(Self { db: judge(&module)?, module, report })
     }
 }
 
 /// Changes one setting at a time, and keeps what gains.
-fn best_tuning<'a>(draft: &Draft<'a>, judge: &Judge) -> Result<Draft<'a>> {
+fn best_tuning<'a>(mut best: Draft<'a>, judge: &Judge) -> Result<Draft<'a>> {
     let changes: [fn(Tuning) -> Tuning; 7] = [
         |tuning| Tuning { stretch_cost: tuning.stretch_cost / 8.0, ..tuning },
         |tuning| Tuning { stretch_cost: tuning.stretch_cost / 8.0, ..tuning },
@@ -54,13 +55,10 @@ fn best_tuning<'a>(draft: &Draft<'a>, judge: &Judge) -> Result<Draft<'a>> {
         |tuning| Tuning { clip_penalty: tuning.clip_penalty * 64.0, ..tuning },
         |tuning| Tuning { corrects_bias: false, ..tuning },
     ];
-    let judged = |tuning| {
-        let tuned = draft.equalized(tuning);
-        Ok::<_, Error>((Candidate::new(&tuned, &draft.options.recipe, None, judge)?.db, tuned))
-    };
-    let (mut best_db, mut best) = judged(Tuning::default())?;
+    let mut best_db = Candidate::new(&best, None, judge)?.db;
     for change in changes {
-        let (db, tuned) = judged(change(best.tuning))?;
+        let tuned = Draft { tuning: change(best.tuning), ..best.clone() };
+        let db = Candidate::new(&tuned, None, judge)?.db;
         if db > best_db + LEAST_GAIN_DB {
             (best_db, best) = (db, tuned);
         }
@@ -90,11 +88,11 @@ fn cheapest_mix(draft: &Draft, goal: f64, judge: &Judge) -> Result<Recipe> {
     let (ladder, options) = (ladder(draft), draft.options);
     // A part is measured among floats, which the result may not have.
     let lenient = crate::Options { integer_only: false, input_type: None, output_type: None, ..options.clone() };
-    let lenient = Draft { options: &lenient, ..draft.clone() };
     let noise = |layers: &[String], mode: Mode| {
         let recipe =
             Recipe { mode: Mode::Float, inputs: options.recipe.inputs.clone(), rules: rules(layers, mode).collect() };
-        Ok::<_, Error>(10f64.powf(-Candidate::new(&lenient, &recipe, None, judge)?.db / 10.0))
+        let alone = Draft { options: &lenient, recipe, ..draft.clone() };
+        Ok::<_, Error>(10f64.powf(-Candidate::new(&alone, None, judge)?.db / 10.0))
     };
     let parts = split(draft, |layers| noise(layers, ladder[0].0))?;
     let steps_of = |(index, part): (usize, &Part)| {
@@ -119,7 +117,8 @@ fn cheapest_mix(draft: &Draft, goal: f64, judge: &Judge) -> Result<Recipe> {
         }
         recipe
     };
-    let reached = |count| Ok::<_, Error>(Candidate::new(draft, &recipe_after(count), None, judge)?.db);
+    let reached =
+        |count| Candidate::new(&Draft { recipe: recipe_after(count), ..draft.clone() }, None, judge).map(|it| it.db);
     let (mut too_few, mut enough) = (0, steps.len());
     if let Some(best) = Some(reached(enough)?).filter(|&best| best < goal) {
         return Err(Error::Usage(format!(
@@ -141,7 +140,7 @@ fn rules(layers: &[String], mode: Mode) -> impl Iterator<Item = Rule> {
 /// The layers that the search may change, with the noisiest runs of them halved again and again.
 fn split(draft: &Draft, noise: impl Fn(&[String]) -> Result<f64> + Sync) -> Result<Vec<Part>> {
     let Draft { module, flow, options, .. } = draft;
-    let (modes, mut layers, mut costs) = (Modes::new(draft, &options.recipe), Vec::<String>::new(), Vec::new());
+    let (modes, mut layers, mut costs) = (Modes::new(draft), Vec::<String>::new(), Vec::new());
     for (id, node) in flow.nodes.iter().enumerate() {
         let rounds = node.kind == Kind::Op && !node.moves() && modes.of(id) != Mode::Float;
         if rounds && options.recipe.ruling(&module[node.op]).is_none() {

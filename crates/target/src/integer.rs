@@ -9,6 +9,8 @@ pub struct IntegerKernel {
     pub takes_int16: bool,
     /// The most axes that a tensor may have, where that is fewer than for floats.
     pub max_rank: usize,
+    /// Whether it adds many elements up in 32 bits.
+    pub sums_in_32_bits: bool,
 }
 
 /// How the scales of an op's tensors are tied.
@@ -26,6 +28,8 @@ pub enum Scaling {
     Averages,
     /// Its result always spans this range.
     Fixed(f32, f32),
+    /// It casts whole numbers, so its result's scale is 1.
+    Counts,
     /// It multiplies an input by its second operand, the weights, and adds a bias.
     #[allow(missing_docs)]
     Product { input: usize, bias: usize, output_axis: usize },
@@ -36,11 +40,15 @@ pub enum Scaling {
 impl IntegerKernel {
     /// One for `int8` and `int16`.
     pub const fn both(scaling: Scaling) -> Self {
-        Self { scaling, takes_int16: true, max_rank: usize::MAX }
+        Self { scaling, takes_int16: true, max_rank: usize::MAX, sums_in_32_bits: false }
     }
 
     const fn int8(scaling: Scaling) -> Self {
         Self { takes_int16: false, ..Self::both(scaling) }
+    }
+
+    const fn summing(self) -> Self {
+        Self { sums_in_32_bits: true, ..self }
     }
 
     const fn up_to(self, max_rank: usize) -> Self {
@@ -63,7 +71,9 @@ pub(crate) const LITERT: &[(&str, IntegerKernel)] = {
         ("lstm unidirectional_sequence_lstm", int8(Recurrent)),
         ("batch_matmul mul", both(Multiplies)),
         ("prelu", int8(Multiplies).up_to(4)),
-        ("abs add leaky_relu mean relu relu6 sub sum", both(Rescales)),
+        ("abs add leaky_relu relu relu6 sub", both(Rescales)),
+        ("mean sum", both(Rescales).summing()),
+        ("cast", both(Counts)),
         ("relu_0_to_1 relu_n1_to_1", int8(Rescales)),
         ("exp gelu log", both(Free)),
         ("rsqrt sqrt", both(Free).up_to(5)),
@@ -72,7 +82,9 @@ pub(crate) const LITERT: &[(&str, IntegerKernel)] = {
         ("tanh", both(Fixed(-1.0, 1.0))),
         ("l2_normalization", int8(Fixed(-1.0, 1.0))),
         ("log_softmax", int8(Fixed(-15.9375, 0.0625))),
-        ("average_pool_2d resize_bilinear", both(Averages)),
+        ("average_pool_2d", both(Averages).summing()),
+        // The `int16` kernel finds its pixels with ten bits, and drifts off them along a wide image.
+        ("resize_bilinear", int8(Averages)),
         ("max_pool_2d maximum minimum reduce_max reduce_min topk_v2", both(Moves)),
         ("broadcast_to expand_dims fill reshape reverse_v2 shape squeeze transpose", both(Moves)),
         ("concatenation pack split split_v unpack", both(Moves)),

@@ -74,7 +74,7 @@ impl<'a> Job<'a> {
         let judge = |candidate: &Module| {
             let unjudged =
                 || Error::Usage("no output can be measured on the samples, so there is nothing to search by".into());
-            Ok(reference()?.measure(candidate)?.worst().ok_or_else(unjudged)?.2)
+            Ok(reference()?.measure(candidate)?.worst(|_| true).ok_or_else(unjudged)?.2)
         };
         let (samples, judge) =
             (calls.as_ref().map(|calls| calls as &dyn Samples), options.searches().then_some(&judge as &Judge));
@@ -99,10 +99,8 @@ impl<'a> Job<'a> {
                 checked.outcome = Outcome::Unchecked { reason: reason.into() };
             }
         }
-        let noisy = verification
-            .worst()
-            .filter(|&(_, output, db)| db < NOISE_DB && !output.follows_choice && output.sqnr_db.is_some());
-        match noisy.filter(|_| !self.options.allow_noisy) {
+        let noisy = verification.worst(|output| !output.follows_choice && output.sqnr_db.is_some());
+        match noisy.filter(|&(.., db)| db < NOISE_DB && !self.options.allow_noisy) {
             Some((signature, output, sqnr_db)) => {
                 let (culprits, report) = (culprits(reference, written)?, self.options.report.clone());
                 Err(Error::Noisy {

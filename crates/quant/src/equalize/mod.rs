@@ -15,7 +15,7 @@ use tensmith_ops::Emit;
 
 use self::channels::{Channels, is_sum};
 use crate::Reason;
-use crate::draft::{Draft, Tuning};
+use crate::draft::Draft;
 use crate::modes::Modes;
 use crate::product::{Product, along};
 
@@ -23,14 +23,15 @@ use crate::product::{Product, along};
 type Factors = BTreeMap<Value, Vec<f32>>;
 
 /// The same model with its channels stretched.
-pub fn equalize<'a>(draft: &Draft<'a>, tuning: Tuning) -> Draft<'a> {
-    let modes = Modes::new(draft, &draft.options.recipe);
+pub fn equalize<'a>(draft: &Draft<'a>) -> Draft<'a> {
+    let modes = Modes::new(draft);
     let mut channels = Channels::new(draft);
     let products = channels.link_all(draft, &modes);
     let webs = channels.into_webs(draft, &modes, &products);
-    let factors: Factors = webs.into_par_iter().flat_map_iter(|web| web.best(draft, tuning.stretch_cost)).collect();
+    let factors: Factors =
+        webs.into_par_iter().flat_map_iter(|web| web.best(draft, draft.tuning.stretch_cost)).collect();
 
-    let mut result = Draft { tuning, ..draft.clone() };
+    let mut result = draft.clone();
     for product in &products {
         let input = factors.get(&product.input).filter(|factors| factors.len() == product.groups * product.depth);
         rescale(&mut result.module, product, input, factors.get(&draft.module[product.op].results()[0]));

@@ -3,7 +3,7 @@
 mod profile;
 mod spread;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -106,13 +106,29 @@ impl Statistics {
         self.samples
     }
 
-    /// Takes in those of another shard of the data.
+    /// Takes in those of another shard of the data, or of other signatures.
     pub fn merge(&mut self, other: &Self) -> std::result::Result<(), String> {
-        for (name, entry) in &mut self.tensors {
-            entry.profile.merge(other.twin(name, entry)?);
+        let (own, others) = (self.signatures(), other.signatures());
+        for (name, entry) in self.tensors.iter().filter(|(name, _)| others.contains(signature_of(name))) {
+            other.twin(name, entry)?;
+        }
+        for (name, entry) in &other.tensors {
+            if own.contains(signature_of(name)) {
+                self.twin(name, entry)?;
+            }
+        }
+        for (name, entry) in &other.tensors {
+            self.tensors
+                .entry(name.clone())
+                .and_modify(|own| own.profile.merge(&entry.profile))
+                .or_insert_with(|| entry.clone());
         }
         self.samples = self.samples.saturating_add(other.samples);
         Ok(())
+    }
+
+    fn signatures(&self) -> BTreeSet<String> {
+        self.tensors.keys().map(|name| signature_of(name).into()).collect()
     }
 
     /// Reads what [`write`](Self::write) wrote.
@@ -122,7 +138,11 @@ impl Statistics {
         if version != VERSION {
             return Err(format!("its format is version {version}, and this tensmith reads version {VERSION}"));
         }
-        serde_json::from_slice(json).map_err(invalid)
+        let read: Self = serde_json::from_slice(json).map_err(invalid)?;
+        match read.tensors.iter().find(|(_, entry)| !entry.profile.is_possible()) {
+            Some((name, _)) => Err(format!("it is damaged: no samples could give the figures of `{name}`")),
+            None => Ok(read),
+        }
     }
 
     /// Writes them as JSON.
@@ -134,7 +154,12 @@ impl Statistics {
         let spread = |(value, (name, entry)): (Value, (String, Entry))| {
             Ok(Spread::of(self.twin(&name, &entry).map_err(Error::Usage)?).map(|spread| (value, spread)))
         };
-        entries(module).into_iter().filter_map(|entry| spread(entry).transpose()).collect()
+        let wanted = entries(module);
+        let is_unseen = |name: &str| self.tensors.get(name).is_none_or(|entry| entry.profile.views == 0);
+        match wanted.first().filter(|_| wanted.iter().all(|(_, (name, _))| is_unseen(name))) {
+            Some((_, (name, _))) if self.tensors.len() > wanted.len() => Err(Error::Usage(of_another_model(name))),
+            _ => wanted.into_iter().filter_map(|entry| spread(entry).transpose()).collect(),
+        }
     }
 
     /// Their profile of the tensor that `wanted` is for.
@@ -143,14 +168,19 @@ impl Statistics {
             own.profile.channels.len() == wanted.profile.channels.len()
                 && (own.witness - wanted.witness).abs() <= 1e-3 * wanted.witness.abs()
         };
-        let found = self.tensors.get(name).filter(is_alike).map(|entry| &entry.profile);
-        found.ok_or_else(|| {
-            format!(
-                "the statistics are of another model, or were made with other options: they differ at `{name}`; \
-                 run `tensmith calibrate` again, with the model and the options of the conversion"
-            )
-        })
+        self.tensors.get(name).filter(is_alike).map(|entry| &entry.profile).ok_or_else(|| of_another_model(name))
     }
+}
+
+fn of_another_model(tensor: &str) -> String {
+    format!(
+        "the statistics are of another model, or were made with other options: they differ at `{tensor}`; run \
+         `tensmith calibrate` again, with the model and the options of the conversion"
+    )
+}
+
+fn signature_of(tensor: &str) -> &str {
+    tensor.split_once(": ").map_or(tensor, |(key, _)| key)
 }
 
 /// Each float that a module takes or computes, with a name that is the same wherever it is converted, and a blank entry.
@@ -184,6 +214,7 @@ fn entries(module: &Module) -> Vec<(Value, (String, Entry))> {
 fn witness(module: &Module, op: OpId) -> f32 {
     let weights = module[op].operands().get(1).filter(|&&value| is_float(module, value));
     let weights = weights.and_then(|&value| module.constant(value)).filter(|weights| weights.count() > 0);
-    let middle = weights.map(|weights| weights.element(weights.count() / 2).values::<f32>()[0]);
-    middle.filter(|weight| weight.is_finite()).unwrap_or(0.0)
+    // Pruning leaves zeros in both twins.
+    let from_middle = weights.into_iter().flat_map(|all| (all.count() / 2..all.count()).map(|at| all.element(at)));
+    from_middle.take(256).map(|weight| weight.values::<f32>()[0]).find(|weight| weight.is_normal()).unwrap_or(0.0)
 }

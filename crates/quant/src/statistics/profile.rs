@@ -99,6 +99,14 @@ impl Profile {
         self.rows += rows as u64;
     }
 
+    /// Whether some views could have given it.
+    pub fn is_possible(&self) -> bool {
+        let is_possible = |&Channel { extremes: [low, high], sums: [.., power] }: &Channel| {
+            low.is_finite() && high.is_finite() && power.0 >= 0
+        };
+        self.rows >= self.views && !self.channels.is_empty() && self.channels.iter().all(is_possible)
+    }
+
     /// Takes in the views of another profile of the same tensor.
     pub fn merge(&mut self, other: &Self) {
         for (own, other) in self.channels.iter_mut().zip(&other.channels) {

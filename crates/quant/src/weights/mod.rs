@@ -10,13 +10,13 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{ElementType, OpId, Tensor};
 
-pub use self::plan::Form;
 use self::plan::Job;
+pub use self::plan::{Form, most_bias_steps};
 pub use self::steps::{peak, trained_steps};
 use crate::draft::Draft;
 use crate::grids::Grids;
 use crate::modes::Modes;
-use crate::{Result, Samples};
+use crate::{Error, Result, Samples};
 
 /// The narrowed constants, by the op and the operand that read them.
 #[derive(Default)]
@@ -61,8 +61,20 @@ pub fn round_all(draft: &Draft, modes: &Modes, grids: &Grids, samples: Option<&d
             Some(samples) => covariance::measure(&draft.module, batch, samples)?,
             None => vec![None; batch.len()],
         };
-        let narrow = |(job, covariances): (&Job, _)| round::narrow(job, covariances);
-        weights.0.par_extend(batch.par_iter().zip(covariances).with_max_len(1).flat_map_iter(narrow));
+        let narrow =
+            |(job, covariances): (&Job, _)| round::narrow(job, covariances).ok_or_else(|| not_finite(draft, job));
+        let narrowed: Vec<_> = batch.par_iter().zip(covariances).with_max_len(1).map(narrow).collect();
+        for of_job in narrowed {
+            weights.0.extend(of_job?);
+        }
     }
     Ok(weights)
+}
+
+fn not_finite(draft: &Draft, job: &Job) -> Error {
+    Error::Usage(format!(
+        "the weights of {} hold NaN or an infinity, which no integer stands for; check its training, or give it \
+         `mode = \"float\"` in a recipe",
+        draft.module[job.readers[0].at.op].location()
+    ))
 }

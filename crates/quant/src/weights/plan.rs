@@ -7,6 +7,7 @@ use tensmith_ops::{BatchMatMul, Conv2D, Conv3D, EmbeddingLookup, FullyConnected,
 use crate::Mode;
 use crate::draft::Draft;
 use crate::flow::{Kind, Node, NodeId};
+use crate::fragile::MASK;
 use crate::grids::Grids;
 use crate::interval::Interval;
 use crate::modes::Modes;
@@ -115,7 +116,7 @@ fn choose(
     weights: &Tensor,
 ) -> Option<(Format, Form)> {
     let (module, rank) = (&draft.module, weights.shape().len());
-    let per_tensor = draft.options.per_tensor || !draft.target.scales_each_channel(module[node.op].name());
+    let per_tensor = has_one_scale(draft, node);
     let int8 =
         |axis| Format { storage: DType::I8, axis, sharing: if per_tensor { Sharing::Tensor } else { Sharing::Row } };
     let whole = Format { sharing: Sharing::Tensor, ..int8(0) };
@@ -134,7 +135,7 @@ fn choose(
         }
         _ if weights.count() < LEAST_FOR_INTEGERS => None,
         (Mode::Int4, _) if module.is::<FullyConnected>(node.op) && at.operand == 1 => {
-            Some((int4(draft, weights).unwrap_or(int8(0)), Form::Hybrid))
+            Some((int4(draft, weights, per_tensor).unwrap_or(int8(0)), Form::Hybrid))
         }
         _ if module.is::<FullyConnected>(node.op) => (at.operand == 1).then_some((int8(0), Form::Hybrid)),
         (_, Some(product)) if module.is::<Conv2D>(node.op) && product.groups == 1 && !per_tensor => {
@@ -148,33 +149,42 @@ fn choose(
     }
 }
 
+fn has_one_scale(Draft { module, options, target, .. }: &Draft, node: &Node) -> bool {
+    let is_asked = options.per_tensor || (options.per_tensor_dense && module.is::<FullyConnected>(node.op));
+    is_asked || !target.scales_each_channel(module[node.op].name())
+}
+
 /// An embedding, of which only the rows that are looked up are widened.
 fn table(draft: &Draft, mode: Mode, node: &Node, weights: &Tensor, whole: Format) -> Option<(Format, Form)> {
     let module = &draft.module;
     let gather = module.view::<Gather>(node.op);
     let picks_rows =
         module.is::<EmbeddingLookup>(node.op) || matches!(gather, Some(Gather { axis: 0, batch_dims: 0, .. }));
+    // The step of a table that holds a mask would be too coarse for all else in it.
+    if !(picks_rows || gather.is_some()) || Interval::of(weights).reach() >= MASK {
+        return None;
+    }
     let row_bytes = weights.shape()[1] / if mode == Mode::Int4 { 2 } else { 1 };
     let by_row = picks_rows
         && weights.shape().len() == 2
         && !draft.options.per_tensor
         && draft.target.scales_each_channel("embedding_lookup");
-    match int4(draft, weights).filter(|_| by_row && mode == Mode::Int4) {
+    match int4(draft, weights, false).filter(|_| by_row && mode == Mode::Int4) {
         Some(format) => Some((format, Form::PickedRows)),
         None if by_row && row_bytes >= LEAST_ROW_BYTES => {
             Some((Format { sharing: Sharing::Row, ..whole }, Form::PickedRows))
         }
-        None => (picks_rows || gather.is_some()).then_some((whole, Form::Picked)),
+        None => Some((whole, Form::Picked)),
     }
 }
 
 /// Two `int4` weights share a byte, and LiteRT lets no byte or block span two rows. Its own kernel for blocks
 /// needs four rows.
-fn int4(draft: &Draft, matrix: &Tensor) -> Option<Format> {
+fn int4(draft: &Draft, matrix: &Tensor, per_tensor: bool) -> Option<Format> {
     let depth = matrix.shape()[1];
     let sharing = match draft.options.block_size.filter(|&size| depth.is_multiple_of(size) && matrix.shape()[0] >= 4) {
         Some(size) => Sharing::Block(size),
-        None if draft.options.per_tensor => Sharing::Tensor,
+        None if per_tensor => Sharing::Tensor,
         None => Sharing::Row,
     };
     depth.is_multiple_of(2).then_some(Format { storage: DType::I4, axis: 0, sharing })
@@ -203,8 +213,9 @@ fn fits_f16(constant: &Tensor) -> bool {
 /// with the input's. So must the sums that make the results.
 fn least_steps(draft: &Draft, modes: &Modes, grids: &Grids, id: NodeId, at: Use) -> Option<Vec<f32>> {
     let (module, node, storage) = (&draft.module, &draft.flow[id], modes.integers(id)?);
-    let (input, bias) = match Product::of(module, node) {
-        Some(product) => (product.input, product.bias),
+    let product = Product::of(module, node);
+    let (input, bias) = match &product {
+        Some(product) => (product.input, product.bias.clone()),
         // The bias of each of an LSTM's gates stands eleven operands after its input weights.
         None if at.operand <= 4 => {
             (node.reads[0].1, module.constant(module[node.op].operands()[at.operand as usize + 11]).cloned())
@@ -212,9 +223,19 @@ fn least_steps(draft: &Draft, modes: &Modes, grids: &Grids, id: NodeId, at: Use)
         None => return None,
     };
     let read = *node.reads.iter().find(|&&(_, value)| value == input)?;
-    let most_steps = if storage == DType::I16 && !draft.options.int32_bias { 2f32.powi(40) } else { 2f32.powi(29) };
-    let (input, result) =
-        (grids.of_read(draft, id, read, storage).scale, grids.of(node.gives[0], storage).range().reach());
-    let least = |bias: &f32| bias.abs().max(result) / (input * most_steps);
+    let is_wide = storage == DType::I16 && !draft.options.int32_bias;
+    let most_steps = most_bias_steps(if is_wide { DType::I64 } else { DType::I32 }) as f32;
+    let (input, result) = (grids.of_read(draft, id, read, storage), grids.of(node.gives[0], storage).range().reach());
+    // A bias that saturates the result whatever is added to it, as a mask's does, acts like any greater one.
+    let saturating = match product.filter(|_| bias.as_ref().is_some_and(|bias| Interval::of(bias).reach() >= MASK)) {
+        Some(it) => result + it.columns() as f32 * Interval::of(&it.weights).reach() * input.range().reach(),
+        None => f32::MAX,
+    };
+    let least = |bias: &f32| bias.abs().min(saturating).max(result) / (input.scale * most_steps);
     Some(bias.map_or(vec![least(&0.0)], |bias| bias.values::<f32>().iter().map(least).collect()))
+}
+
+/// The greatest level of a bias, which leaves room for the sums that are added to it.
+pub fn most_bias_steps(storage: DType) -> f64 {
+    2f64.powi(if storage == DType::I64 { 40 } else { 29 })
 }

@@ -12,7 +12,7 @@ use super::Narrowed;
 use super::covariance::Covariance;
 use super::feedback::Feedback;
 use super::plan::{Form, Format, Job, Reader, Sharing};
-use super::steps::{best_step, levels, trained_steps};
+use super::steps::{best_step, levels, peak, trained_steps};
 use crate::interval::{Interval, nearest, step, symmetric_type};
 use crate::product::by_rows;
 
@@ -21,14 +21,14 @@ const PIECE: usize = 1 << 16;
 /// With a measured covariance, rows are the lanes of a matrix product, which needs at least so many.
 const LEAST_LANES: usize = 128;
 
-/// The narrowed weights for each reader of a job.
-pub fn narrow(job: &Job, covariance: Option<Covariance>) -> Vec<((OpId, u32), Narrowed)> {
+/// The narrowed weights for each reader of a job, unless some are not finite.
+pub fn narrow(job: &Job, covariance: Option<Covariance>) -> Option<Vec<((OpId, u32), Narrowed)>> {
     let Format { storage, axis, .. } = job.format;
     let (stored, element, shortfalls, leaves_trained_grid) = if storage == DType::F16 {
         (to_f16(&job.weights), storage.into(), Vec::new(), false)
     } else {
         let rounding = Rounding::new(job, covariance);
-        let Rounded { levels, steps, shortfalls } = rounding.all_rows();
+        let Rounded { levels, steps, shortfalls } = rounding.all_rows()?;
         let mut order: Vec<usize> = (0..job.weights.shape().len()).collect();
         order[..=axis].rotate_left(1);
         let bytes = Tensor::from_vec(rounding.rows.shape(), levels).permuted(&order);
@@ -46,7 +46,7 @@ pub fn narrow(job: &Job, covariance: Option<Covariance>) -> Vec<((OpId, u32), Na
             Narrowed { stored, element, form: reader.form, shortfall, leaves_trained_grid },
         )
     };
-    job.readers.iter().enumerate().map(narrowed).collect()
+    Some(job.readers.iter().enumerate().map(narrowed).collect())
 }
 
 fn to_f16(weights: &Tensor) -> Tensor {
@@ -151,7 +151,7 @@ impl<'a> Rounding<'a> {
         ElementType::Quantized(Arc::new(quant))
     }
 
-    fn all_rows(&self) -> Rounded {
+    fn all_rows(&self) -> Option<Rounded> {
         let (count, fitting) = (self.rows.shape()[0], PIECE.div_ceil(self.row_len()));
         let (group_len, piece_len) = match &self.method {
             Method::Measured(groups) => (count / groups.len(), fitting.max(LEAST_LANES)),
@@ -161,17 +161,19 @@ impl<'a> Rounding<'a> {
             (first..first + group_len).step_by(piece_len).map(move |at| at..(at + piece_len).min(first + group_len))
         };
         let pieces: Vec<_> = (0..count).step_by(group_len).flat_map(pieces_of).collect();
-        let pieces: Vec<Rounded> = pieces.into_par_iter().map(|rows| self.some_rows(rows.start, rows.len())).collect();
-        Rounded {
+        let pieces = pieces.into_par_iter().map(|rows| self.some_rows(rows.start, rows.len()));
+        let pieces: Vec<Rounded> = pieces.collect::<Option<_>>()?;
+        Some(Rounded {
             levels: Vec::from_iter(pieces.iter().map(|piece| &piece.levels[..])).concat(),
             steps: pieces.iter().flat_map(|piece| &piece.steps).copied().collect(),
             shortfalls: pieces.iter().flat_map(|piece| &piece.shortfalls).copied().collect(),
-        }
+        })
     }
 
-    fn some_rows(&self, first: usize, count: usize) -> Rounded {
+    fn some_rows(&self, first: usize, count: usize) -> Option<Rounded> {
         let (piece, len, run) = (self.rows.sliced(0, first, count, 1), self.row_len(), self.run());
         let (weights, (least, greatest)) = (piece.values::<f32>(), levels(self.job.format.storage));
+        peak(&weights).is_finite().then_some(())?;
         let steps: Vec<f32> =
             weights.chunks(run).enumerate().map(|(at, run)| self.step(first + at * run.len() / len, run)).collect();
         let level = |steps: f32| {
@@ -218,7 +220,7 @@ impl<'a> Rounding<'a> {
                 }
             }));
         }
-        Rounded { levels, steps, shortfalls }
+        Some(Rounded { levels, steps, shortfalls })
     }
 
     /// The step for some weights of a row.

@@ -69,8 +69,9 @@ fn what_is_quantized_runs_right() {
         }
     }
     run_in_litert(folder.path(), 0.03);
-    for name in
-        tensmith_ops::all_ops().map(|def| def.name).filter(|name| !name.ends_with("lstm") && *name != "tfl.shape")
+    for name in tensmith_ops::all_ops()
+        .map(|def| def.name)
+        .filter(|name| !["lstm", ".shape", ".cast"].iter().any(|end| name.ends_with(end)))
     {
         let Some(kernel) = target.integer_kernel(name) else { continue };
         assert!(written.contains(&(name.into(), false)), "no case has {name} in int8");

@@ -38,7 +38,7 @@ impl Advice {
 
 /// The most pressing first.
 pub fn derive(contents: &Contents, options: &ConvertOptions) -> Vec<Advice> {
-    let sqnr = contents.verification.worst().map(|(.., db)| db);
+    let sqnr = contents.verification.worst(|_| true).map(|(.., db)| db);
     let case = Case { contents, options, mode: options.quantize.recipe.mode, sqnr };
     let rules = [
         Case::check_scaling,

@@ -132,9 +132,9 @@ fn chosen_values(module: &Module, function: Function) -> FxHashSet<Value> {
 }
 
 impl Verification {
-    /// The signature and the output with the least SQNR on the user's own inputs, and that SQNR. An output that
-    /// follows a choice counts only where its signature has no other.
-    pub(crate) fn worst(&self) -> Option<(&str, &Accuracy, f64)> {
+    /// Of the `wanted` outputs, the one with the least SQNR on the user's own inputs, between its signature and
+    /// that SQNR. An output that follows a choice counts only where its signature has no other.
+    pub(crate) fn worst(&self, wanted: impl Fn(&Accuracy) -> bool) -> Option<(&str, &Accuracy, f64)> {
         let own = self.functions.iter().filter_map(|checked| match &checked.outcome {
             Outcome::Measured { outputs, inputs, .. } if *inputs != Inputs::Drawn => {
                 Some((&checked.signatures[0], outputs))
@@ -149,6 +149,6 @@ impl Verification {
             counted
                 .filter_map(move |output| Some((key.as_str(), output, output.sqnr_db.or(output.equal.map(of_share))?)))
         });
-        figures.min_by(|a, b| a.2.total_cmp(&b.2))
+        figures.filter(|(_, output, _)| wanted(output)).min_by(|a, b| a.2.total_cmp(&b.2))
     }
 }
