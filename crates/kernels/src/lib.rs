@@ -41,8 +41,8 @@ pub use context::{Context, SingleThread, Source, Workers};
 pub use copy::{Placement, StridedCopy};
 pub use format::{Format, Storage};
 pub use gemm::{
-    Bias, Conv, Epilogue, Finish, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Output, Weights,
-    Winograd,
+    Bias, Conv, Epilogue, Factors, Finish, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Output,
+    Weights, Winograd,
 };
 pub use isa::{Isa, IsaError};
 pub use lookup::look_up;

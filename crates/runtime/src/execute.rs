@@ -11,6 +11,7 @@ use tensmith_ops::{Executor, LstmOperands, State, custom_parts};
 use crate::lower::lower_late;
 use crate::memory::Operands;
 use crate::plan::{Model, Visibility};
+use crate::profile::{Profiler, Work};
 use crate::registers::{Registers, check_type, written};
 use crate::schedule::{Purpose, Schedule, Step};
 
@@ -41,6 +42,7 @@ pub(crate) struct Run<'a, 'o, 'w> {
     /// Sees the first region that is entered.
     pub observer: Option<&'a mut Observer<'o>>,
     pub watcher: Option<&'a mut Watcher<'w>>,
+    pub profiler: Option<&'a mut Profiler>,
 }
 
 impl Executor for Run<'_, '_, '_> {
@@ -110,6 +112,10 @@ impl Run<'_, '_, '_> {
                 Step::Node(ref node) => {
                     let blame = |cause| module.diagnose(module.producer(node.output).unwrap_or(module.root()), cause);
                     arena.run(self.cx, node, &self.prepared.registers).map_err(blame)?;
+                    if let Some(profiler) = &mut self.profiler {
+                        let (key, (kernel, factors)) = ((node.ops[0], Some(node.output)), node.description());
+                        profiler.charge(module, Work { key, ops: &node.ops, kernel, shape: &node.shape, factors });
+                    }
                     if let Some(watcher) = self.watcher.as_mut().filter(|_| node.dtype == DType::F32) {
                         watcher(node.output, &node.shape, cast_slice(arena.bytes(node.output)));
                     }
@@ -125,7 +131,11 @@ impl Run<'_, '_, '_> {
                     self.prepared.registers.replace(value, Some(arena.export(value, dtype, shape)));
                 }
                 Step::Op(op) => {
-                    let mut results = self.run_on_registers(module, op)?;
+                    let (mut results, kernel) = self.run_on_registers(module, op)?;
+                    if let Some(profiler) = &mut self.profiler {
+                        let shape = results.first().map_or(&[][..], Tensor::shape);
+                        profiler.charge(module, Work { key: (op, None), ops: &[op], kernel, shape, factors: None });
+                    }
                     if let Some(observer) = &mut observer {
                         for (&value, tensor) in module[op].results().iter().zip(&mut results) {
                             if let Some(substitute) = observe(module, observer, value, tensor)? {
@@ -141,17 +151,18 @@ impl Run<'_, '_, '_> {
         Ok(())
     }
 
-    fn run_on_registers(&mut self, module: &Module, op: OpId) -> Result<Vec<Tensor>, Diagnostic> {
+    /// Gives the results, and the name of what computed them.
+    fn run_on_registers(&mut self, module: &Module, op: OpId) -> Result<(Vec<Tensor>, &'static str), Diagnostic> {
         let blame = |cause| module.diagnose(op, cause);
         let operands = self.prepared.registers.read(module, module[op].operands()).map_err(blame)?;
         if let Some(name) = module.callee(op) {
             let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
-            return self.run_region(module, callee.body, &operands);
+            return Ok((self.run_region(module, callee.body, &operands)?, "call"));
         }
         if let Some((code, options)) = custom_parts(&module[op])
             && let Some(kernel) = self.custom_ops.get(code)
         {
-            return kernel(options, &operands).map_err(blame);
+            return Ok((kernel(options, &operands).map_err(blame)?, "custom"));
         }
         if let Some(cell) = self.model.cell(self.cx, op).filter(|_| operands[0].count() > 0) {
             module.actual_results(op, &operands).map_err(blame)?;
@@ -160,7 +171,7 @@ impl Run<'_, '_, '_> {
                 self.watcher.iter_mut().for_each(|watcher| watcher(first_cell, shape, floats));
             });
             self.state.keep_lstm_state(module, op, state);
-            return Ok(vec![outputs]);
+            return Ok((vec![outputs], "lstm"));
         }
         if let Some(node) = lower_late(module, op, &operands) {
             let (registers, mut workspace) = (&mut self.prepared.registers, vec![0.0; node.workspace_len(self.cx)]);
@@ -168,11 +179,11 @@ impl Run<'_, '_, '_> {
             let (values, mut outcome) = (Operands::Registers(registers), Ok(()));
             let result =
                 written(node.dtype, &node.shape, |output| outcome = node.run(self.cx, &values, &mut workspace, output));
-            return outcome.map(|()| vec![result]).map_err(blame);
+            return outcome.map(|()| (vec![result], node.description().0)).map_err(blame);
         }
         match (module[op].def().role, module[op].regions()) {
-            (Role::Loop, &[condition, body]) => self.run_loop(module, op, [condition, body], operands),
-            _ => self.run_op(module, op, &operands),
+            (Role::Loop, &[condition, body]) => Ok((self.run_loop(module, op, [condition, body], operands)?, "loop")),
+            _ => Ok((self.run_op(module, op, &operands)?, "reference")),
         }
     }
 }

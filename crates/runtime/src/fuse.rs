@@ -20,15 +20,19 @@ struct Fuser<'m> {
     /// A node that was merged into a later one leaves a gap.
     steps: Vec<Option<Step>>,
     producers: FxHashMap<Value, usize>,
+    /// The ops of the nodes that the rule at hand has taken.
+    taken: Vec<OpId>,
 }
 
 /// Fuses the steps of a region.
 pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
-    let mut fuser = Fuser { module, steps: Vec::with_capacity(steps.len()), producers: FxHashMap::default() };
+    let mut fuser =
+        Fuser { module, steps: Vec::with_capacity(steps.len()), producers: FxHashMap::default(), taken: Vec::new() };
     for mut step in steps {
         if let Step::Node(node) = &mut step {
             for rule in [Fuser::padding, Fuser::addend, Fuser::clamp, Fuser::swish, Fuser::tables] {
                 rule(&mut fuser, node);
+                node.ops.insert_many(0, fuser.taken.drain(..));
             }
             fuser.producers.insert(node.output, fuser.steps.len());
         } else if let Step::Op(op) = step {
@@ -45,7 +49,10 @@ impl Fuser<'_> {
     fn take(&mut self, value: Value, fits: impl FnOnce(&Node) -> bool) -> Option<Node> {
         let step = &mut self.steps[*self.producers.get(&value).filter(|_| self.module.uses(value).len() == 1)?];
         match step.take_if(|step| matches!(step, Step::Node(node) if node.activation.is_none() && fits(node)))? {
-            Step::Node(node) => Some(node),
+            Step::Node(node) => {
+                self.taken.extend(&node.ops);
+                Some(node)
+            }
             _ => None,
         }
     }
@@ -148,7 +155,8 @@ impl Fuser<'_> {
         let slices = [*self.producers.get(&before)?, *self.producers.get(&after)?];
         (input == same && reach_ends && has_rows && is_alike && is_modest).then(|| {
             slices.into_iter().for_each(|index| self.steps[index] = None);
-            Node { kernel: Kernel::Steered(splice), activation: None, output, dtype, shape }
+            let ops = [before, after, output].into_iter().filter_map(|value| module.producer(value)).collect();
+            Node { kernel: Kernel::Steered(splice), activation: None, ops, output, dtype, shape }
         })
     }
 

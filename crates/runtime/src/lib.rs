@@ -15,6 +15,7 @@ mod lstm;
 mod memory;
 mod node;
 mod plan;
+mod profile;
 mod registers;
 mod schedule;
 mod session;
@@ -24,4 +25,6 @@ mod weights;
 mod widen;
 
 pub use execute::{Observer, Watcher};
+pub use profile::Layer;
 pub use session::{Options, Reuse, RunError, Session};
+pub use tensmith_kernels::Factors;

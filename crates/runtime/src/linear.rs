@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
 use tensmith_kernels::{
-    Bias, Clamp, Context, Epilogue, Finish, Form, Format, Gemm, IntegerProduct, Levels, Output, Weights, Winograd,
+    Bias, Clamp, Context, Epilogue, Factors, Finish, Form, Format, Gemm, IntegerProduct, Levels, Output, Weights,
+    Winograd,
 };
 
 use crate::buffer::Buffer;
@@ -137,6 +138,18 @@ impl Linear {
 }
 
 impl Product {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Product::Floats(gemm) if winograd(gemm).is_some() => "winograd",
+            _ if matches!(self.form(), Form::Depthwise { .. }) => "depthwise",
+            _ => "product",
+        }
+    }
+
+    pub fn factors(&self) -> Factors {
+        if let Product::Integers(product, _) = self { product.factors() } else { Factors::Floats }
+    }
+
     pub fn form(&self) -> Form {
         match self {
             Product::Floats(gemm) | Product::OfRounded(gemm, ..) => Form::Gemm(*gemm),

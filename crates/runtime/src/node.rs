@@ -2,10 +2,10 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
-use tensmith_ir::{DType, OpResult, Value, Values};
+use tensmith_ir::{DType, OpId, OpResult, Value, Values};
 use tensmith_kernels::{
-    Binary, Blend, Broadcast, Clamp, Context, Format, Reduction, Resize, Source, Storage, StridedCopy, Unary, Window,
-    look_up, softmax,
+    Binary, Blend, Broadcast, Clamp, Context, Factors, Format, Reduction, Resize, Source, Storage, StridedCopy, Unary,
+    Window, look_up, softmax,
 };
 
 use crate::in_floats::InFloats;
@@ -18,6 +18,8 @@ pub(crate) struct Node {
     pub kernel: Kernel,
     /// Applied to the kernel's result. For integers it is a clamp on what is stored, which the kernel takes.
     pub activation: Option<Unary>,
+    /// The ops that it stands for, in order. It gives a result of the last.
+    pub ops: SmallVec<[OpId; 4]>,
     pub output: Value,
     pub dtype: DType,
     pub shape: Vec<usize>,
@@ -90,6 +92,26 @@ impl Node {
 
     pub fn byte_len(&self) -> usize {
         self.count() * self.dtype.width()
+    }
+
+    /// What a profile calls its kernel, and what that multiplies.
+    pub fn description(&self) -> (&'static str, Option<Factors>) {
+        let name = match &self.kernel {
+            Kernel::Linear(linear) => return (linear.product.name(), Some(linear.product.factors())),
+            Kernel::Depthwise { .. } => return ("depthwise", Some(Factors::Floats)),
+            Kernel::InFloats(wrapped) => return wrapped.node.description(),
+            Kernel::Identity(_) => "alias",
+            Kernel::Unary(..) | Kernel::Binary { .. } => "elementwise",
+            Kernel::Lookup(..) => "lookup",
+            Kernel::MaxPool(..) | Kernel::AveragePool(..) => "pool",
+            Kernel::Softmax { .. } => "softmax",
+            Kernel::Resize { .. } => "resize",
+            Kernel::Reduce { .. } => "reduce",
+            Kernel::Assemble { .. } => "copy",
+            Kernel::Cast(..) | Kernel::Convert(..) => "convert",
+            Kernel::Steered(_) => "index",
+        };
+        (name, None)
     }
 
     /// The values that it reads when it runs.

@@ -1,13 +1,15 @@
 //! The public face of the runtime, and its cache of plans.
 
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use tensmith_ir::{Diagnostic, Function, Module, OpError, OpResult, Tensor};
-use tensmith_kernels::{Context, Isa, IsaError, ThreadPool, Workers};
+use tensmith_kernels::{Context, Factors, Isa, IsaError, ThreadPool, Workers};
 use tensmith_ops::{Executor, Rounding, State};
 
 use crate::execute::{CustomOps, Observer, Run, Watcher};
 use crate::plan::{Model, Plan, Visibility};
+use crate::profile::{self, Layer, Profiler};
 use crate::registers::check_type;
 
 /// How many plans a session keeps. Each has its own arena.
@@ -139,7 +141,7 @@ impl Session {
 
     /// Calls a function of the module.
     pub fn run(&mut self, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        self.call(function, inputs, None, None)
+        self.call(function, inputs, None, None, None)
     }
 
     /// Calls a function with no ops fused, and shows `watcher` each `f32` value that is not a constant of the module:
@@ -152,7 +154,7 @@ impl Session {
         inputs: &[Tensor],
         watcher: &mut Watcher,
     ) -> Result<Vec<Tensor>, RunError> {
-        self.call(function, inputs, None, Some(watcher))
+        self.call(function, inputs, None, Some(watcher), None)
     }
 
     /// Calls a function with no ops fused, and shows `observer` each result of its own ops, in order. Results that are
@@ -163,7 +165,31 @@ impl Session {
         inputs: &[Tensor],
         observer: &mut Observer,
     ) -> Result<Vec<Tensor>, RunError> {
-        self.call(function, inputs, Some(observer), None)
+        self.call(function, inputs, Some(observer), None, None)
+    }
+
+    /// Calls a function once to plan it, and then again for about `duration`. Gives each kernel that ran, in order.
+    pub fn profile(
+        &mut self,
+        function: Function,
+        inputs: &[Tensor],
+        duration: Duration,
+    ) -> Result<Vec<Layer>, RunError> {
+        self.run(function, inputs)?;
+        let (mut profiler, start) = (Profiler::new(), Instant::now());
+        loop {
+            profiler.start_run();
+            self.call(function, inputs, None, None, Some(&mut profiler))?;
+            if start.elapsed() >= duration {
+                return Ok(profiler.into_layers());
+            }
+        }
+    }
+
+    /// Measures the multiply-adds that one of its threads could make in a second, were they all in registers. That
+    /// takes a few milliseconds.
+    pub fn peak(&self, factors: Factors) -> f64 {
+        profile::peak(self.isa, factors)
     }
 
     fn call(
@@ -172,6 +198,7 @@ impl Session {
         inputs: &[Tensor],
         observer: Option<&mut Observer>,
         mut watcher: Option<&mut Watcher>,
+        profiler: Option<&mut Profiler>,
     ) -> Result<Vec<Tensor>, RunError> {
         self.check_inputs(function, inputs)?;
         let visibility = Visibility::to(observer.is_some(), watcher.is_some());
@@ -199,6 +226,7 @@ impl Session {
             repeats,
             observer,
             watcher,
+            profiler,
         }
         .run_region(module, function.body, inputs)?)
     }

@@ -1,7 +1,9 @@
 //! Control flow, state, open shapes, observers and errors, on small models written as text.
 
+use std::time::Duration;
+
 use tensmith_ir::{Tensor, text};
-use tensmith_runtime::{Options, Reuse, RunError, Session};
+use tensmith_runtime::{Factors, Layer, Options, Reuse, RunError, Session};
 
 fn session(source: &str) -> Session {
     let module = text::parse(source, &[tensmith_ops::dialect]).unwrap();
@@ -227,4 +229,29 @@ fn errors_name_their_cause_and_leave_the_session_usable() {
         assert!(message.ends_with(expected), "{message}");
     }
     assert_eq!(call(&mut session, "pick", &[x.clone(), x, at(1)]).unwrap(), [Tensor::scalar(4.0_f32)]);
+}
+
+#[test]
+fn a_profile_lists_the_kernels_as_they_ran() {
+    let mut session = session(
+        r#"func.func @main(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
+          %swap = arith.constant dense<[[0.0, 1.0], [1.0, 0.0]]> : tensor<2x2xf32>
+          %swapped = "tfl.fully_connected"(%x, %swap) : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
+          %sum = "tfl.add"(%swapped, %x) : (tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<3x2xf32>
+          %floor = "tfl.floor"(%sum) : (tensor<3x2xf32>) -> tensor<3x2xf32>
+          return %floor : tensor<3x2xf32>
+        }"#,
+    );
+    let (main, input) = (session.module().function("main").unwrap(), floats([0.5; 6]).reshaped(&[3, 2]));
+    let layers = session.profile(main, &[input], Duration::from_millis(1)).unwrap();
+    let summary = |layer: &Layer| {
+        let ops: Vec<_> = layer.ops.iter().map(|(name, _)| &name[..]).collect();
+        (ops.join(" "), layer.kernel, layer.calls, layer.multiply_adds, layer.factors)
+    };
+    let expected = [
+        ("tfl.fully_connected tfl.add".into(), "product", 1, 12, Some(Factors::Floats)),
+        ("tfl.floor".into(), "reference", 1, 0, None),
+    ];
+    assert_eq!(layers.iter().map(summary).collect::<Vec<_>>(), expected);
+    assert!(session.peak(Factors::Bytes).is_normal());
 }

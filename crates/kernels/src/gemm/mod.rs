@@ -12,6 +12,7 @@
 mod blocks;
 mod integer;
 mod pack;
+mod peak;
 mod product;
 mod rows;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod winograd;
 
 use self::blocks::{Operands, Partition};
 pub use self::integer::{Bias, Finish, Form, Input, IntegerProduct, Integers, Levels, Output};
+pub use self::peak::Factors;
 use self::product::Product;
 pub use self::winograd::Winograd;
 use crate::context::{Shared, split};

@@ -7,6 +7,7 @@ mod movement;
 mod quantized;
 mod steered;
 
+use smallvec::smallvec;
 use tensmith_ir::{DType, Infer, Module, OpId, OpView, QuantType, Tensor, Type, Value};
 use tensmith_kernels as kernels;
 use tensmith_ops::Activation;
@@ -153,8 +154,12 @@ impl<'a> Lowering<'a> {
 
     /// The one node of an op with one result.
     fn bare_node(&self, kernel: Kernel) -> Vec<Node> {
-        let (output, shape) = self.results[0].clone();
-        vec![Node { kernel, activation: None, output, dtype: self.dtype(output), shape }]
+        vec![self.node(kernel, &self.results[0])]
+    }
+
+    fn node(&self, kernel: Kernel, &(output, ref shape): &(Value, Vec<usize>)) -> Node {
+        let (dtype, shape) = (self.dtype(output), shape.clone());
+        Node { kernel, activation: None, ops: smallvec![self.op], output, dtype, shape }
     }
 
     /// The one node of an op with one result, provided that it has no activation or else gives floats.

@@ -69,15 +69,9 @@ pub(super) fn view(lowering: &Lowering) -> Option<Vec<Node>> {
     // An operand that also steers the op cannot be stood in for.
     (module[op].operands().iter().filter(|&&operand| operand == input).count() == 1).then_some(())?;
     let operands: Vec<_> = module[op].operands().iter().map(stand_in).collect::<Option<_>>()?;
-    let node = |(result, (output, shape)): (Tensor, &(Value, Vec<usize>))| {
+    let node = |(result, output): (Tensor, _)| {
         let (_, view) = result.strided().filter(|(storage, _)| storage.as_ptr() == untouched.as_ptr())?;
-        Some(Node {
-            kernel: lowering.read_out(input, view)?,
-            activation: None,
-            output: *output,
-            dtype,
-            shape: shape.clone(),
-        })
+        Some(lowering.node(lowering.read_out(input, view)?, output))
     };
     module.evaluate(op, &operands).ok()?.into_iter().zip(&lowering.results).map(node).collect()
 }

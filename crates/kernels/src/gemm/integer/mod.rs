@@ -23,7 +23,7 @@ use self::stage::Stage;
 use super::blocks::Partition;
 use super::product::Product;
 use super::winograd::MAX_EXACT_SUM;
-use super::{Conv, Gemm, Winograd};
+use super::{Conv, Factors, Gemm, Winograd};
 use crate::shape::volume;
 use crate::vector::MAX_LANES;
 use crate::{Context, Isa, Storage, Window};
@@ -98,6 +98,11 @@ impl IntegerProduct {
     /// The product of the same types in another shape.
     pub fn with_form(&self, form: Form) -> Option<IntegerProduct> {
         IntegerProduct::new(form, self.input, self.weights)
+    }
+
+    /// What it multiplies.
+    pub fn factors(&self) -> Factors {
+        if self.has_bytes_alone() { Factors::Bytes } else { Factors::Halves }
     }
 
     /// The columns of its output, each of which has a bias and a scale.
