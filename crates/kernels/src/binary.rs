@@ -31,6 +31,23 @@ pub enum Binary {
     Prelu,
 }
 
+/// Evaluates `$body` with the function as a constant, so that no loop in it has to ask which it is.
+macro_rules! with_constant {
+    ($function:ident => $body:expr) => {
+        with_constant!($function => $body, Add Sub Mul Div Maximum Minimum SquaredDifference Prelu)
+    };
+    ($function:ident => $body:expr, $($variant:ident)*) => {
+        match $function {
+            $(Binary::$variant => {
+                let $function = Binary::$variant;
+                $body
+            })*
+        }
+    };
+}
+
+pub(crate) use with_constant;
+
 /// How the elements of two shapes pair up.
 #[derive(Clone, Copy, Debug)]
 pub struct Broadcast {
@@ -55,6 +72,20 @@ impl Broadcast {
 }
 
 impl Binary {
+    #[inline(always)]
+    pub(crate) fn of<V: Vector>(self, a: V, b: V) -> V {
+        match self {
+            Binary::Add => a + b,
+            Binary::Sub => a - b,
+            Binary::Mul => a * b,
+            Binary::Div => a / b,
+            Binary::Maximum => a.maximum(b),
+            Binary::Minimum => a.minimum(b),
+            Binary::SquaredDifference => (a - b) * (a - b),
+            Binary::Prelu => a.if_less(V::splat(0.0), a * b, a),
+        }
+    }
+
     /// Applies the function to each pair, and clamps the result.
     pub fn run(self, cx: Context, shapes: &Broadcast, operands: [Source; 2], clamp: Clamp, output: &mut [f32]) {
         self.zip(cx, shapes, operands, [Format::FLOATS, Format::FLOATS, Format::plain(Storage::F32, clamp)], output);
@@ -202,16 +233,15 @@ impl<T: Element> Kernel for Zip<'_, T> {
                 return self.apply_fixed::<V>(sum);
             }
         }
-        match self.function {
-            Binary::Add => self.apply(ratios, inlined!(|a: V, b| a + b)),
-            Binary::Sub => self.apply(ratios, inlined!(|a: V, b| a - b)),
-            Binary::Mul => self.apply([1.0, 1.0, a * b / result], inlined!(|a: V, b| a * b)),
-            Binary::Div => self.apply(reals, inlined!(|a: V, b| a / b)),
-            Binary::Maximum => self.apply(ratios, inlined!(|a: V, b| a.maximum(b))),
-            Binary::Minimum => self.apply(ratios, inlined!(|a: V, b| a.minimum(b))),
-            Binary::SquaredDifference => self.apply(reals, inlined!(|a: V, b| (a - b) * (a - b))),
-            Binary::Prelu => self.apply(reals, inlined!(|a: V, b| a.if_less(V::splat(0.0), a * b, a))),
-        }
+        let function = self.function;
+        with_constant!(function => {
+            let factors = match function {
+                Binary::Add | Binary::Sub | Binary::Maximum | Binary::Minimum => ratios,
+                Binary::Mul => [1.0, 1.0, a * b / result],
+                Binary::Div | Binary::SquaredDifference | Binary::Prelu => reals,
+            };
+            self.apply(factors, inlined!(|a: V, b| function.of(a, b)));
+        });
     }
 }
 

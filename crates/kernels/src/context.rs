@@ -60,7 +60,7 @@ impl Context<'_> {
     ///
     /// Each thread starts on its own share of the numbers, and then helps with the others'. So from kernel to kernel it
     /// tends to stay with one part of the image, which its cache holds.
-    pub(crate) fn for_each_task(self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+    pub fn for_each_task(self, count: usize, task: &(dyn Fn(usize) + Sync)) {
         let threads = self.workers.count();
         if count <= 1 || threads <= 1 {
             return (0..count).for_each(task);

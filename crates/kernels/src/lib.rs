@@ -17,6 +17,7 @@ mod binary;
 mod context;
 mod copy;
 mod format;
+mod formula;
 mod gemm;
 mod isa;
 mod lookup;
@@ -27,6 +28,7 @@ mod math;
 mod pool;
 mod reduce;
 mod resize;
+mod scratch;
 mod shape;
 mod sliding;
 mod softmax;
@@ -40,6 +42,7 @@ pub use binary::{Binary, Broadcast};
 pub use context::{Context, SingleThread, Source, Workers};
 pub use copy::{Placement, StridedCopy};
 pub use format::{Format, Storage};
+pub use formula::{Formula, Term};
 pub use gemm::{
     Bias, Conv, Epilogue, Factors, Finish, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Output,
     Weights, Winograd,

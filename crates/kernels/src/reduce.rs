@@ -40,12 +40,12 @@ impl Reduction {
     }
 }
 
-struct Reduce<'a, T> {
-    reduction: Reduction,
-    input: &'a [T],
-    len: usize,
-    inner: usize,
-    output: &'a mut [f32],
+pub(crate) struct Reduce<'a, T> {
+    pub reduction: Reduction,
+    pub input: &'a [T],
+    pub len: usize,
+    pub inner: usize,
+    pub output: &'a mut [f32],
 }
 
 impl<T: Element> Reduce<'_, T> {

@@ -7,56 +7,57 @@ use crate::{Context, math};
 pub fn softmax(cx: Context, input: &[f32], row_len: usize, beta: f32, output: &mut [f32]) {
     assert!(input.len() == output.len() && input.len().is_multiple_of(row_len), "input length");
     cx.for_each_rows(output, row_len, 4 * input.len(), &|first, output| {
-        cx.isa.run(Softmax { input: &input[first * row_len..], row_len, beta, output });
+        for (input, output) in input[first * row_len..].chunks(row_len).zip(output.chunks_mut(row_len)) {
+            cx.isa.run(Softmax { input: input.as_ptr(), len: row_len, beta, output: output.as_mut_ptr() });
+        }
     });
 }
 
-struct Softmax<'a> {
-    input: &'a [f32],
-    row_len: usize,
-    beta: f32,
-    output: &'a mut [f32],
+/// One row, which is not empty. It may read `len` floats at `input`, and it alone uses those at `output`.
+pub(crate) struct Softmax {
+    pub input: *const f32,
+    pub len: usize,
+    pub beta: f32,
+    pub output: *mut f32,
 }
 
-impl Kernel for Softmax<'_> {
+impl Kernel for Softmax {
     #[inline(always)]
     fn run<V: Vector>(self) {
+        let Softmax { input, len, beta, output } = self;
         // Moving a negative `beta`'s sign onto the input keeps the exponents at or below zero.
-        let (sign, scale) = (V::splat(self.beta).sign_bit(), V::splat(self.beta).abs());
-        for (input, output) in self.input.chunks(self.row_len).zip(self.output.chunks_mut(self.row_len)) {
-            let whole = input.len() - input.len() % Unrolled::<V>::LANES;
+        let (sign, scale) = (V::splat(beta).sign_bit(), V::splat(beta).abs());
+        let whole = len - len % Unrolled::<V>::LANES;
+        // SAFETY: All accesses are to the row's `len` floats.
+        unsafe {
             let mut maxima = Unrolled::splat(f32::NEG_INFINITY);
             for at in (0..whole).step_by(Unrolled::<V>::LANES) {
-                // SAFETY: These floats are in the row.
-                maxima = unsafe { Unrolled::load(input.as_ptr().add(at)) }.xor(Unrolled([sign; _])).greater_or(maxima);
+                maxima = Unrolled::load(input.add(at)).xor(Unrolled([sign; _])).greater_or(maxima);
             }
             let Unrolled([a, b, c, d]) = maxima;
             let mut max = a.greater_or(b).greater_or(c.greater_or(d));
-            for values in input[whole..].chunks(V::LANES) {
-                max = V::read(values, values[0]).xor(sign).greater_or(max);
+            let signed = inlined!(|at: usize| V::load_up_to(input.add(at), len - at).xor(sign));
+            for at in (whole..len).step_by(V::LANES) {
+                max = signed(at).fill_from(len - at, f32::NEG_INFINITY).greater_or(max);
             }
             max = max.fold_lanes(inlined!(|a: V, b| a.greater_or(b)));
 
             let mut sum = V::splat(0.0);
             for at in (0..whole).step_by(Unrolled::<V>::LANES) {
-                // SAFETY: These floats are in the row, on both sides.
-                let Unrolled([a, b, c, d]) = unsafe {
-                    let shifted = Unrolled::load(input.as_ptr().add(at)).xor(Unrolled([sign; _])) - Unrolled([max; _]);
-                    let powers = math::exp_of_negative(shifted * Unrolled([scale; _]));
-                    powers.store(output.as_mut_ptr().add(at));
-                    powers
-                };
+                let shifted = Unrolled::load(input.add(at)).xor(Unrolled([sign; _])) - Unrolled([max; _]);
+                let powers @ Unrolled([a, b, c, d]) = math::exp_of_negative(shifted * Unrolled([scale; _]));
+                powers.store(output.add(at));
                 sum = sum + ((a + b) + (c + d));
             }
-            for (values, powers) in input[whole..].chunks(V::LANES).zip(output[whole..].chunks_mut(V::LANES)) {
-                let power = math::exp_of_negative((V::read(values, values[0]).xor(sign) - max) * scale);
-                power.write(powers);
-                sum = sum + power.fill_from(values.len(), 0.0);
+            for at in (whole..len).step_by(V::LANES) {
+                let power = math::exp_of_negative((signed(at) - max) * scale);
+                power.store_up_to(output.add(at), len - at);
+                sum = sum + power.fill_from(len - at, 0.0);
             }
 
-            let share = 1.0 / sum.fold_lanes(inlined!(|a: V, b| a + b)).first();
-            for power in output {
-                *power *= share;
+            let share = V::splat(1.0) / sum.fold_lanes(inlined!(|a: V, b| a + b));
+            for at in (0..len).step_by(V::LANES) {
+                (V::load_up_to(output.add(at), len - at) * share).store_up_to(output.add(at), len - at);
             }
         }
     }

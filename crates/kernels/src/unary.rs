@@ -1,7 +1,7 @@
 //! Elementwise functions of one operand.
 
 use crate::context::Shared;
-use crate::vector::{Arithmetic, Kernel, MAX_LANES, Unrolled, Vector, inlined};
+use crate::vector::{Arithmetic, Kernel, Unrolled, Vector, inlined};
 use crate::{Context, Source, math};
 
 /// Bounds on a result: a fused activation. NaN passes through.
@@ -74,11 +74,11 @@ impl Unary {
 }
 
 /// One task. It may read `len` floats at `input`, and it alone uses those at `output`, which may be the same.
-struct Map {
-    function: Unary,
-    input: *const f32,
-    output: *mut f32,
-    len: usize,
+pub(crate) struct Map {
+    pub function: Unary,
+    pub input: *const f32,
+    pub output: *mut f32,
+    pub len: usize,
 }
 
 impl Map {
@@ -96,20 +96,18 @@ impl Map {
         }
     }
 
-    /// For a function that takes many steps. A last piece that is short goes through a copy.
+    /// For a function that takes many steps.
     #[inline(always)]
     fn apply_unrolled<V: Vector>(&self, function: impl Fn(Unrolled<V>) -> Unrolled<V>) {
         let whole = self.len - self.len % Unrolled::<V>::LANES;
-        // SAFETY: All accesses are to the task's `len` floats, or else to the copy, which is long enough.
+        // SAFETY: All accesses are to the task's `len` floats.
         unsafe {
             for at in (0..whole).step_by(Unrolled::<V>::LANES) {
                 function(Unrolled::load(self.input.add(at))).store(self.output.add(at));
             }
             if let rest @ 1.. = self.len - whole {
-                let mut padded = [0.0; 4 * MAX_LANES];
-                padded.as_mut_ptr().copy_from_nonoverlapping(self.input.add(whole), rest);
-                function(Unrolled::load(padded.as_ptr())).store(padded.as_mut_ptr());
-                self.output.add(whole).copy_from_nonoverlapping(padded.as_ptr(), rest);
+                let results = function(Unrolled::load_partial(self.input.add(whole), rest));
+                results.store_partial(self.output.add(whole), rest);
             }
         }
     }

@@ -31,6 +31,37 @@ pub struct State {
     pub turns_left: Option<u64>,
 }
 
+/// A part of a [`State`]. Ops that touch different ones may run in any order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Resource {
+    /// The variable of this name.
+    Variable(SmolStr),
+    /// The table of this number.
+    Table(i32),
+    /// What a [`STATE_TENSOR`] holds.
+    Tensor(Value),
+    /// The sequence of random numbers.
+    Draws,
+}
+
+impl Resource {
+    /// Those that an op names itself, and not by way of a handle or in its regions.
+    pub fn named_by(module: &Module, op: OpId) -> Vec<Resource> {
+        let tensors = |values: Vec<&Value>| values.into_iter().map(|&value| Resource::Tensor(value)).collect();
+        if let Some(VarHandle { name, .. }) = module.view(op) {
+            vec![Resource::Variable(name)]
+        } else if let Some(Hashtable { id, .. }) = module.view(op) {
+            vec![Resource::Table(id)]
+        } else if module.is::<Lstm>(op) {
+            tensors(LstmOperands::STATE.iter().filter_map(|&at| module[op].operands().get(at)).collect())
+        } else if std::ptr::eq(module[op].def(), &STATE_TENSOR) {
+            tensors(module[op].results().iter().collect())
+        } else {
+            module.is::<Random>(op).then_some(Resource::Draws).into_iter().collect()
+        }
+    }
+}
+
 /// Something that runs regions. It gets the meaning of every single op from [`run_op`](Self::run_op), and may run the
 /// ops that it knows better itself.
 pub trait Executor {
@@ -87,6 +118,31 @@ fn zeros_like(module: &Module, value: Value) -> OpResult<Tensor> {
 }
 
 impl State {
+    /// Moves some resources into a state of their own, for another thread.
+    pub fn lend(&mut self, resources: &[Resource]) -> State {
+        let mut lent = State { rounding: self.rounding, turns_left: self.turns_left, ..State::default() };
+        self.move_into(&mut lent, resources);
+        lent
+    }
+
+    /// Takes back what was lent when `turns_left` turns were left, and counts the turns that the borrower took.
+    pub fn take_back(&mut self, mut lent: State, resources: &[Resource], turns_left: Option<u64>) {
+        lent.move_into(self, resources);
+        let taken = turns_left.zip(lent.turns_left).map_or(0, |(before, after)| before - after);
+        self.turns_left = self.turns_left.map(|left| left.saturating_sub(taken));
+    }
+
+    fn move_into(&mut self, other: &mut State, resources: &[Resource]) {
+        for resource in resources {
+            match resource {
+                Resource::Variable(name) => other.variables.extend(self.variables.remove_entry(name)),
+                Resource::Table(id) => other.tables.extend(self.tables.remove_entry(id.to_string().as_str())),
+                Resource::Tensor(value) => other.tensors.extend(self.tensors.remove_entry(value)),
+                Resource::Draws => other.draws = self.draws,
+            }
+        }
+    }
+
     /// Allows a loop that has taken so many turns another, unless that is past a limit.
     pub fn count_turn(&mut self, taken: u64) -> OpResult<()> {
         ensure!(taken < MAX_TURNS, "it has not ended after {MAX_TURNS} turns");

@@ -67,7 +67,7 @@ pub use fake_quant::*;
 pub use formula::{Axis, Graph, Resampling, Term, formula};
 pub use fourier::*;
 pub use gather::*;
-pub use interpreter::{Executor, Interpreter, State, holds};
+pub use interpreter::{Executor, Interpreter, Resource, State, holds};
 pub use join::*;
 pub use lookup::*;
 pub use lstm::*;

@@ -8,8 +8,10 @@ use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, OpResult, Region, Ro
 use tensmith_kernels::Context;
 use tensmith_ops::{Executor, LstmOperands, State, custom_parts};
 
+use crate::loops::Counted;
 use crate::lower::lower_late;
 use crate::memory::Operands;
+use crate::overlap::Task;
 use crate::plan::{Model, Visibility};
 use crate::profile::{Profiler, Work};
 use crate::registers::{Registers, check_type, written};
@@ -28,6 +30,17 @@ pub(crate) type CustomOps = FxHashMap<String, Arc<dyn Fn(&[u8], &[Tensor]) -> Op
 pub(crate) struct Prepared {
     pub registers: Registers,
     pub schedules: FxHashMap<Region, Option<Schedule>>,
+    /// What is known of each loop that has run.
+    pub loops: FxHashMap<OpId, Option<Arc<Counted>>>,
+    /// The same again, for each of the parts that have run at once.
+    pub lanes: Vec<Prepared>,
+}
+
+impl Prepared {
+    pub fn new(module: &Module) -> Prepared {
+        let registers = Registers::new(module);
+        Prepared { registers, schedules: FxHashMap::default(), loops: FxHashMap::default(), lanes: Vec::new() }
+    }
 }
 
 /// One run of a plan.
@@ -54,7 +67,7 @@ impl Executor for Run<'_, '_, '_> {
         let blame = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
         self.with_schedule(module, region, |run, schedule| {
             let observer = run.observer.take();
-            run.bind(module, module.arguments(region), inputs.to_vec()).map_err(blame)?;
+            run.bind(module, module.arguments(region), inputs.iter().cloned()).map_err(blame)?;
             run.run_steps(module, schedule, observer)
         })?;
         self.prepared.registers.read(module, module.yielded(region)).map_err(blame)
@@ -69,7 +82,7 @@ impl Run<'_, '_, '_> {
         region: Region,
         run: impl FnOnce(&mut Self, &mut Schedule) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
-        let Prepared { registers, schedules } = &mut *self.prepared;
+        let Prepared { registers, schedules, .. } = &mut *self.prepared;
         let mut schedule = match schedules.get_mut(&region) {
             Some(slot) => slot.take().ok_or_else(|| {
                 module.diagnose(
@@ -90,7 +103,12 @@ impl Run<'_, '_, '_> {
         outcome
     }
 
-    fn bind(&mut self, module: &Module, values: &[Value], tensors: Vec<Tensor>) -> OpResult<()> {
+    fn bind(
+        &mut self,
+        module: &Module,
+        values: &[Value],
+        tensors: impl ExactSizeIterator<Item = Tensor>,
+    ) -> OpResult<()> {
         ensure!(values.len() == tensors.len(), "expected {} values, but found {}", values.len(), tensors.len());
         for (&value, tensor) in values.iter().zip(tensors) {
             if let Some(watcher) = self.watcher.as_mut().filter(|_| tensor.dtype() == DType::F32) {
@@ -143,12 +161,25 @@ impl Run<'_, '_, '_> {
                             }
                         }
                     }
-                    self.bind(module, module[op].results(), results).map_err(|cause| module.diagnose(op, cause))?;
+                    self.bind(module, module[op].results(), results.into_iter())
+                        .map_err(|cause| module.diagnose(op, cause))?;
                 }
+                Step::Together(ref tasks) => self.run_together(module, tasks)?,
                 Step::Release(value) => self.prepared.registers.replace(value, None),
             }
         }
         Ok(())
+    }
+
+    fn run_together(&mut self, module: &Module, tasks: &[Task]) -> Result<(), Diagnostic> {
+        let all = self.in_lanes(module, tasks, |run, index| Ok(run.run_on_registers(module, tasks[index].op)?.0))?;
+        if let Some(profiler) = &mut self.profiler {
+            let ops: &Vec<OpId> = &tasks.iter().map(|task| task.op).collect();
+            profiler.charge(module, Work { key: (ops[0], None), ops, kernel: "together", shape: &[], factors: None });
+        }
+        tasks.iter().zip(all).try_for_each(|(&Task { op, .. }, results)| {
+            self.bind(module, module[op].results(), results.into_iter()).map_err(|cause| module.diagnose(op, cause))
+        })
     }
 
     /// Gives the results, and the name of what computed them.
@@ -181,8 +212,8 @@ impl Run<'_, '_, '_> {
                 written(node.dtype, &node.shape, |output| outcome = node.run(self.cx, &values, &mut workspace, output));
             return outcome.map(|()| (vec![result], node.description().0)).map_err(blame);
         }
-        match (module[op].def().role, module[op].regions()) {
-            (Role::Loop, &[condition, body]) => Ok((self.run_loop(module, op, [condition, body], operands)?, "loop")),
+        match module[op].def().role {
+            Role::Loop => Ok((self.run_loop(module, op, operands)?, "loop")),
             _ => Ok((self.run_op(module, op, &operands)?, "reference")),
         }
     }

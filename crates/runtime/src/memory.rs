@@ -22,6 +22,8 @@ const ALIGNMENT: usize = 64;
 pub(crate) struct Arena {
     buffer: Buffer,
     places: Places,
+    /// Holds values while they change places.
+    spare: Vec<u8>,
 }
 
 /// Where a value lies, and how much workspace follows it while its node runs. Both are in bytes.
@@ -66,7 +68,7 @@ impl Arena {
     /// Plans the arena for `steps`. With `aliases`, a reshape shares the memory of an input that is still needed.
     pub fn new(cx: Context, steps: &[Step], ends: &Ends, aliases: bool) -> OpResult<Arena> {
         let (places, len) = place(cx, steps, ends, aliases);
-        Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places: Places::new(places) })
+        Ok(Arena { buffer: Buffer::zeroed(len / size_of::<f32>())?, places: Places::new(places), spare: Vec::new() })
     }
 
     pub fn run(&mut self, cx: Context, node: &Node, registers: &Registers) -> OpResult<()> {
@@ -89,10 +91,11 @@ impl Arena {
     }
 
     /// Copies the first value of each pair to the place of the second, all at once.
-    pub fn move_all(&mut self, pairs: impl Iterator<Item = (Value, Value)> + Clone, spare: &mut Vec<u8>) {
+    pub fn move_all(&mut self, pairs: impl Iterator<Item = (Value, Value)> + Clone) {
         let moves =
             pairs.map(|(from, to)| [from, to].map(|value| &self.places[value].range)).filter(|[from, to]| from != to);
         let bytes: &mut [u8] = cast_slice_mut(self.buffer.floats_mut());
+        let spare = &mut self.spare;
         spare.clear();
         moves.clone().for_each(|[from, _]| spare.extend_from_slice(&bytes[from.clone()]));
         let mut rest = &spare[..];

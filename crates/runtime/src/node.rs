@@ -2,10 +2,10 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
-use tensmith_ir::{DType, OpId, OpResult, Value, Values};
+use tensmith_ir::{DType, Layout, OpId, OpResult, Value, Values};
 use tensmith_kernels::{
-    Binary, Blend, Broadcast, Clamp, Context, Factors, Format, Reduction, Resize, Source, Storage, StridedCopy, Unary,
-    Window, look_up, softmax,
+    Binary, Blend, Broadcast, Clamp, Context, Factors, Format, Formula, Reduction, Resize, Source, Storage,
+    StridedCopy, Unary, Window, look_up, softmax,
 };
 
 use crate::in_floats::InFloats;
@@ -41,6 +41,8 @@ pub(crate) enum Kernel {
         /// Those of the operands and of the result, if they are quantized.
         formats: Option<Box<[Format; 3]>>,
     },
+    /// With a value for each of its input terms.
+    Formula(Box<Formula>, Vec<Value>),
     Linear(Box<Linear>),
     Depthwise {
         window: Window,
@@ -70,6 +72,8 @@ pub(crate) enum Kernel {
         /// For integers, what the floats of the last stage stand for, and the format of the result.
         formats: Option<[Format; 2]>,
     },
+    /// Copies out the elements of a view.
+    View(Value, Layout, Box<StridedCopy>),
     /// Sets each element of the output to `background`, if there is one, and copies the parts in.
     Assemble {
         background: Option<Element>,
@@ -102,12 +106,13 @@ impl Node {
             Kernel::InFloats(wrapped) => return wrapped.node.description(),
             Kernel::Identity(_) => "alias",
             Kernel::Unary(..) | Kernel::Binary { .. } => "elementwise",
+            Kernel::Formula(..) => "formula",
             Kernel::Lookup(..) => "lookup",
             Kernel::MaxPool(..) | Kernel::AveragePool(..) => "pool",
             Kernel::Softmax { .. } => "softmax",
             Kernel::Resize { .. } => "resize",
             Kernel::Reduce { .. } => "reduce",
-            Kernel::Assemble { .. } => "copy",
+            Kernel::View(..) | Kernel::Assemble { .. } => "copy",
             Kernel::Cast(..) | Kernel::Convert(..) => "convert",
             Kernel::Steered(_) => "index",
         };
@@ -125,9 +130,11 @@ impl Node {
             | Kernel::Softmax { input, .. }
             | Kernel::Resize { input, .. }
             | Kernel::Reduce { input, .. }
+            | Kernel::View(input, ..)
             | Kernel::Cast(_, input)
             | Kernel::Convert(_, input) => smallvec![*input],
             Kernel::Binary { operands, .. } => Values::from_slice(operands),
+            Kernel::Formula(_, inputs) => Values::from_slice(inputs),
             Kernel::Linear(linear) => linear.inputs(),
             Kernel::Depthwise { input, filter, bias, .. } => [*input, *filter].into_iter().chain(*bias).collect(),
             Kernel::Assemble { parts, .. } => parts.iter().map(|(part, _)| *part).collect(),
@@ -148,7 +155,8 @@ impl Node {
 
     pub fn alignment(&self) -> Alignment {
         match self.kernel {
-            Kernel::Identity(_) | Kernel::Assemble { .. } | Kernel::Cast(..) | Kernel::Steered(_) => Alignment::Any,
+            Kernel::Identity(_) | Kernel::View(..) | Kernel::Assemble { .. } => Alignment::Any,
+            Kernel::Cast(..) | Kernel::Steered(_) => Alignment::Any,
             _ => Alignment::OfElements,
         }
     }
@@ -160,6 +168,7 @@ impl Node {
             Kernel::Reduce { stages, formats, .. } => {
                 whole_lines(halfway_len(stages)) + formats.map_or(0, |_| self.count())
             }
+            Kernel::Depthwise { bias: None, .. } => self.shape[3],
             Kernel::InFloats(wrapped) => wrapped.workspace_len(cx),
             _ => 0,
         }
@@ -187,9 +196,14 @@ impl Node {
             Kernel::Binary { function, shapes, operands: [a, b], formats: Some(formats) } => {
                 function.run_quantized(cx, shapes, [values.source(*a), values.source(*b)], **formats, output);
             }
+            Kernel::Formula(formula, inputs) => {
+                let inputs: SmallVec<[_; Formula::MAX_TERMS]> = inputs.iter().map(|&input| values.get(input)).collect();
+                formula.run(cx, &inputs, cast_slice_mut(output));
+            }
             Kernel::Linear(linear) => linear.run(cx, values, take_clamp(), workspace, output),
             Kernel::Depthwise { window, input, filter, bias } => {
-                let zeros = vec![0.0; if bias.is_some() { 0 } else { self.shape[3] }];
+                let zeros = &mut workspace[..if bias.is_some() { 0 } else { self.shape[3] }];
+                zeros.fill(0.0);
                 let (input, bias) = (values.get(*input), bias.map_or(&zeros[..], |bias| values.get(bias)));
                 window.depthwise(cx, input, values.get(*filter), bias, take_clamp(), cast_slice_mut(output));
             }
@@ -220,6 +234,7 @@ impl Node {
                     from.convert(cx, cast_slice(&rest[..self.count()]), to, output);
                 }
             }
+            Kernel::View(input, _, copy) => copy.run(cx, values.get(*input), output),
             Kernel::Assemble { background, parts } => {
                 if let Some(background) = background {
                     fill(output, background);

@@ -10,8 +10,8 @@ use tensmith_kernels::Context;
 use tensmith_ops::{Dequantize, Lstm, Yield};
 
 use crate::execute::Prepared;
+use crate::loops::hoist;
 use crate::lstm::Cell;
-use crate::registers::Registers;
 use crate::weights::PackedWeights;
 use crate::widen::Narrow;
 
@@ -104,7 +104,10 @@ impl Plan {
         } else {
             refine_types(&mut module, function.body).map(|()| Vec::new())?
         };
-        let prepared = Prepared { registers: Registers::new(&module), schedules: FxHashMap::default() };
+        if visibility == Visibility::Results {
+            hoist(&mut module, function.body);
+        }
+        let prepared = Prepared::new(&module);
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
         Ok(Plan { function, shapes, visibility, module, folded, prepared })
     }

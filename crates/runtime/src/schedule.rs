@@ -9,6 +9,7 @@ use crate::fuse::fuse;
 use crate::lower::lower_early;
 use crate::memory::Arena;
 use crate::node::{Kernel, Node};
+use crate::overlap::{Task, Turn, in_waves};
 use crate::plan::Visibility;
 use crate::registers::{Alignment, Registers};
 use crate::traffic::{Ends, add_traffic};
@@ -22,17 +23,32 @@ pub(crate) enum Step {
     Export(Value, DType, Vec<usize>),
     /// Runs an op on registers.
     Op(OpId),
+    /// Runs independent ops on registers, each on a thread.
+    Together(Vec<Task>),
     /// Empties a register.
     Release(Value),
 }
 
 impl Step {
+    pub fn node(&self) -> Option<&Node> {
+        if let Step::Node(node) = self { Some(node) } else { None }
+    }
+
+    /// The ops that it runs on registers.
+    pub fn ops(&self) -> Vec<OpId> {
+        match self {
+            Step::Op(op) => vec![*op],
+            Step::Together(tasks) => tasks.iter().map(|task| task.op).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The values that it reads or writes in the arena, if they live there.
     pub fn arena_values(&self) -> Values {
         match self {
             Step::Node(node) => node.inputs().into_iter().chain([node.output]).collect(),
             Step::Export(value, ..) => smallvec![*value],
-            Step::Import(..) | Step::Op(_) | Step::Release(_) => Values::new(),
+            Step::Import(..) | Step::Op(_) | Step::Together(_) | Step::Release(_) => Values::new(),
         }
     }
 }
@@ -67,6 +83,16 @@ impl Schedule {
                 return Err(module.diagnose(op, op_error!("it reads a value that has not been computed")));
             }
             defined.extend(module[op].results());
+        }
+        let overlaps = cx.workers.count() > 1 && purpose.visibility == Visibility::Results;
+        for turn in if overlaps { in_waves(module, region) } else { module.ops(region).map(Turn::One).collect() } {
+            let op = match turn {
+                Turn::One(op) => op,
+                Turn::Together(tasks) => {
+                    steps.push(Step::Together(tasks));
+                    continue;
+                }
+            };
             match module[op].def().role {
                 Role::Terminator => {}
                 Role::Constant => load_constant(module, op, registers)?,
@@ -148,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_result_that_is_read_twice_is_not_fused_away() {
-        assert_eq!(cost(|b, x| Ok(residual_block(b, x)?.into())), [3, 0, 1]);
+        assert_eq!(cost(|b, x| Ok(residual_block(b, x)?.into())), [2, 0, 2]);
     }
 
     #[test]

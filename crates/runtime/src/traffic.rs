@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{DType, Module, Region, Role, Value};
 
 use crate::lower::MAX_LEN;
+use crate::overlap::inputs;
 use crate::registers::Registers;
 use crate::schedule::Step;
 
@@ -89,16 +90,13 @@ pub(crate) fn add_traffic(
 ) -> (Vec<Step>, Ends) {
     let (mut exported, mut last_uses) = (FxHashSet::default(), FxHashMap::default());
     for (index, step) in steps.iter().enumerate() {
-        match step {
-            &Step::Op(op) => {
-                let captured = module[op].regions().iter().flat_map(|&nested| module.captures(nested));
-                for value in captured.chain(module[op].operands().iter().chain(module[op].results()).copied()) {
-                    exported.insert(value);
-                    last_uses.insert(value, index);
-                }
+        for op in step.ops() {
+            for value in inputs(module, op).into_iter().chain(module[op].results().iter().copied()) {
+                exported.insert(value);
+                last_uses.insert(value, index);
             }
-            _ => last_uses.extend(step.arena_values().into_iter().map(|value| (value, index))),
         }
+        last_uses.extend(step.arena_values().into_iter().map(|value| (value, index)));
     }
     let ends = Ends::new(module, region, &steps, &exported);
     for (result, _) in module.yielded(region).iter().zip(&ends.results).filter(|(_, resident)| resident.is_none()) {

@@ -2,12 +2,13 @@
 
 use core::ops::Range;
 
-use super::pack::{Scratch, pack};
+use super::pack::pack;
 use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
 use super::tile::{Floats, Panels, Run, Start, Strip, TILE_ROWS};
 use super::{Epilogue, Weights};
 use crate::context::{Shared, nth_range, split};
+use crate::scratch::Scratch;
 use crate::{Clamp, Context, Isa};
 
 /// The weights in a block. They stay in the second-level cache while the rows pass by.

@@ -2,28 +2,12 @@
 //!
 //! Panels follow each other. The last may be narrower; it is padded with zeros to whole vectors.
 
-use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use super::product::{Product, Tap};
 use crate::Isa;
 use crate::context::split;
 use crate::vector::{Kernel, MAX_LANES, Vector};
-
-/// Room on the stack for a block that is packed just before use. It costs no allocation, and stays in the cache.
-#[repr(align(64))]
-pub(super) struct Scratch<const LEN: usize>(MaybeUninit<[f32; LEN]>);
-
-impl<const LEN: usize> Scratch<LEN> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Scratch(MaybeUninit::uninit())
-    }
-
-    pub fn start(&mut self) -> *mut f32 {
-        self.0.as_mut_ptr().cast()
-    }
-}
 
 /// Packs a block of a product's weights.
 ///

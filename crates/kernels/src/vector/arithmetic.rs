@@ -120,4 +120,32 @@ impl<V: Vector> Unrolled<V> {
             unsafe { vector.store(to.add(at * V::LANES)) };
         }
     }
+
+    /// Loads the first `count` lanes and zeroes the rest.
+    ///
+    /// # Safety
+    /// `count` floats must be readable.
+    #[inline(always)]
+    pub unsafe fn load_partial(from: *const f32, count: usize) -> Self {
+        let mut vectors = [V::splat(0.0); _];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            if at * V::LANES < count {
+                // SAFETY: The caller vouches for the memory.
+                *vector = unsafe { V::load_up_to(from.add(at * V::LANES), count - at * V::LANES) };
+            }
+        }
+        Self(vectors)
+    }
+
+    /// # Safety
+    /// `count` floats must be writable.
+    #[inline(always)]
+    pub unsafe fn store_partial(self, to: *mut f32, count: usize) {
+        for (at, vector) in self.0.iter().enumerate() {
+            if at * V::LANES < count {
+                // SAFETY: The caller vouches for the memory.
+                unsafe { vector.store_up_to(to.add(at * V::LANES), count - at * V::LANES) };
+            }
+        }
+    }
 }

@@ -111,18 +111,13 @@ pub(crate) trait Vector: Arithmetic + Words {
     /// Combines the lanes pairwise, and returns the result in every lane.
     #[inline(always)]
     fn fold_lanes(self, combine: impl Fn(Self, Self) -> Self) -> Self {
-        let mut lanes = [0.0; MAX_LANES];
-        self.write(&mut lanes);
-        let mut folded = [self; MAX_LANES];
-        for lane in 0..Self::LANES {
-            folded[lane] = Self::splat(lanes[lane]);
+        // Each round brings together the lanes that were half a vector apart, and spreads their result over both.
+        let mut folded = self;
+        for _ in 0..Self::LANES.ilog2() {
+            let [low, high] = folded.interleave(folded);
+            folded = combine(low, high);
         }
-        for level in 1..=Self::LANES.ilog2() {
-            for pair in 0..Self::LANES >> level {
-                folded[pair] = combine(folded[2 * pair], folded[2 * pair + 1]);
-            }
-        }
-        folded[0]
+        folded
     }
 }
 

@@ -37,7 +37,8 @@ impl Lowering<'_> {
         if view.is_dense() && view.count() == self.shape(input)?.iter().product() {
             return self.moved_width(input).map(|_| Kernel::Identity(input));
         }
-        Some(Kernel::Assemble { background: None, parts: vec![self.copy(input, view, &Layout::dense(&view.shape))?] })
+        let (_, copy) = self.copy(input, view, &Layout::dense(&view.shape))?;
+        Some(Kernel::View(input, view.clone(), Box::new(copy)))
     }
 }
 

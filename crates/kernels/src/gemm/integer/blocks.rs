@@ -8,9 +8,9 @@ use super::finish::{Finisher, WideSums};
 use super::{Runs, depthwise};
 use crate::Isa;
 use crate::context::split;
-use crate::gemm::pack::Scratch;
 use crate::gemm::product::Product;
 use crate::gemm::tile::{Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
+use crate::scratch::Scratch;
 
 /// The words of weights in a block of columns. They stay in the second-level cache while the rows pass by.
 const BLOCK_LEN: usize = 48 << 10;

@@ -11,8 +11,8 @@ use super::stages::Stack;
 use super::transforms::{Transforms, on_both_axes};
 use super::{INPUT_SIDE, OUTPUT_SIDE, WIDE_TASK, Winograd};
 use crate::context::split;
-use crate::gemm::pack::Scratch;
 use crate::gemm::tile::Pairs;
+use crate::scratch::Scratch;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Context, Gemm, Weights, Window};
 

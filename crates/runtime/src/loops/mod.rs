@@ -1,10 +1,19 @@
 //! Runs a loop. Between turns, what it carries lies where the body reads it: in the body's arena, or else in a tensor.
 
+mod counted;
+mod hoist;
+mod parallel;
+
+use std::ops::Range;
+use std::sync::Arc;
+
 use bytemuck::cast_slice;
 use tensmith_ir::{DType, Diagnostic, Module, OpId, OpResult, Region, Tensor, Value, op_error};
 use tensmith_ops::holds;
 
-use crate::execute::Run;
+pub(crate) use self::counted::Counted;
+pub(crate) use self::hoist::hoist;
+use crate::execute::{Prepared, Run};
 use crate::registers::check_type;
 use crate::schedule::Schedule;
 
@@ -13,32 +22,51 @@ struct Loop<'a> {
     module: &'a Module,
     op: OpId,
     regions: [Region; 2],
-    condition: &'a mut Schedule,
     body: &'a mut Schedule,
     /// The values that are not resident in the body's arena.
     carried: Vec<Option<Tensor>>,
-    /// Holds resident values while they change places.
-    spare: Vec<u8>,
 }
 
 impl Run<'_, '_, '_> {
-    pub fn run_loop(
+    pub fn run_loop(&mut self, module: &Module, op: OpId, start: Vec<Tensor>) -> Result<Vec<Tensor>, Diagnostic> {
+        let Prepared { registers, loops, .. } = &mut *self.prepared;
+        // A watcher is shown the condition's values too.
+        let counted = loops.entry(op).or_insert_with(|| Counted::of(module, op).map(Arc::new));
+        let counted = counted.clone().filter(|_| self.watcher.is_none());
+        let bound = |value| module.constant(value).or_else(|| registers.get(value));
+        let turns = counted.as_ref().and_then(|counted| counted.turns(bound, |slot| start.get(slot)));
+        match (counted, turns, self.cx.workers.count() as u64) {
+            (Some(counted), Some(turns), threads) if counted.is_worth_sharing(&start, turns, threads) => {
+                self.share_turns(module, op, &counted, &start, turns)
+            }
+            _ => self.run_turns(module, op, start, turns.map(|turns| 0..turns)),
+        }
+    }
+
+    /// Runs these `turns`, or else asks the condition before each.
+    fn run_turns(
         &mut self,
         module: &Module,
         op: OpId,
-        regions: [Region; 2],
-        operands: Vec<Tensor>,
+        start: Vec<Tensor>,
+        turns: Option<Range<u64>>,
     ) -> Result<Vec<Tensor>, Diagnostic> {
-        let counts =
-            [module.arguments(regions[0]), module.arguments(regions[1]), module.yielded(regions[1])].map(<[_]>::len);
-        if counts != [operands.len(); 3] {
-            return Err(module.diagnose(op, op_error!("its regions do not carry {} values", operands.len())));
-        }
+        let carries = |regions: &[Region; 2]| {
+            let ends = [module.arguments(regions[0]), module.arguments(regions[1]), module.yielded(regions[1])];
+            ends.iter().all(|values| values.len() == start.len())
+        };
+        let Some(regions) = module[op].regions().try_into().ok().filter(carries) else {
+            return Err(module.diagnose(op, op_error!("its regions do not carry {} values", start.len())));
+        };
         let repeats = std::mem::replace(&mut self.repeats, true);
-        let results = self.with_schedule(module, regions[0], |run, condition| {
-            run.with_schedule(module, regions[1], |run, body| {
-                Loop { module, op, regions, condition, body, carried: Vec::new(), spare: Vec::new() }.run(run, operands)
-            })
+        let results = self.with_schedule(module, regions[1], |run, body| {
+            let this = Loop { module, op, regions, body, carried: Vec::new() };
+            match turns {
+                Some(turns) => this.run(run, start, turns, None),
+                None => {
+                    run.with_schedule(module, regions[0], |run, test| this.run(run, start, 0..u64::MAX, Some(test)))
+                }
+            }
         });
         self.repeats = repeats;
         results
@@ -46,15 +74,23 @@ impl Run<'_, '_, '_> {
 }
 
 impl Loop<'_> {
-    fn run(mut self, run: &mut Run, operands: Vec<Tensor>) -> Result<Vec<Tensor>, Diagnostic> {
+    fn run(
+        mut self,
+        run: &mut Run,
+        start: Vec<Tensor>,
+        turns: Range<u64>,
+        mut condition: Option<&mut Schedule>,
+    ) -> Result<Vec<Tensor>, Diagnostic> {
         let (module, op) = (self.module, self.op);
         let blame = |cause| module.diagnose(op, cause);
-        self.start(operands).map_err(blame)?;
-        for turn in 0.. {
-            self.enter_condition(run).map_err(blame)?;
-            run.run_steps(module, self.condition, None)?;
-            if !self.goes_on(run).map_err(blame)? {
-                break;
+        self.start(start).map_err(blame)?;
+        for turn in turns {
+            if let Some(condition) = &mut condition {
+                self.enter_condition(run, condition).map_err(blame)?;
+                run.run_steps(module, condition, None)?;
+                if !self.goes_on(run, condition).map_err(blame)? {
+                    break;
+                }
             }
             run.state.count_turn(turn).map_err(blame)?;
             self.enter_body(run).map_err(blame)?;
@@ -83,18 +119,18 @@ impl Loop<'_> {
         }
     }
 
-    fn enter_condition(&mut self, run: &mut Run) -> OpResult<()> {
+    fn enter_condition(&mut self, run: &mut Run, condition: &mut Schedule) -> OpResult<()> {
         for (index, &argument) in self.module.arguments(self.regions[0]).iter().enumerate() {
             self.show(run, index, argument);
-            match (&self.condition.ends.arguments[index], &self.body.ends.arguments[index]) {
+            match (&condition.ends.arguments[index], &self.body.ends.arguments[index]) {
                 _ if self.module.uses(argument).is_empty() => {}
                 (Some(to), Some(from)) if (to.dtype, &to.shape) == (from.dtype, &from.shape) => {
-                    self.condition.arena.bytes_mut(argument).copy_from_slice(self.body.arena.bytes(from.value));
+                    condition.arena.bytes_mut(argument).copy_from_slice(self.body.arena.bytes(from.value));
                 }
                 (Some(_), _) => {
                     let tensor = self.tensor(index);
                     check_type(self.module.ty(argument), &tensor)?;
-                    tensor.write_bytes(self.condition.arena.bytes_mut(argument));
+                    tensor.write_bytes(condition.arena.bytes_mut(argument));
                 }
                 (None, _) => run.prepared.registers.set(self.module, argument, self.tensor(index))?,
             }
@@ -102,12 +138,12 @@ impl Loop<'_> {
         Ok(())
     }
 
-    fn goes_on(&self, run: &Run) -> OpResult<bool> {
-        match &self.condition.ends.results[..] {
+    fn goes_on(&self, run: &Run, condition: &Schedule) -> OpResult<bool> {
+        match &condition.ends.results[..] {
             [Some(only)] if only.dtype == DType::Bool && only.byte_len() == 1 => {
-                Ok(self.condition.arena.bytes(only.value)[0] != 0)
+                Ok(condition.arena.bytes(only.value)[0] != 0)
             }
-            [Some(only)] => holds(&[self.condition.arena.export(only.value, only.dtype, &only.shape)]),
+            [Some(only)] => holds(&[condition.arena.export(only.value, only.dtype, &only.shape)]),
             _ => holds(&run.prepared.registers.read(self.module, self.module.yielded(self.regions[0]))?),
         }
     }
@@ -126,7 +162,7 @@ impl Loop<'_> {
     fn carry(&mut self, run: &Run) -> OpResult<()> {
         let Schedule { arena, ends, .. } = &mut *self.body;
         let pairs = ends.results.iter().flatten().zip(ends.arguments.iter().flatten());
-        arena.move_all(pairs.map(|(result, argument)| (result.value, argument.value)), &mut self.spare);
+        arena.move_all(pairs.map(|(result, argument)| (result.value, argument.value)));
         for (index, &result) in self.module.yielded(self.regions[1]).iter().enumerate() {
             if ends.results[index].is_none() {
                 self.carried[index] = Some(run.prepared.registers.tensor(self.module, result)?);

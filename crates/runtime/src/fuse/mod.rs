@@ -3,12 +3,15 @@
 //! The merged node takes the later one's place, where all its inputs are ready. A rule applies only if nothing else
 //! reads the value between the two.
 
+mod formulas;
+
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Infer, Module, OpId, Value};
 use tensmith_kernels::{Axis, Binary, Broadcast, Context, Conv, Form, Gemm, Isa, SingleThread, Source, Unary, Window};
-use tensmith_ops::{Activation, Concat, Pad, Slice, expressed};
+use tensmith_ops::{Pad, expressed};
 
 use crate::linear::Product;
+use crate::list_update::Spliced;
 use crate::lower::MAX_LEN;
 use crate::node::{Kernel, Node};
 use crate::schedule::Step;
@@ -41,6 +44,7 @@ pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
         }
         fuser.steps.push(Some(step));
     }
+    formulas::gather(module, &mut fuser.steps, &fuser.producers);
     fuser.steps.into_iter().flatten().collect()
 }
 
@@ -137,23 +141,18 @@ impl Fuser<'_> {
     /// A join of the two ends of a tensor with an update between them needs neither slice to be made.
     fn splice(&mut self, op: OpId) -> Option<Node> {
         let (module, cx) = (self.module, Infer::new(self.module));
-        let Concat { inputs, axis: 0, activation: Activation::None } = module.view(op)? else { return None };
-        let (&[before, update, after], &[output]) = (&inputs[..], module[op].results()) else { return None };
-        let slice = |value| module.view::<Slice>(module.producer(value)?).filter(|_| module.uses(value).len() == 1);
-        let (Slice { input, begin, size: head }, Slice { input: same, begin: tail, size }) =
-            (slice(before)?, slice(after)?);
-        let reach_ends = cx.ints(begin)?.iter().all(|&at| at == 0) && cx.ints(size)?.iter().all(|&len| len == -1);
+        let Spliced { input, update, head, tail, ends: [before, after] } = Spliced::of(module, op)?;
+        let output = module[op].results()[0];
         let (shape, part) = (self.shape(input)?, self.shape(update)?);
         let has_rows =
             shape.len() == part.len() && shape.get(1..)? == &part[1..] && !part.contains(&0) && part[0] <= shape[0];
         let dtype = cx.dtype(input).ok().filter(|&dtype| dtype != DType::String)?;
-        let is_alike = module.ty(output) == module.ty(input) && cx.element(update) == cx.element(input);
         let is_modest = cx.shape(input).ok()?.count().fixed()? <= MAX_LEN as i64;
         let [head, tail] =
             [head, tail].map(|ints| Whole::new(module, ints).filter(|_| self.shape(ints) == Some(vec![shape.len()])));
         let splice = Steered::Splice { input, update, head: head?, tail: tail?, shape: shape.clone() };
         let slices = [*self.producers.get(&before)?, *self.producers.get(&after)?];
-        (input == same && reach_ends && has_rows && is_alike && is_modest).then(|| {
+        (has_rows && is_modest).then(|| {
             slices.into_iter().for_each(|index| self.steps[index] = None);
             let ops = [before, after, output].into_iter().filter_map(|value| module.producer(value)).collect();
             Node { kernel: Kernel::Steered(splice), activation: None, ops, output, dtype, shape }

@@ -1,0 +1,19 @@
+//! Working memory on the stack. It costs no allocation, and stays in the cache.
+
+use core::mem::MaybeUninit;
+
+/// Room for `LEN` floats, from a cache line on.
+#[repr(align(64))]
+pub(crate) struct Scratch<const LEN: usize>(MaybeUninit<[f32; LEN]>);
+
+impl<const LEN: usize> Scratch<LEN> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Scratch(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    pub fn start(&mut self) -> *mut f32 {
+        self.0.as_mut_ptr().cast()
+    }
+}
