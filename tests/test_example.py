@@ -72,3 +72,31 @@ def test_opt_runs_the_passes_asked_for_and_prints_text_that_converts(converted, 
     assert tensmith.succeed("opt", text) == text.read_text()
     tensmith.succeed("convert", text, "-o", again)
     assert_agree(litert.run(again, [FEED]), litert.run(converted, [FEED]))
+
+
+def test_a_profile_accounts_for_the_work_and_the_time():
+    shape = ["--input-shape", "image=64,20,20,1"]
+    flags = [*shape, "--threads", 1, "--seconds", 0.05, "--profile"]
+    timed, (signature,) = (
+        tensmith.report("bench", DIGITS, *flags),
+        tensmith.report("inspect", DIGITS, *shape)["signatures"],
+    )
+    assert sum(layer["multiply_adds"] for layer in timed["layers"]) == signature["multiply_adds"]
+    assert all((layer["multiply_adds"] > 0) == bool(layer["share_of_peak"]) for layer in timed["layers"])
+    assert all(layer["ms"] > 0 for layer in timed["layers"])
+    assert "Of peak" in tensmith.succeed("bench", DIGITS, *flags)
+
+
+def test_nothing_that_is_read_is_written_over(tmp_path, output):
+    (data := tmp_path / "samples.npz").write_bytes(DIGITS_INPUTS.read_bytes())
+    flags = ["--quantize", "int8", "--calibration", data]
+    assert "is an input" in tensmith.refuse(DIGITS, data, *flags)
+    assert "is an input" in tensmith.refuse(DIGITS, output, *flags, "--report", data)
+    assert "is an input" in tensmith.refuse(DIGITS, output, *flags, "--save-recipe", data)
+    assert "is an input" in tensmith.execute(["calibrate", DIGITS, "--calibration", data, "-o", data], 1).stderr
+
+
+def test_inputs_and_outputs_take_new_names(output):
+    tensmith.succeed("convert", DIGITS, "-o", output, "--input-name", "pixels", "--output-name", "scores")
+    assert set(map(repr, litert.signatures(output).values())) == {repr((["pixels"], ["scores"]))}
+    assert "for each of `image`" in tensmith.refuse(DIGITS, output, "--input-name", "a", "--input-name", "b")

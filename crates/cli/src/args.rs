@@ -51,6 +51,9 @@ pub enum Command {
     /// Run compiler passes on a model, in the order given, and print it as MLIR text
     #[command(after_help = "Example:\n  tensmith opt model/ --import --fuse")]
     Opt(Opt),
+    /// Convert with the flags of TensorFlow's `tflite_convert`
+    #[command(name = "tflite_convert", visible_alias = "tflite-convert")]
+    TfliteConvert(Box<crate::tflite_convert::TfliteConvert>),
 }
 
 #[derive(Args)]
@@ -60,6 +63,12 @@ pub struct Source {
     /// The tags of the SavedModel's graph to read [default: the only graph, or `serve`]
     #[arg(long, value_delimiter = ',', value_name = "TAG,...")]
     tags: Vec<String>,
+    /// Rename the inputs, in their order (repeatable)
+    #[arg(long = "input-name", value_name = "NAME")]
+    input_names: Vec<String>,
+    /// Rename the outputs, in their order (repeatable)
+    #[arg(long = "output-name", value_name = "NAME")]
+    output_names: Vec<String>,
     /// Fix an input's open sizes, as in image=1,224,224,3; `?` leaves one open (repeatable)
     #[arg(long = "input-shape", value_name = "NAME=SIZES")]
     input_shapes: Vec<InputShape>,
@@ -70,6 +79,8 @@ impl Source {
         OpenOptions {
             signatures,
             tags: self.tags.clone(),
+            input_names: self.input_names.clone(),
+            output_names: self.output_names.clone(),
             input_shapes: self.input_shapes.clone(),
             ..Default::default()
         }
@@ -194,6 +205,9 @@ pub struct Bench {
     /// How long to keep timing
     #[arg(long, default_value = "1", value_parser = seconds)]
     pub seconds: Duration,
+    /// Also show each layer's time, its multiply-adds, and their share of this CPU's peak rate
+    #[arg(long)]
+    pub profile: bool,
     #[command(flatten)]
     pub model: Runnable,
 }

@@ -8,7 +8,7 @@ use tensmith::{DataSource, Fidelity, LayerError, Model, OpenOptions, Result, Sig
 
 use crate::args::Source;
 use crate::data_args::Images;
-use crate::{Output, with_spinner};
+use crate::{Caller, Output, show};
 
 #[derive(Args)]
 pub struct Compare {
@@ -26,13 +26,13 @@ pub struct Compare {
     images: Images,
 }
 
-pub fn compare(args: Compare) -> Result<Output> {
+pub fn compare(args: Compare, caller: Caller) -> Result<Output> {
     let [inputs] = args.images.open([&args.inputs])?;
-    let comparison = with_spinner(|progress| {
-        progress("comparing");
-        let reference = Model::open(&args.reference.model, &args.reference.options(args.signatures))?;
-        tensmith::compare(&reference, &Model::open(&args.other, &OpenOptions::default())?, inputs.as_ref())
-    })?;
+    let inputs = inputs.or(caller.inputs);
+    (caller.progress)("comparing");
+    let reference = Model::open(&args.reference.model, &args.reference.options(args.signatures))?;
+    let other = Model::open(&args.other, &OpenOptions::default())?;
+    let comparison = tensmith::compare_watched(&reference, &other, inputs.as_ref(), &caller.monitor, None)?;
     let signatures: Vec<String> = comparison.signatures.iter().map(|own| signature(own, inputs.is_some())).collect();
     Ok(Output { text: signatures.join("\n"), data: json!(comparison) })
 }
@@ -58,14 +58,7 @@ fn table(layers: &[LayerError]) -> String {
         let (own, accumulated) = (decibels(layer.own_sqnr), decibels(layer.accumulated_sqnr));
         [layer.layer.clone(), layer.op.clone(), layer.dtype.clone(), own, accumulated, marks.join(", ")]
     };
-    let heading = ["Layer", "Op", "Type", "Own", "Accumulated", ""].map(String::from);
-    let rows: Vec<[String; 6]> = [heading].into_iter().chain(layers.iter().map(row)).collect();
-    let [names, ops, types] = [0, 1, 2].map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let line = |[name, op, dtype, own, accumulated, marks]: &[String; 6]| {
-        let line = format!("{name:<names$}  {op:<ops$}  {dtype:<types$}  {own:>9}  {accumulated:>11}  {marks}");
-        format!("{}\n", line.trim_end())
-    };
-    rows.iter().map(line).collect()
+    show::table(["<Layer", "<Op", "<Type", "Own", "Accumulated", "<"], layers.iter().map(row))
 }
 
 fn decibels(sqnr: f64) -> String {

@@ -21,6 +21,12 @@ pub struct Metadata {
     drop_metadata: bool,
 }
 
+impl Metadata {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.labels.iter().map(|labels| &labels.path).chain(&self.attach)
+    }
+}
+
 impl From<Metadata> for MetadataOptions {
     fn from(Metadata { labels, normalization, attach, drop_metadata }: Metadata) -> Self {
         Self { labels, normalizations: normalization, attachments: attach, drop_source: drop_metadata }

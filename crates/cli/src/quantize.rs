@@ -33,7 +33,7 @@ pub struct Quantize {
     min_sqnr: Option<f64>,
     /// Set modes by layer and op, as this file says
     #[arg(long, value_name = "FILE.toml")]
-    recipe: Option<PathBuf>,
+    pub recipe: Option<PathBuf>,
     /// Write the recipe that was followed, with what --min-sqnr found
     #[arg(long, value_name = "FILE.toml")]
     pub save_recipe: Option<PathBuf>,

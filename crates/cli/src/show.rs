@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::json;
-use tensmith::{Arrays, Edge, Error, Format, Latency, Report, Summary, Support, Timing};
+use tensmith::{Arrays, Edge, Error, Format, KernelCost, Latency, Report, Summary, Support, Timing};
 
 pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
     let (size, ops, seconds) =
@@ -28,6 +28,37 @@ pub fn latency(&Latency { median_ms, min_ms, max_ms, runs, isa }: &Latency, thre
         "{median_ms:.3} ms: the median of {runs} runs ({min_ms:.3} to {max_ms:.3}) on {} with {isa}.\n",
         counted(threads, "thread")
     )
+}
+
+pub fn profile(layers: &[KernelCost]) -> String {
+    let whole: f64 = layers.iter().map(|layer| layer.ms).sum();
+    let row = |KernelCost { layer, ops, kernel, calls, ms, multiply_adds, share_of_peak, .. }: &KernelCost| {
+        let repeats = if *calls > 1 { format!(" x{calls}") } else { String::new() };
+        let work = if *multiply_adds > 0 { HumanCount(*multiply_adds).to_string() } else { String::new() };
+        let peak = share_of_peak.map_or(String::new(), |share| format!("{:.0}%", 100.0 * share));
+        [
+            layer.clone(),
+            ops.join("+"),
+            format!("{kernel}{repeats}"),
+            format!("{ms:.3}"),
+            format!("{:.1}%", 100.0 * ms / whole),
+            work,
+            peak,
+        ]
+    };
+    table(["<Layer", "<Ops", "<Kernel", "ms", "Time", "Multiply-adds", "Of peak"], layers.iter().map(row))
+}
+
+/// Columns that are as wide as their cells. They are aligned to the right, unless their heading begins with `<`.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = Vec::from_iter([headings.map(|heading| heading.trim_start_matches('<').into())].into_iter().chain(rows));
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let cell = |((text, width), heading): ((&String, usize), &str)| {
+        if heading.starts_with('<') { format!("{text:<width$}") } else { format!("{text:>width$}") }
+    };
+    let line = |row: &[String; N]| Vec::from_iter(row.iter().zip(widths).zip(headings).map(cell)).join("  ");
+    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
 }
 
 pub fn summary(format: Format, summary: &Summary) -> String {

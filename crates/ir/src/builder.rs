@@ -81,8 +81,13 @@ impl<'m> Builder<'m> {
         let is_retyped = changes.iter().any(|&(index, value)| element(value) != element(original.operands()[index]));
         let declared = |&result| element(result).filter(|_| !is_retyped).cloned().map_or(Type::UNKNOWN, Type::Unranked);
         let copy = copy.results(original.results().iter().map(declared));
-        let copy = self.insert(copy);
-        Ok(refine_op(self.module, copy)?.unwrap_or_else(|| Values::from_slice(self.module[copy].results())))
+        self.emit_generic(copy)
+    }
+
+    /// Inserts an op whose results are declared, though their types may be open, or the constants that it comes to.
+    pub fn emit_generic(&mut self, op: NewOp) -> OpResult<Values> {
+        let op = self.insert(op);
+        Ok(refine_op(self.module, op)?.unwrap_or_else(|| Values::from_slice(self.module[op].results())))
     }
 }
 

@@ -29,12 +29,27 @@ pub struct Semantics {
     pub view: TypeId,
     /// Which member of the view's family this op is.
     pub kind: usize,
+    /// The view's fields, in order.
+    pub fields: &'static [FieldDef],
     /// Checks the op, and gives its result types.
     pub infer: fn(&Infer, OpId) -> OpResult<Types>,
     /// What is known of the elements of an integer result that holds sizes.
     pub sizes: fn(&Infer, OpId) -> Option<Shape>,
     /// Computes the results from the operands alone.
     pub eval: fn(&Eval, OpId) -> OpResult<Vec<Tensor>>,
+}
+
+/// One field of a view, as it is declared. Builders for other languages are made from these.
+#[derive(Debug)]
+pub struct FieldDef {
+    /// Its name in the view.
+    pub name: &'static str,
+    /// Its name as an attribute.
+    pub key: &'static str,
+    /// Its Rust type.
+    pub ty: &'static str,
+    /// Whether it may be left out.
+    pub has_default: bool,
 }
 
 /// How an op takes part in control flow.

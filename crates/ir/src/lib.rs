@@ -32,7 +32,7 @@ pub use attribute::{Attribute, Attributes};
 pub use builder::Builder;
 pub use clone::ValueMap;
 pub use context::{Eval, Infer};
-pub use def::{Dialect, Effects, OpDef, OpName, Role, Semantics};
+pub use def::{Dialect, Effects, FieldDef, OpDef, OpName, Role, Semantics};
 pub use dtype::DType;
 pub use error::{Diagnostic, OpError, OpResult};
 pub use file::{FileError, map_file};

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use smol_str::SmolStr;
 
 use crate::{
-    Attribute, DType, ElementType, Eval, Infer, Module, NewOp, OpDef, OpId, OpResult, Region, Shape, Tensor,
+    Attribute, DType, ElementType, Eval, FieldDef, Infer, Module, NewOp, OpDef, OpId, OpResult, Region, Shape, Tensor,
     TensorType, Type, Value, ensure, op_error,
 };
 
@@ -15,6 +15,9 @@ pub type Types = SmallVec<[TensorType; 1]>;
 
 /// An op, or a family of ops that have the same fields, as a struct.
 pub trait OpView: Sized + 'static {
+    /// Its fields, in order.
+    const FIELDS: &[FieldDef];
+
     /// The definition of each op of the family.
     fn defs() -> &'static [OpDef];
     /// Reads an op that belongs to this view.
@@ -99,6 +102,13 @@ macro_rules! op {
         }
 
         impl $crate::OpView for $view {
+            const FIELDS: &[$crate::FieldDef] = &[$($crate::FieldDef {
+                name: stringify!($field),
+                key: [$($key,)? stringify!($field)][0],
+                ty: stringify!($type),
+                has_default: !stringify!($($default)?).is_empty(),
+            }),*];
+
             fn defs() -> &'static [$crate::OpDef] {
                 const FACTS: $crate::OpDef = $crate::OpDef {
                     $($($fact: $setting,)+)?
@@ -149,6 +159,7 @@ pub const fn family<V: OpView, const N: usize>(names: [&'static str; N], facts: 
         let semantics = crate::Semantics {
             view: std::any::TypeId::of::<V>(),
             kind,
+            fields: V::FIELDS,
             infer: |cx, op| V::read(cx.module(), op)?.infer(cx),
             sizes: |cx, op| V::read(cx.module(), op).ok()?.sizes(cx),
             eval: |cx, op| V::read(cx.module(), op)?.eval(cx),

@@ -24,6 +24,9 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// The attribute that holds it.
+    pub const KEY: &str = "fused_activation_function";
+
     const ALL: [Self; 5] = [Self::None, Self::Relu, Self::ReluN1To1, Self::Relu6, Self::Tanh];
 
     /// How its attribute spells it.
@@ -60,14 +63,14 @@ impl Activation {
 /// No attribute means no activation.
 impl Field for Activation {
     fn read(_: &'static str, reader: &mut Reader) -> OpResult<Option<Self>> {
-        let name = reader.field("fused_activation_function", Some(SmolStr::new_static("NONE")))?;
+        let name = reader.field(Self::KEY, Some(SmolStr::new_static("NONE")))?;
         let found = Self::ALL.into_iter().find(|activation| activation.name() == name);
         found.map(Some).ok_or_else(|| op_error!("it has the unknown activation {name}"))
     }
 
     fn write(&self, _: &'static str, op: &mut NewOp) {
         if *self != Self::None {
-            SmolStr::new_static(self.name()).write("fused_activation_function", op);
+            SmolStr::new_static(self.name()).write(Self::KEY, op);
         }
     }
 }

@@ -143,6 +143,11 @@ impl State {
         }
     }
 
+    /// What a variable holds, once it has been used.
+    pub fn variable(&self, name: &str) -> Option<&Tensor> {
+        self.variables.get(name)
+    }
+
     /// Allows a loop that has taken so many turns another, unless that is past a limit.
     pub fn count_turn(&mut self, taken: u64) -> OpResult<()> {
         ensure!(taken < MAX_TURNS, "it has not ended after {MAX_TURNS} turns");

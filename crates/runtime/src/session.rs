@@ -114,6 +114,11 @@ impl Session {
         self.state = fresh_state(self.state.turns_left);
     }
 
+    /// Its variables, tables and recurrent state, which a session of an edited copy of the module can take over.
+    pub fn state_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+
     /// The module that it runs.
     pub fn module(&self) -> &Module {
         &self.module

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use tensmith_ir::{Function, Module, Signature, Tensor};
+use tensmith_ir::{Function, Module, Signature, Tensor, Value};
 use zip::write::SimpleFileOptions;
 
 use crate::data::{self, npy};
@@ -49,14 +49,20 @@ impl Arrays {
     /// The inputs of a signature, for which every array must be one.
     pub(crate) fn feed(&self, module: &Module, function: Function, signature: &Signature) -> Result<Vec<Tensor>> {
         let names: Vec<&str> = self.0.iter().map(|(name, _)| name.as_str()).collect();
-        let chosen = data::choose(&names, std::slice::from_ref(signature));
+        // The usual case is spared the search, which takes longer than a small model does.
+        let in_order = (names == signature.inputs).then(|| (0..names.len()).collect());
+        let chosen = in_order.or_else(|| data::choose(&names, std::slice::from_ref(signature)));
         let chosen = chosen.filter(|chosen| chosen.len() == names.len());
         let chosen = chosen.ok_or_else(|| data::misnamed(&names, &signature.inputs))?;
         let typed = |(index, &argument): (usize, _)| {
-            let ((name, array), element) = (&self.0[index], module.ty(argument).element());
-            let wanted = element.and_then(|element| element.storage()).unwrap_or(array.dtype());
-            data::lossless(array, wanted).map_err(|cause| Error::Usage(format!("array `{name}` {cause}")))
+            let (name, array) = &self.0[index];
+            typed_as(array, module, argument).map_err(|cause| Error::Usage(format!("array `{name}` {cause}")))
         };
         chosen.into_iter().zip(module.arguments(function.body)).map(typed).collect()
     }
+}
+
+/// An array in the type that a value is stored in, unless that loses something.
+pub(crate) fn typed_as(array: &Tensor, module: &Module, value: Value) -> std::result::Result<Tensor, String> {
+    data::lossless(array, module.ty(value).element().and_then(|element| element.storage()).unwrap_or(array.dtype()))
 }

@@ -8,16 +8,19 @@ use tensmith_quant::Samples;
 
 use crate::data::Feed;
 use crate::pipeline::Pipeline;
-use crate::{ConvertOptions, Error, Model, Progress, Recipe, Result, Statistics, write_atomically};
+use crate::{ConvertOptions, Error, Model, Monitor, Progress, Recipe, Result, Statistics, write_atomically};
 
 /// Runs the model at `source` on the calibration data of `options`, as converting it with those would. The result
 /// includes the statistics of `options`, if it has any.
 pub fn calibrate(source: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Statistics> {
+    if options.report.is_some() {
+        return Err(Error::Usage("only a conversion has a report".into()));
+    }
     let mut pipeline = Pipeline::new(progress);
-    let Model { mut module, .. } = Model::open_in(&mut pipeline, source, &options.open)?;
+    let Model { mut module, .. } = Model::open_in(&mut pipeline, source.into(), &options.open)?;
     let feed = options.calibration.as_ref().map(|data| data.bind(&module)).transpose()?;
     pipeline.prepare(&mut module, &options.target(), &options.quantize)?;
-    let calls = feed.as_ref().map(|feed| Calls::new(feed, &module, |_| Vec::new()));
+    let calls = feed.as_ref().map(|feed| Calls::new(feed, &module, &options.monitor, |_| Vec::new()));
     let statistics = statistics_of(&mut pipeline, &module, calls.as_ref(), options.statistics.as_ref())?;
     statistics.ok_or_else(|| Error::Usage("there is nothing to calibrate on; give `--calibration`".into()))
 }
@@ -41,6 +44,7 @@ pub(crate) fn statistics_of(
 /// The samples of all signatures, which take turns since they may share state.
 pub(crate) struct Calls<'a> {
     feed: &'a Feed,
+    monitor: &'a Monitor,
     functions: Vec<Function>,
     /// Each call's index among its entry point's, and that entry point.
     order: Vec<(usize, usize)>,
@@ -48,7 +52,7 @@ pub(crate) struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     /// All of a feed's, but for the ones that are `left_out` of so many.
-    pub fn new(feed: &'a Feed, module: &Module, left_out: impl Fn(usize) -> Vec<usize>) -> Self {
+    pub fn new(feed: &'a Feed, module: &Module, monitor: &'a Monitor, left_out: impl Fn(usize) -> Vec<usize>) -> Self {
         let functions = Vec::from_iter(module.entry_points().map(|(function, _)| function));
         let of_entry = |entry: usize| {
             let left_out = left_out(feed.count(entry));
@@ -56,7 +60,7 @@ impl<'a> Calls<'a> {
         };
         let mut order = Vec::from_iter((0..functions.len()).flat_map(of_entry));
         order.sort_unstable();
-        Self { feed, functions, order }
+        Self { feed, monitor, functions, order }
     }
 }
 
@@ -66,6 +70,7 @@ impl Samples for Calls<'_> {
     }
 
     fn get(&self, call: usize) -> tensmith_quant::Result<(Function, Vec<Tensor>)> {
+        self.monitor.reach(call, self.count())?;
         let (index, entry) = self.order[call];
         Ok((self.functions[entry], self.feed.get(entry, index)?))
     }

@@ -14,8 +14,8 @@ use crate::pipeline::Pipeline;
 use crate::quantize::Job;
 use crate::verify::{Given, Reference};
 use crate::{
-    Data, Error, Format, Mode, Model, OpenOptions, Progress, Quantization, QuantizeOptions, Result, Statistics,
-    Summary, Timing, Verification, write_atomically,
+    Data, Error, Format, Mode, Model, Monitor, OpenOptions, Progress, Quantization, QuantizeOptions, Result,
+    Statistics, Summary, Timing, Verification, write_atomically,
 };
 
 /// How to convert.
@@ -45,15 +45,17 @@ pub struct ConvertOptions {
     pub check: Check,
     /// Where to write a page of HTML that shows the result, even one that is refused as noise.
     pub report: Option<PathBuf>,
+    /// Through which another thread can follow the work, and stop it.
+    pub monitor: Monitor,
 }
 
 impl ConvertOptions {
-    fn written_as(&self, source: &Path, format: Format, module: &tensmith_ir::Module) -> Result<WriteOptions> {
+    fn written_as(&self, model: &Model) -> Result<WriteOptions> {
         if self.sparse && self.max_runtime_version.is_some() {
             let cause = "no version in a file tells which release runs its sparse weights";
             return Err(Error::Usage(format!("{cause}; leave out `--sparse` or `--max-runtime-version`")));
         }
-        Ok(WriteOptions { sparse: self.sparse, metadata: self.metadata.resolve(source, format, module)? })
+        Ok(WriteOptions { sparse: self.sparse, metadata: self.metadata.resolve(model)? })
     }
 
     /// Unfolding would give products of two `int16` tensors, for which LiteRT has no fully-connected kernel.
@@ -117,18 +119,46 @@ pub struct Report {
 }
 
 /// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
+///
+/// ```
+/// use tensmith::{ConvertOptions, Data, Mode, QuantizeOptions};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let (source, output) = (std::path::Path::new("../../examples/digits"), folder.path().join("digits.tflite"));
+/// let samples = Data::open(&["../../examples/digits.npz".parse().unwrap()], &Default::default())?;
+/// let quantize = QuantizeOptions { recipe: Mode::Int8.into(), ..Default::default() };
+/// let options = ConvertOptions { quantize, calibration: Some(samples), ..Default::default() };
+/// let report = tensmith::convert(source, &output, &options, &mut |stage| eprintln!("{stage}"))?;
+/// assert_eq!(report.bytes, output.metadata().unwrap().len());
+/// # Ok::<(), tensmith::Error>(())
+/// ```
 pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
     let mut pipeline = Pipeline::new(progress);
-    let Model { format, module: mut imported } = Model::open_in(&mut pipeline, source, &options.open)?;
+    let model = Model::open_in(&mut pipeline, source.into(), &options.open)?;
+    convert_in(pipeline, model, output, options)
+}
+
+impl Model {
+    /// Like [`convert`], for a model that is open already. So `options` must not say how to open it.
+    pub fn convert(self, output: &Path, options: &ConvertOptions, progress: &mut Progress) -> Result<Report> {
+        if options.open != OpenOptions::default() {
+            return Err(Error::Usage("the model is open already; choose its parts and shapes when opening it".into()));
+        }
+        convert_in(Pipeline::new(progress), self, output, options)
+    }
+}
+
+fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
     // A .tflite file loses nothing by being replaced with its own conversion.
-    if format != Format::Tflite {
-        spare_source(source, output)?;
+    if model.format != Format::Tflite {
+        spare_source(&model.source.path, output)?;
     }
     if let Some(old) = &options.order_like {
-        crate::order::order_like(&mut imported, old)?;
+        crate::order::order_like(&mut model.module, old)?;
     }
     options.check_quantization()?;
-    let written_as = options.written_as(source, format, &imported)?;
+    let written_as = options.written_as(&model)?;
+    let (source, imported) = (&model.source.path, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
     let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;
@@ -149,17 +179,19 @@ pub fn convert(source: &Path, output: &Path, options: &ConvertOptions, progress:
             Some(job) => Some(job.run(&mut pipeline, &mut module, &reference)?),
             None => pipeline.optimize(&mut module).map(|()| None)?,
         };
+        options.monitor.check()?;
         pipeline.legalize(&mut module, &options.target())?;
         let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?;
         let verification = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
             written.map_err(|cause| Error::Write { path: output.into(), cause })?;
             let verify = || {
-                let (_, written) = crate::model::read(draft, &Default::default())?;
+                let (_, written) = crate::model::read(&draft.into(), &Default::default())?;
                 job.as_ref().map_or_else(|| reference()?.check(&written), |job| job.verify(reference()?, &written))
             };
             let verified =
                 if is_checked { pipeline.stage("verify", verify) } else { Ok(Verification::new(Vec::new())) };
+            options.monitor.check()?;
             if let Some(page) = &page {
                 let (reference, quantization) = (is_checked.then(reference).transpose()?, quantization.as_ref());
                 let conversion = Conversion { options, module: &module, bytes: layout.size(), quantization, reference };

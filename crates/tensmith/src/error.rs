@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use tensmith_ir::text::ParseError;
-use tensmith_ir::{Diagnostic, FileError};
+use tensmith_ir::{Diagnostic, FileError, OpError};
 
 use crate::verify::NOISE_DB;
 
@@ -60,6 +60,9 @@ pub enum Error {
         report.as_ref().map_or(String::new(), |path| format!("\nOnly the report was written: {}.", path.display()))
     )]
     Noisy { signature: String, output: String, sqnr_db: f64, culprits: Vec<(String, f64)>, report: Option<PathBuf> },
+    /// A [`Monitor`](crate::Monitor) stopped the work.
+    #[error("it was cancelled, and nothing was written")]
+    Cancelled,
     /// The converted model does not give the source's results.
     #[error(
         "nothing was written, because signature `{signature}` changed in conversion, first at layer {layer}: {cause}\n\
@@ -90,6 +93,12 @@ impl From<tensmith_quant::Error> for Error {
 impl From<Error> for tensmith_quant::Error {
     fn from(error: Error) -> Self {
         Self::Caller(Box::new(error))
+    }
+}
+
+impl From<OpError> for Error {
+    fn from(cause: OpError) -> Self {
+        Self::Usage(cause.0)
     }
 }
 

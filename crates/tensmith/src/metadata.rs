@@ -7,7 +7,7 @@ use tensmith_ir::{DType, Module, SmolStr, TensorType, Value, map_file};
 use tensmith_tflite::{Description, EdgeDescription, Labels, Metadata, Pixels};
 
 use crate::error::quoted;
-use crate::{DataSource, Error, Format, Result};
+use crate::{DataSource, Error, Format, Model, Result, Source};
 
 /// What to tell apps of a model with one signature, in the format that Android Studio and MediaPipe read.
 #[derive(Clone, Debug, Default)]
@@ -47,8 +47,8 @@ impl FromStr for Normalization {
 }
 
 impl MetadataOptions {
-    /// The metadata for `module`, which was read from `source` and has its edges in their final order.
-    pub(crate) fn resolve(&self, source: &Path, format: Format, module: &Module) -> Result<Metadata> {
+    /// The metadata for a model that has its edges in their final order.
+    pub(crate) fn resolve(&self, Model { format, source, module }: &Model) -> Result<Metadata> {
         let mut metadata = match (format, self.drop_source) {
             (Format::Tflite, false) => inherited(source, module)?,
             (Format::Tflite, true) | (_, false) => Metadata::default(),
@@ -83,15 +83,15 @@ impl MetadataOptions {
             edge.labels = Some(labels(path, &edge.name, ty, &mut metadata)?);
         }
         let files = self.attachments.iter().map(|path| attach(path, &mut metadata)).collect::<Result<_>>()?;
-        let name = source.file_stem().unwrap_or("model".as_ref()).to_string_lossy().into_owned();
+        let name = source.path.file_stem().unwrap_or("model".as_ref()).to_string_lossy().into_owned();
         metadata.describe(&Description { name, inputs, outputs, files });
         Ok(metadata)
     }
 }
 
 /// The metadata of a .tflite file, if it is still true of `module`.
-fn inherited(source: &Path, module: &Module) -> Result<Metadata> {
-    let (bytes, unreadable) = (map_file(source)?, |cause| Error::Tflite { path: source.into(), cause });
+fn inherited(source: &Source, module: &Module) -> Result<Metadata> {
+    let (bytes, unreadable) = (source.bytes()?, |cause| Error::Tflite { path: source.path.clone(), cause });
     let metadata = Metadata::read(&bytes).map_err(unreadable)?;
     let edges = |module: &Module| module.entry_points().next().map(|(_, first)| (first.inputs, first.outputs));
     if metadata.describes_edges() && edges(&tensmith_tflite::read(bytes).map_err(unreadable)?) != edges(module) {

@@ -7,13 +7,13 @@ use tensmith_ir::{Dim, Function, Module, Shape, Signature, SmolStr, TensorType, 
 
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
-use crate::{Error, Escapes, Format, Result, source};
+use crate::{Error, Escapes, Format, Result, Source, source};
 
 /// The signature that a runtime takes when none is named.
 pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
 
 /// Which parts of a model to open, and for which inputs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenOptions {
     /// The signatures to keep. With none, all are kept.
     pub signatures: Vec<String>,
@@ -23,6 +23,10 @@ pub struct OpenOptions {
     pub inputs: Vec<String>,
     /// The tensors of a GraphDef to compute. With none, they are the nodes that nothing reads.
     pub outputs: Vec<String>,
+    /// New names for the inputs of a model with one signature, in order. With none, they keep theirs.
+    pub input_names: Vec<String>,
+    /// The same for its outputs.
+    pub output_names: Vec<String>,
     /// Sizes for inputs that the model leaves open.
     pub input_shapes: Vec<InputShape>,
     /// Which TensorFlow ops may be left to kernels that the app brings.
@@ -55,32 +59,64 @@ impl FromStr for InputShape {
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) format: Format,
+    pub(crate) source: Source,
     pub(crate) module: Module,
 }
 
 impl Model {
     /// Opens a SavedModel, a Keras file, a GraphDef, a .tflite file or MLIR text, whichever the content is.
     pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
-        Self::open_in(&mut Pipeline::new(&mut |_| {}), path, options)
+        Self::open_in(&mut Pipeline::new(&mut |_| {}), path.into(), options)
     }
 
-    pub(crate) fn open_in(pipeline: &mut Pipeline, path: &Path, options: &OpenOptions) -> Result<Self> {
-        let (format, module) = pipeline.stage("read", || read(path, options))?;
+    /// Like [`open`](Self::open), for a file that may be in memory.
+    pub fn read(source: impl Into<Source>, options: &OpenOptions) -> Result<Self> {
+        Self::open_in(&mut Pipeline::new(&mut |_| {}), source.into(), options)
+    }
+
+    pub(crate) fn open_in(pipeline: &mut Pipeline, source: Source, options: &OpenOptions) -> Result<Self> {
+        let (format, module) = pipeline.stage("read", || read(&source, options))?;
         require_ranks(&module)?;
-        Ok(Self { format, module: pipeline.import(module, options.escapes)? })
+        Ok(Self { format, source, module: pipeline.import(module, options.escapes)? })
     }
 }
 
 /// The chosen signatures of a model in its own dialect, with their inputs' shapes set.
-pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
-    let (format, mut module) = source::read(path, options)?;
-    if format != Format::SavedModel {
-        tensmith_ir::verify(&module)?;
-        imply_signature(&mut module, path)?;
-        keep_signatures(&mut module, &options.signatures)?;
-    }
-    options.input_shapes.iter().try_for_each(|shape| set_input_shape(&mut module, shape))?;
+pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Module)> {
+    let (format, mut module) = source::read(source, options)?;
+    choose_parts(&mut module, format, &source.path, options)?;
     Ok((format, module))
+}
+
+pub(crate) fn choose_parts(module: &mut Module, format: Format, path: &Path, options: &OpenOptions) -> Result<()> {
+    source::check_options(format, path, options)?;
+    if format != Format::SavedModel {
+        tensmith_ir::verify(module)?;
+        imply_signature(module, path)?;
+        keep_signatures(module, &options.signatures)?;
+    }
+    rename_edges(module, options)?;
+    options.input_shapes.iter().try_for_each(|shape| set_input_shape(module, shape))
+}
+
+fn rename_edges(module: &mut Module, OpenOptions { input_names, output_names, .. }: &OpenOptions) -> Result<()> {
+    if input_names.is_empty() && output_names.is_empty() {
+        return Ok(());
+    }
+    let [(function, _)] = Vec::from_iter(module.entry_points())[..] else {
+        return Err(Error::Usage("only one signature can be given new names; choose it with `--signature`".into()));
+    };
+    let renamed = |old: &[SmolStr], new: &[String]| match rustc_hash::FxHashSet::from_iter(new).len() {
+        0 => Ok(old.to_vec()),
+        distinct if distinct == new.len() && distinct == old.len() => Ok(new.iter().map(Into::into).collect()),
+        _ => Err(Error::Usage(format!("give one distinct new name for each of {}", quoted(old)))),
+    };
+    let mut signatures = function.signatures(module);
+    for Signature { inputs, outputs, .. } in &mut signatures {
+        (*inputs, *outputs) = (renamed(inputs, input_names)?, renamed(outputs, output_names)?);
+    }
+    function.set_signatures(module, &signatures);
+    Ok(())
 }
 
 /// Makes `main`, or else the first public function, the entry point of a module that names none.

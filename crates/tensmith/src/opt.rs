@@ -38,7 +38,7 @@ pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// Reads a model of any format, runs passes on it, and gives it as MLIR text. The IR is verified after each pass.
 pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
-    let (_, mut module) = source::read(path, &Default::default())?;
+    let (_, mut module) = source::read(&path.into(), &Default::default())?;
     let mut quiet = |_: &str| {};
     let mut pipeline = Pipeline::new(&mut quiet);
     for name in &options.passes {

@@ -9,7 +9,7 @@ use crate::{Error, Format, Result, source};
 
 pub(crate) fn order_like(module: &mut Module, path: &Path) -> Result<()> {
     let refuse = |cause: String| Error::Usage(format!("cannot keep the order of {}: {cause}", path.display()));
-    let (Format::Tflite, old) = source::read(path, &Default::default())? else {
+    let (Format::Tflite, old) = source::read(&path.into(), &Default::default())? else {
         return Err(refuse("it is not a .tflite file".into()));
     };
     let mut ordered: Vec<(Function, Signature)> = Vec::new();

@@ -62,7 +62,11 @@ impl<'a> Job<'a> {
         pipeline.prepare(module, target, options)?;
         let left_out = |count| if self.sets_aside { set_aside(count) } else { Vec::new() };
         let calibrates = options.recipe.modes().any(|mode| !matches!(mode, Mode::Float | Mode::F16));
-        let calls = self.feed.as_ref().filter(|_| calibrates).map(|feed| Calls::new(feed, module, left_out));
+        let calls = self
+            .feed
+            .as_ref()
+            .filter(|_| calibrates)
+            .map(|feed| Calls::new(feed, module, &self.options.monitor, left_out));
         let statistics = statistics_of(pipeline, module, calls.as_ref(), self.options.statistics.as_ref())?;
         if options.quantizes_activations() && statistics.is_none() && !tensmith_quant::has_trained_ranges(module) {
             return Err(Error::Usage(
@@ -72,6 +76,7 @@ impl<'a> Job<'a> {
             ));
         }
         let judge = |candidate: &Module| {
+            self.options.monitor.check()?;
             let unjudged =
                 || Error::Usage("no output can be measured on the samples, so there is nothing to search by".into());
             Ok(reference()?.measure(candidate)?.worst(|_| true).ok_or_else(unjudged)?.2)

@@ -1,8 +1,9 @@
 //! Recognizes a model's format from its content, and reads it as it is.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use serde::Serialize;
 use tensmith_ir::{Dialect, Module, map_file};
 use tensmith_tensorflow::{GraphDef, ReadOptions, read_saved_model};
@@ -29,21 +30,47 @@ impl fmt::Display for Format {
     }
 }
 
-/// Reads a model in its own dialect. Of `options`, it takes those that choose what is loaded.
-pub(crate) fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
-    let (format, module) = recognize(path, options)?;
-    if format != Format::SavedModel && !options.tags.is_empty() {
-        return Err(Error::Usage(format!("only a SavedModel has tags, and {} is none", path.display())));
-    } else if format != Format::GraphDef && !(options.inputs.is_empty() && options.outputs.is_empty()) {
-        return Err(Error::Usage(format!(
-            "only a GraphDef's inputs and outputs can be chosen, and {} is none",
-            path.display()
-        )));
-    }
-    Ok((format, module))
+/// Where a model is: at a path, or in memory.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// For one in memory, just what messages call it.
+    pub(crate) path: PathBuf,
+    held: Option<Bytes>,
 }
 
-fn recognize(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
+impl From<&Path> for Source {
+    fn from(path: &Path) -> Self {
+        Self { path: path.into(), held: None }
+    }
+}
+
+impl From<Bytes> for Source {
+    fn from(bytes: Bytes) -> Self {
+        Self { path: "<memory>".into(), held: Some(bytes) }
+    }
+}
+
+impl Source {
+    pub(crate) fn bytes(&self) -> Result<Bytes> {
+        Ok(self.held.clone().map_or_else(|| map_file(&self.path), Ok)?)
+    }
+}
+
+/// Refuses the options that choose among parts which a format does not have.
+pub(crate) fn check_options(format: Format, path: &Path, options: &OpenOptions) -> Result<()> {
+    let only = if format != Format::SavedModel && !options.tags.is_empty() {
+        "only a SavedModel has tags"
+    } else if format != Format::GraphDef && !(options.inputs.is_empty() && options.outputs.is_empty()) {
+        "only a GraphDef's inputs and outputs can be chosen"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(format!("{only}, and {} is none", path.display())))
+}
+
+/// Reads a model in its own dialect. Of `options`, it takes those that choose what is loaded.
+pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Module)> {
+    let path = source.path.as_path();
     let saved_model = |folder| {
         let chosen = ReadOptions {
             tags: options.tags.clone(),
@@ -58,7 +85,7 @@ fn recognize(path: &Path, options: &OpenOptions) -> Result<(Format, Module)> {
     if path.is_dir() {
         return saved_model(path);
     }
-    let bytes = map_file(path)?;
+    let bytes = source.bytes()?;
     if tensmith_tflite::is_tflite(&bytes) {
         let module = tensmith_tflite::read(bytes).map_err(|cause| Error::Tflite { path: path.into(), cause })?;
         Ok((Format::Tflite, module))

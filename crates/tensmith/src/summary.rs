@@ -55,7 +55,7 @@ pub struct OpCount {
 impl Summary {
     /// Describes a .tflite file as it is, and any other model as imported.
     pub fn read(path: &Path, options: &OpenOptions) -> Result<(Format, Self)> {
-        let (format, module) = crate::model::read(path, options)?;
+        let (format, module) = crate::model::read(&path.into(), options)?;
         // A .tflite file is shown as it is stored, unless new input shapes have to reach its ops.
         let is_final = format == Format::Tflite && options.input_shapes.is_empty();
         let module = if is_final { module } else { Pipeline::new(&mut |_| {}).import(module, options.escapes)? };

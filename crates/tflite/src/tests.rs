@@ -158,7 +158,7 @@ fn the_last_op_of_a_layer_keeps_its_name_and_a_convolution_gets_a_bias() {
         let tensors = root.tables(model::SUBGRAPHS).unwrap()[0].tables(sub_graph::TENSORS).unwrap();
         tensors.iter().map(|table| table.string(tensor::NAME).unwrap()).collect::<Vec<_>>()
     });
-    assert_eq!(names, ["arg0", "a/bias", "a_2", "a", "a_1", "a_3", "add"]);
+    assert_eq!(names, ["arg0", "a/bias", "a;1", "a", "a_1", "a;2", "add"]);
 }
 
 #[test]

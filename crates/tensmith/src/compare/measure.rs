@@ -11,7 +11,7 @@ use tensmith_runtime::Session;
 use super::fidelity::reals;
 use super::moments::{Fit, Moments};
 use super::pairing::{Pairing, Twins, last_name};
-use super::{Fidelity, Histogram, LayerError, OutputError, SignatureComparison, session};
+use super::{Fidelity, Histogram, LayerError, LayerSample, LayerWatcher, OutputError, SignatureComparison, session};
 use crate::{Error, Result};
 
 /// How many calls the fits are made on.
@@ -42,13 +42,18 @@ struct Sums {
 }
 
 impl Pairing<'_> {
-    pub fn measure(&self, count: usize, calls: &Calls) -> Result<SignatureComparison> {
+    pub fn measure(
+        &self,
+        count: usize,
+        calls: &Calls,
+        watcher: Option<&mut LayerWatcher>,
+    ) -> Result<SignatureComparison> {
         let free = session(self.other.module, count)?;
         let sessions = &mut Sessions { reference: session(self.reference.module, count)?, guided: free.fork(), free };
         let marks = |fits: &[Option<Fit>]| fits.iter().map(Option::is_some).collect::<Vec<_>>();
         let mut fits: Vec<Option<Fit>> = self.layers.iter().map(|_| None).collect();
         let first = count.min(FITTED_CALLS);
-        let mut sums = self.run(sessions, first, calls, &fits)?;
+        let mut sums = self.run(sessions, first, calls, &fits, None)?;
         for round in 0..MAX_ROUNDS {
             // The free run shows all rescaled layers at once, unless noise drowns them. The guided one is more exact.
             let rough =
@@ -58,9 +63,13 @@ impl Pairing<'_> {
                 break;
             }
             fits = better;
-            sums = self.run(sessions, first, calls, &fits)?;
+            sums = self.run(sessions, first, calls, &fits, None)?;
         }
-        (first..count).try_for_each(|index| self.call(sessions, index, calls(index)?, &fits, &mut sums))?;
+        if watcher.is_some() {
+            sums = self.run(sessions, count, calls, &fits, watcher)?;
+        } else {
+            (first..count).try_for_each(|index| self.call(sessions, index, calls(index)?, &fits, &mut sums, None))?;
+        }
         let signature = &self.reference.signature;
         let outputs = signature.outputs.iter().zip(&sums.outputs);
         let outputs =
@@ -74,7 +83,14 @@ impl Pairing<'_> {
     }
 
     /// Makes the first `count` calls, from a fresh state.
-    fn run(&self, sessions: &mut Sessions, count: usize, calls: &Calls, fits: &[Option<Fit>]) -> Result<Sums> {
+    fn run(
+        &self,
+        sessions: &mut Sessions,
+        count: usize,
+        calls: &Calls,
+        fits: &[Option<Fit>],
+        mut watcher: Option<&mut LayerWatcher>,
+    ) -> Result<Sums> {
         [&mut sessions.reference, &mut sessions.free, &mut sessions.guided].into_iter().for_each(Session::reset_state);
         let empty = vec![Moments::default(); self.layers.len()];
         let gathered = self.layers.iter().filter(|_| self.gathers_histograms);
@@ -85,7 +101,8 @@ impl Pairing<'_> {
             own: empty,
             histograms,
         };
-        (0..count).try_for_each(|index| self.call(sessions, index, calls(index)?, fits, &mut sums))?;
+        (0..count)
+            .try_for_each(|index| self.call(sessions, index, calls(index)?, fits, &mut sums, watcher.as_deref_mut()))?;
         Ok(sums)
     }
 
@@ -97,6 +114,7 @@ impl Pairing<'_> {
         inputs: Vec<Tensor>,
         fits: &[Option<Fit>],
         sums: &mut Sums,
+        mut watcher: Option<&mut LayerWatcher>,
     ) -> Result<()> {
         let Sessions { reference, free, guided } = sessions;
         let places =
@@ -125,6 +143,7 @@ impl Pairing<'_> {
         let failed = |cause| Error::Usage(format!("the second model fails on sample {index}: {cause}"));
         let mut only_observe = |value, found: &Tensor| observe(&mut sums.accumulated, value, found).and(None);
         let found = free.run_observed(function, &inputs, &mut only_observe).map_err(failed)?;
+        let mut watched = Ok(());
         let mut guide = |value, found: &Tensor| {
             let (at, mut wanted) = observe(&mut sums.own, value, found)?;
             fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
@@ -132,9 +151,15 @@ impl Pairing<'_> {
                 histogram.add(&wanted);
             }
             let element = self.other.element(value);
-            stored(&Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted), element).ok()
+            let wanted = Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted);
+            if let Some(watcher) = watcher.as_mut().filter(|_| watched.is_ok()) {
+                let name = self.other.module[self.other.module.producer(value)?].location().name().unwrap_or_default();
+                watched = watcher(LayerSample { name, expected: wanted.cast(DType::F32), found, element });
+            }
+            stored(&wanted, element).ok()
         };
         guided.run_observed(function, &inputs, &mut guide).map_err(failed)?;
+        watched?;
         for (own, (fidelity, &at)) in sums.outputs.iter_mut().zip(&self.outputs).enumerate() {
             let expected = (&expected[own], self.reference.element(self.reference.output(own)));
             fidelity.add(expected, (&found[at], self.other.element(self.other.output(at))));

@@ -9,7 +9,7 @@ mod pairing;
 mod tests;
 
 use serde::Serialize;
-use tensmith_ir::{Function, Module, Tensor, Value};
+use tensmith_ir::{ElementType, Function, Module, Tensor, Value};
 use tensmith_runtime::{Options, Reuse, Session};
 
 pub use self::fidelity::Fidelity;
@@ -17,7 +17,7 @@ pub(crate) use self::histogram::Histogram;
 use self::pairing::Pairing;
 use crate::data::Reading;
 use crate::error::quoted;
-use crate::{Data, Error, Model, Result};
+use crate::{Data, Error, Model, Monitor, Result};
 
 /// How many turns loops may take on a drawn input, on which they need not end.
 pub(crate) const MAX_TURNS: u64 = 1 << 16;
@@ -76,8 +76,43 @@ pub struct LayerError {
     pub(crate) histogram: Option<Histogram>,
 }
 
+/// What one layer gives in one call, when it is fed the reference's values.
+pub struct LayerSample<'a> {
+    /// The name of its tensor in the other model.
+    pub name: &'a str,
+    /// The reference's values, as `float32`, and rescaled as the other's are.
+    pub expected: Tensor,
+    /// The other model's, as it stores them.
+    pub found: &'a Tensor,
+    /// What those stand for.
+    pub element: &'a ElementType,
+}
+
+/// Is shown each layer of each call. An error from it ends the comparison.
+pub type LayerWatcher<'a> = dyn FnMut(LayerSample) -> Result<()> + 'a;
+
 /// Runs both models on `inputs`, or on a drawn input, and measures `other` against `reference`.
+///
+/// ```
+/// use tensmith::Model;
+///
+/// let model = Model::open("../../examples/digits".as_ref(), &Default::default())?;
+/// let comparison = tensmith::compare(&model, &model, None)?;
+/// assert_eq!(comparison.signatures[0].outputs[0].sqnr, tensmith::Fidelity::EXACT);
+/// # Ok::<(), tensmith::Error>(())
+/// ```
 pub fn compare(reference: &Model, other: &Model, inputs: Option<&Data>) -> Result<Comparison> {
+    compare_watched(reference, other, inputs, &Monitor::default(), None)
+}
+
+/// Like [`compare`], for a caller that follows the work, or measures the layers in ways of its own.
+pub fn compare_watched(
+    reference: &Model,
+    other: &Model,
+    inputs: Option<&Data>,
+    monitor: &Monitor,
+    mut watcher: Option<&mut LayerWatcher>,
+) -> Result<Comparison> {
     let (reference, other) = (&reference.module, &other.module);
     let feed = inputs.map(|data| data.bind_as(reference, Reading::Samples)).transpose()?;
     let mut signatures = Vec::new();
@@ -86,10 +121,12 @@ pub fn compare(reference: &Model, other: &Model, inputs: Option<&Data>) -> Resul
             continue;
         }
         let Some(pairing) = Pairing::new(reference, function, other)? else { continue };
-        signatures.push(match &feed {
-            Some(feed) => pairing.measure(feed.count(entry), &|index| feed.get(entry, index))?,
-            None => pairing.measure(1, &|_| drawn(reference, function))?,
-        });
+        let count = feed.as_ref().map_or(1, |feed| feed.count(entry));
+        let call = |index| {
+            monitor.reach(index, count)?;
+            feed.as_ref().map_or_else(|| drawn(reference, function), |feed| feed.get(entry, index))
+        };
+        signatures.push(pairing.measure(count, &call, watcher.as_deref_mut())?);
     }
     if signatures.is_empty() {
         let [own, others] = [reference, other].map(|module| quoted(module.entry_points().map(|(_, own)| own.key)));
@@ -109,7 +146,7 @@ pub(crate) fn layer_errors(
         let own: Vec<_> = calls.iter().filter(|(own, _)| *own == entry).collect();
         if let Some(pairing) = Pairing::new(reference, function, other)? {
             let pairing = pairing.with_histograms();
-            layers.extend(pairing.measure(own.len(), &|index| Ok(own[index].1.clone()))?.layers);
+            layers.extend(pairing.measure(own.len(), &|index| Ok(own[index].1.clone()), None)?.layers);
         }
     }
     Ok(layers)

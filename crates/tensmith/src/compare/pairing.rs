@@ -1,7 +1,7 @@
 //! Which inputs, outputs and tensors of two models stand for each other.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensmith_ir::{DType, ElementType, Function, Module, OpId, Signature, SmolStr, Tensor, Value};
+use tensmith_ir::{DType, ElementType, Function, Module, OpId, Role, Signature, SmolStr, Tensor, Value};
 use tensmith_ops::{Dequantize, ExpandDims, Quantize, Reshape, Squeeze, Transpose, expressed, multiply_adds, stored};
 
 use crate::data::lossless;
@@ -92,8 +92,8 @@ impl<'m> Side<'m> {
     /// The result of each name's last op, which is what that layer gives.
     fn names(&self) -> FxHashMap<(&'m str, usize), Value> {
         let module = self.module;
-        let named =
-            module.ops(self.function.body).filter_map(|op| Some((op, last_name(module[op].location().name()?))));
+        let computing = module.ops(self.function.body).filter(|&op| module[op].def().role != Role::Constant);
+        let named = computing.filter_map(|op| Some((op, last_name(module[op].location().name()?))));
         named
             .flat_map(|(op, name)| module[op].results().iter().enumerate().map(move |(at, &value)| ((name, at), value)))
             .collect()

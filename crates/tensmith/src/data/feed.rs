@@ -94,7 +94,7 @@ impl Data {
         };
         // An open vector alone is more likely a waveform or a text than a batch of numbers.
         let has_batch = types.iter().any(|ty| ty.shape.rank() > 1 && ty.shape[0].fixed().is_none());
-        let splits = reading == Reading::Samples && has_batch;
+        let splits = reading == Reading::Samples && has_batch && !self.holds_calls;
         columns(splits).or_else(|error| columns(!splits).map_err(|_| error))
     }
 }

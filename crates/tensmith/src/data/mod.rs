@@ -32,6 +32,8 @@ use crate::{Arrays, Error, Result};
 pub struct Data {
     series: Arc<[Series]>,
     images: ImageOptions,
+    /// Whether an array that fits its input is one call, even if its first axis is open.
+    holds_calls: bool,
 }
 
 /// Everything that was given under one name, in order.
@@ -71,6 +73,11 @@ impl Data {
         Self::of(arrays.0.into_iter().map(item), ImageOptions::default())
     }
 
+    /// Samples that are in memory, with an array for each input of each call. Those under one name follow each other.
+    pub fn from_calls(arrays: Arrays) -> Self {
+        Self { holds_calls: true, ..Self::from_arrays(arrays) }
+    }
+
     fn of(items: impl Iterator<Item = (String, Item)>, images: ImageOptions) -> Self {
         let mut all: Vec<Series> = Vec::new();
         for (name, item) in items {
@@ -79,7 +86,7 @@ impl Data {
                 None => all.push(Series { name, items: vec![item.into()] }),
             }
         }
-        Self { series: all.into(), images }
+        Self { series: all.into(), images, holds_calls: false }
     }
 
     fn has_images(&self) -> bool {

@@ -33,7 +33,7 @@ const LIST_OPS: &[&str] = &[
 ];
 
 /// Which ops may be left to kernels that the app brings.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Escapes {
     /// TensorFlow's own, for LiteRT's Flex delegate.
     pub flex: bool,

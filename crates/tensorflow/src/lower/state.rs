@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{
-    DType, Diagnostic, ElementType, Module, OpId, OpResult, Region, SmolStr, Tensor, TensorType, Value, Values, ensure,
-    op_error,
+    DType, Diagnostic, ElementType, Module, OpId, OpResult, Region, SmolStr, Tensor, TensorType, Type, Value, Values,
+    ensure, op_error,
 };
 use tensmith_ops::{
     AssignVariable, BinaryKind, BroadcastTo, Emit, Gather, GatherNd, ReadVariable, Scatter, ScatterKind, ShapeOf,
@@ -23,7 +23,7 @@ pub const ROWS: &[Row] = rows! {
     "VariableShape" => shape,
     "ResourceGather" => gather,
     "ResourceGatherNd" => gather_nd,
-    "AssignVariableOp" => |n| n.inputs().and_then(|[handle, value]| n.emit_all(AssignVariable { handle, value })),
+    "AssignVariableOp" => assign,
     "AssignAddVariableOp" => |n| update(n, BinaryKind::Add),
     "AssignSubVariableOp" => |n| update(n, BinaryKind::Sub),
     "ResourceScatterAdd" => |n| scatter_rows(n, ScatterKind::Add, None),
@@ -72,6 +72,18 @@ pub fn widen_held_types(core: &Module, held_types: &mut HeldTypes) -> Result<boo
         }
     }
     Ok(has_changed)
+}
+
+fn assign(n: &mut Node) -> OpResult<Values> {
+    let [handle, value] = n.inputs()?;
+    let module = n.builder().module_mut();
+    // An op that is left to the app, such as one that restores a checkpoint, may not say what shape it gives.
+    if let (Type::Unranked(_), Some(ElementType::Resource(Some(held)))) =
+        (module.ty(value), module.ty(handle).element())
+    {
+        module.set_type(value, TensorType::clone(held));
+    }
+    n.emit_all(AssignVariable { handle, value })
 }
 
 /// What the variable holds that is the op's first operand.

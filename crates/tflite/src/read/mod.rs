@@ -1,5 +1,6 @@
 //! Reads a .tflite file as a module of core ops.
 
+mod contents;
 pub(crate) mod flatbuffer;
 mod options;
 mod sparse;
@@ -11,6 +12,8 @@ use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Function, Module, Signature, SmolStr};
 
+use self::contents::Places;
+pub use self::contents::{Contents, OperatorEntry, SubgraphEntry, TensorEntry};
 use self::flatbuffer::{FlatBuffer, Table};
 use crate::ReadError;
 use crate::error::damaged;
@@ -30,6 +33,15 @@ pub fn is_tflite(bytes: &[u8]) -> bool {
 /// the tensors' names. An operator that has no core op becomes a foreign op, without its options. The types are the
 /// file's own: the module is neither verified nor refined.
 pub fn read(bytes: Bytes) -> Result<Module> {
+    read_and(bytes, |_| Ok(())).map(|(module, ())| module)
+}
+
+/// Like [`read`], and lists the file's tensors and operators by their indices.
+pub fn read_with_contents(bytes: Bytes) -> Result<(Module, Contents)> {
+    read_and(bytes, |reader| reader.contents_of_file())
+}
+
+fn read_and<T>(bytes: Bytes, also: impl FnOnce(&Reader) -> Result<T>) -> Result<(Module, T)> {
     if !is_tflite(&bytes) {
         return Err(ReadError::NotTflite);
     }
@@ -48,6 +60,7 @@ pub fn read(bytes: Bytes) -> Result<Module> {
         buffers: root.tables(model::BUFFERS)?,
         symbols: FxHashSet::default(),
         initializers: FxHashMap::default(),
+        places: FxHashMap::default(),
         depth: 0,
     };
     let mut signatures = Vec::new();
@@ -66,7 +79,8 @@ pub fn read(bytes: Bytes) -> Result<Module> {
         reader.function(twins[0].0, &signatures[0].key)?.set_signatures(&mut reader.module, &signatures);
     }
     variables::infer_held_types(&mut reader.module);
-    Ok(reader.module)
+    let other = also(&reader)?;
+    Ok((reader.module, other))
 }
 
 /// A module in the making, and the tables of the file that others refer to by index.
@@ -81,6 +95,8 @@ struct Reader<'a> {
     symbols: FxHashSet<SmolStr>,
     /// The functions that run once, by their subgraphs.
     initializers: FxHashMap<i32, SmolStr>,
+    /// For each subgraph that has been read, what became of its parts the first time.
+    places: FxHashMap<i32, Places>,
     /// How many subgraphs are being read, each for an operator of the one before.
     depth: usize,
 }
@@ -158,6 +174,6 @@ fn edge_names(subgraph: Table, edge: Slot, mut given: impl FnMut(i32) -> Option<
     };
     let mut names: Vec<_> = subgraph.vector(edge)?.into_iter().map(name).collect::<Result<_>>()?;
     let in_order = 0..names.len();
-    make_unique(&mut names, in_order);
+    make_unique(&mut names, '_', in_order);
     Ok(names)
 }

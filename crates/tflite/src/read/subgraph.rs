@@ -5,7 +5,7 @@ use tensmith_ir::{Attribute, Location, NewOp, OpName, OpView, Position, Region, 
 use tensmith_ops::{Detect, INTERMEDIATES, NO_VALUE, custom, decode_options};
 
 use super::flatbuffer::Table;
-use super::{Reader, Result, item, tensor};
+use super::{Places, Reader, Result, item, tensor};
 use crate::ReadError;
 use crate::builtins::{Builtin, foreign_name};
 use crate::error::damaged;
@@ -39,7 +39,10 @@ impl<'a> Reader<'a> {
             self.operator(operator, &mut scope)?;
         }
         self.depth -= 1;
-        subgraph.vector(sub_graph::OUTPUTS)?.into_iter().map(|output| self.value(output, &mut scope)).collect()
+        let outputs = subgraph.vector(sub_graph::OUTPUTS)?.into_iter().map(|output| self.value(output, &mut scope));
+        let outputs = outputs.collect();
+        self.places.entry(index).or_insert(Places { region, values: scope.values });
+        outputs
     }
 
     fn operator(&mut self, operator: Table<'a>, scope: &mut Scope<'a>) -> Result<()> {
@@ -50,9 +53,7 @@ impl<'a> Reader<'a> {
         while inputs.pop_if(|input| *input == ABSENT).is_some() {}
         let operands: Values = inputs.into_iter().map(|input| self.value(input, scope)).collect::<Result<_>>()?;
 
-        let entry = *item(&self.operator_codes, operator.scalar(operator::OPCODE_INDEX, 0)?, "operator code")?;
-        let short_code = entry.scalar(operator_code::DEPRECATED_BUILTIN_CODE, 0i8)?;
-        let code = entry.scalar(operator_code::BUILTIN_CODE, 0i32)?.max(short_code.into());
+        let (entry, code) = self.code_of(operator)?;
         if let (DENSIFY, &[dense], &[output]) = (code, &operands[..], &outputs[..]) {
             scope.values[output as usize] = Some(dense);
             return Ok(());
@@ -83,6 +84,13 @@ impl<'a> Reader<'a> {
             scope.values[output as usize] = Some(result);
         }
         Ok(())
+    }
+
+    /// An operator's entry in the table of codes, and the builtin code in that.
+    pub(super) fn code_of(&self, operator: Table) -> Result<(Table<'a>, i32)> {
+        let entry = *item(&self.operator_codes, operator.scalar(operator::OPCODE_INDEX, 0)?, "operator code")?;
+        let short_code = entry.scalar(operator_code::DEPRECATED_BUILTIN_CODE, 0i8)?;
+        Ok((entry, entry.scalar(operator_code::BUILTIN_CODE, 0i32)?.max(short_code.into())))
     }
 
     /// An op with the name, the attributes and the regions of `operator`, whose `entry` has the builtin `code`.

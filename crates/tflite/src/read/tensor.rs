@@ -28,7 +28,7 @@ pub fn declared_type(tensor: Table) -> Result<TensorType> {
 }
 
 /// A tensor's type before any quantization.
-fn stored_type(tensor: Table) -> Result<TensorType> {
+pub fn stored_type(tensor: Table) -> Result<TensorType> {
     let mut sizes: Vec<i32> = tensor.vector(tensor::SHAPE_SIGNATURE)?;
     if sizes.is_empty() {
         sizes = tensor.vector(tensor::SHAPE)?;

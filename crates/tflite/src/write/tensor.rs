@@ -93,7 +93,8 @@ impl Tensors {
         let is_stored = |&index: &usize| self.fields[index].iter().any(|&(slot, _)| slot == tensor::BUFFER);
         let (stored, computed): (Vec<_>, Vec<_>) = (0..self.names.len()).partition(is_stored);
         let precedence = stored.into_iter().chain(computed).chain(self.named_by_signature).rev();
-        make_unique(&mut self.names, precedence);
+        // Unlike `dense_1`, `dense;1` cannot be taken for another layer.
+        make_unique(&mut self.names, ';', precedence);
         let tables = self.fields.into_iter().zip(self.names).map(|(fields, name)| {
             let name = builder.string(&name);
             builder.table(fields.into_iter().chain([(tensor::NAME, name)]))

@@ -1,0 +1,162 @@
+//! What each command does with its arguments.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use serde_json::json;
+use tensmith::{
+    Arrays, Check, ConvertOptions, Error, Model, OptOptions, QuantizeOptions, Result, Reuse, Summary, Support,
+};
+
+use crate::args::{self, Bench, Command, Convert, Opt, Parts, Run};
+use crate::quantize::{Calibrate, Samples};
+use crate::{Caller, Output, compare, show};
+
+pub fn execute(command: Command, caller: Caller) -> Result<Output> {
+    match command {
+        Command::Convert(args) => convert(*args, caller),
+        Command::Calibrate(args) => calibrate(args, caller),
+        Command::Run(args) => run(args),
+        Command::Compare(args) => compare::compare(args, caller),
+        Command::Bench(args) => bench(args, caller),
+        Command::Inspect(args) => inspect(args),
+        Command::Ops => Ok(ops()),
+        Command::Opt(args) => opt(args),
+        Command::TfliteConvert(args) => crate::execute(args.translated()?, caller),
+    }
+}
+
+fn convert(args: Convert, caller: Caller) -> Result<Output> {
+    let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
+    let samples = data.calibration.iter().chain(&args.check_inputs).map(|source| &source.path);
+    let read = Vec::from_iter(samples.chain(statistics).chain(args.metadata.files()));
+    spare(&read, &args.quantize.save_recipe)?;
+    spare(&[&read[..], &Vec::from_iter(&args.quantize.recipe)].concat(), args.report.iter().chain([&args.output]))?;
+    let [calibration, given] = data.images.open([&data.calibration, &args.check_inputs])?;
+    let check = match given.or(caller.inputs) {
+        Some(_) if args.no_verify => return Err(Error::Usage("`--no-verify` contradicts `--check-inputs`".into())),
+        Some(data) => Check::Given(data),
+        None if args.no_verify => Check::Skip,
+        None => Check::Drawn,
+    };
+    let options = ConvertOptions {
+        open: args.parts.options(),
+        order_like: args.order_like,
+        max_runtime_version: args.target.max_runtime_version,
+        unfold_batch_matmul: args.target.unfold_batch_matmul,
+        quantize,
+        calibration: calibration.or(caller.calibration),
+        statistics: tensmith::read_statistics(statistics)?,
+        allow_noisy: args.quantize.allow_noisy,
+        sparse: args.sparse,
+        metadata: args.metadata.into(),
+        check,
+        report: args.report,
+        monitor: caller.monitor,
+    };
+    let start = Instant::now();
+    let report = tensmith::convert(&args.parts.source.model, &args.output, &options, caller.progress)?;
+    if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(report.quantization.as_ref()) {
+        tensmith::write_recipe(&quantization.recipe, path)?;
+    }
+    let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
+    let page = options.report.map_or(String::new(), |path| format!("Wrote the report to {}.\n", path.display()));
+    Ok(Output {
+        text: timings + &show::conversion(&args.output, &report, start.elapsed()) + &page,
+        data: json!(report),
+    })
+}
+
+fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
+    let Samples { statistics, data } = &args.samples;
+    let samples = data.calibration.iter().map(|source| &source.path);
+    spare(&Vec::from_iter(samples.chain([&args.parts.source.model])), [&args.output])?;
+    let [calibration] = data.images.open([&data.calibration])?;
+    let options = ConvertOptions {
+        open: args.parts.options(),
+        max_runtime_version: args.target.max_runtime_version,
+        unfold_batch_matmul: args.target.unfold_batch_matmul,
+        quantize: QuantizeOptions { recipe: args.quantize.into(), ..Default::default() },
+        calibration: calibration.or(caller.calibration),
+        monitor: caller.monitor,
+        statistics: tensmith::read_statistics(statistics)?,
+        ..Default::default()
+    };
+    let statistics = tensmith::calibrate(&args.parts.source.model, &options, caller.progress)?;
+    tensmith::write_statistics(&statistics, &args.output)?;
+    let samples = show::counted(statistics.samples() as usize, "sample");
+    let text = format!("Wrote {}: the statistics of {samples}.\n", args.output.display());
+    Ok(Output { text, data: json!({"samples": statistics.samples()}) })
+}
+
+/// Refuses to write over a file that is read.
+fn spare<'a>(read: &[&PathBuf], written: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let read = Vec::from_iter(read.iter().filter_map(|path| path.canonicalize().ok()));
+    match written.into_iter().find(|path| path.canonicalize().is_ok_and(|place| read.contains(&place))) {
+        Some(path) => Err(Error::Usage(format!("{} is an input; name another file to write", path.display()))),
+        None => Ok(()),
+    }
+}
+
+fn run(args: Run) -> Result<Output> {
+    if args.inputs.len() != args.outputs.len() {
+        return Err(Error::Usage("give one `-o` for each `--inputs`".into()));
+    }
+    let reuse = if args.inputs.len() > 2 { Reuse::Repeated } else { Reuse::Once };
+    let mut runner = args.model.runner(reuse)?;
+    let results: Vec<Arrays> =
+        args.inputs.iter().map(|path| runner.run(&Arrays::read(path)?)).collect::<Result<_>>()?;
+    let (mut text, mut data) = (String::new(), Vec::new());
+    for (results, path) in results.iter().zip(&args.outputs) {
+        results.write(path)?;
+        text += &show::results(path, results);
+        let array = |(name, array): &(String, tensmith::Tensor)| json!({"name": name, "dtype": array.dtype().to_string(), "shape": array.shape()});
+        data.push(json!({"path": path.to_string_lossy(), "outputs": results.0.iter().map(array).collect::<Vec<_>>()}));
+    }
+    Ok(Output { text, data: data.into() })
+}
+
+fn bench(args: Bench, caller: Caller) -> Result<Output> {
+    let inputs = args.inputs.as_deref().map(Arrays::read).transpose()?;
+    let mut runner = args.model.runner(Reuse::Repeated)?;
+    (caller.progress)("timing");
+    let latency = runner.bench(inputs.as_ref(), args.seconds)?;
+    let (mut text, mut data) = (show::latency(&latency, args.model.threads()), json!(latency));
+    if args.profile {
+        let layers = runner.profile(inputs.as_ref(), args.seconds)?;
+        (text, data["layers"]) = (format!("{}\n{text}", show::profile(&layers)), json!(layers));
+    }
+    Ok(Output { text, data })
+}
+
+fn inspect(args: Parts) -> Result<Output> {
+    let (format, summary) = Summary::read(&args.source.model, &args.options())?;
+    let mut data = json!(summary);
+    data["format"] = json!(format);
+    Ok(Output { text: show::summary(format, &summary), data })
+}
+
+fn ops() -> Output {
+    let support = Support::current();
+    Output { text: show::support(&support), data: json!(support) }
+}
+
+fn opt(args: Opt) -> Result<Output> {
+    let (text, timings) = tensmith::opt(&args.model, &OptOptions { passes: args.passes.0, locations: args.locations })?;
+    if args.timings {
+        eprint!("{}", show::timings(&timings));
+    }
+    let Some(path) = &args.output else { return Ok(Output { data: json!({"mlir": text, "timings": timings}), text }) };
+    tensmith::write_atomically(path, |file, _| {
+        file.write_all(text.as_bytes()).map_err(|cause| Error::Write { path: path.clone(), cause })
+    })?;
+    Ok(Output { text: String::new(), data: json!({"timings": timings}) })
+}
+
+impl args::Runnable {
+    fn runner(&self, reuse: Reuse) -> Result<tensmith::Runner> {
+        let options = self.source.options(self.signature.iter().cloned().collect());
+        Model::open(&self.source.model, &options)?.into_runner(self.signature.as_deref(), self.threads(), reuse)
+    }
+}
