@@ -19,6 +19,11 @@ def execute(args, status):
     return done
 
 
+def status(*args):
+    """How a command ends."""
+    return subprocess.run([BINARY, *map(str, args)], capture_output=True, timeout=600).returncode
+
+
 def succeed(*args):
     """What a command that must succeed prints."""
     return execute(args, 0).stdout

@@ -89,9 +89,11 @@ pub fn summary(format: Format, summary: &Summary) -> String {
 }
 
 pub fn support(support: &Support) -> String {
-    let mut text = format!("TensorFlow ops ({})\n", support.tensorflow.len());
-    text.extend(support.tensorflow.iter().map(|name| format!("  {name}\n")));
-    text += &format!("\n{:<38}{:<6}Types in LiteRT\n", "Core op", "Axes");
+    let mut text = String::new();
+    for (source, names) in [("TensorFlow", &support.tensorflow), ("StableHLO", &support.stablehlo)] {
+        text += &format!("{source} ops ({})\n  {}\n\n", names.len(), names.join("\n  "));
+    }
+    text += &format!("{:<38}{:<6}Types in LiteRT\n", "Core op", "Axes");
     for op in &support.core {
         let axes = op.max_rank.map_or(String::new(), |limit| limit.to_string());
         let types = if op.types.is_empty() { "none: it is decomposed".into() } else { op.types.join(" ") };

@@ -7,6 +7,9 @@ use smol_str::SmolStr;
 
 use crate::{DType, Shape, Tensor, Type};
 
+/// The most elements of a constant that is read as a list. A splat can claim any number.
+const MAX_INTS: usize = 1 << 16;
+
 /// A compile-time parameter. Cloning one is cheap, and equal ones hash alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Attribute {
@@ -30,6 +33,8 @@ pub enum Attribute {
     Symbol(SmolStr),
     /// Attributes in order.
     List(Arc<[Attribute]>),
+    /// Integers or booleans of one type.
+    Array(DType, Arc<[i64]>),
     /// Attributes by name.
     Dict(Attributes),
     /// A handle to a constant, whose bytes lie outside the IR.
@@ -82,6 +87,18 @@ impl Attribute {
         if let Self::List(entries) = self { Some(entries) } else { None }
     }
 
+    /// Integers or booleans, in whichever of its three ways MLIR spells them: an array, a list or a short constant.
+    pub fn as_ints(&self) -> Option<Vec<i64>> {
+        match self {
+            Self::Array(_, ints) => Some(ints.to_vec()),
+            Self::List(entries) => entries.iter().map(Self::as_int).collect(),
+            Self::Dense(tensor) if tensor.dtype() != DType::String && tensor.count() <= MAX_INTS => {
+                Some(tensor.to_i64s())
+            }
+            _ => None,
+        }
+    }
+
     /// The entries of a dictionary.
     pub fn as_dict(&self) -> Option<&Attributes> {
         if let Self::Dict(entries) = self { Some(entries) } else { None }
@@ -98,6 +115,11 @@ impl Attribute {
 pub struct Attributes(Vec<(SmolStr, Attribute)>);
 
 impl Attributes {
+    /// None at all.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
     /// The attribute of that name.
     pub fn get(&self, name: &str) -> Option<&Attribute> {
         self.position(name).ok().map(|at| &self.0[at].1)

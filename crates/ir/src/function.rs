@@ -37,6 +37,25 @@ impl Module {
         Function { op: self.insert(Position::End(self.body()), op), body }
     }
 
+    /// This module with a file's own `module` op as the root, if that is all there is in it.
+    pub fn unwrapped(mut self) -> Self {
+        let (root, body) = (self.root(), self.body());
+        if let [only] = self.ops(body).collect::<Vec<_>>()[..]
+            && self[only].name() == builtin::MODULE.name
+            && let [region] = *self[only].regions()
+            && self.arguments(region).is_empty()
+            && self.is_unused(only)
+        {
+            for op in self.ops(region).collect::<Vec<_>>() {
+                self.move_op(op, Position::End(body));
+            }
+            *self.attributes_mut(root) = self[only].attributes().clone();
+            self.set_location(root, self[only].location().clone());
+            self.erase(only);
+        }
+        self
+    }
+
     /// The functions, in order.
     pub fn functions(&self) -> impl Iterator<Item = Function> {
         let functions = self.ops(self.body()).filter(|&op| self[op].def().role == Role::Function);

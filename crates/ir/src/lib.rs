@@ -13,6 +13,7 @@ mod def;
 mod dtype;
 mod error;
 mod file;
+pub mod flatbuffer;
 mod function;
 mod handle;
 mod location;

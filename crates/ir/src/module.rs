@@ -4,6 +4,7 @@
 use std::ops::Index;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -20,6 +21,8 @@ pub struct Module {
     ops: Vec<Op>,
     values: Vec<ValueData>,
     regions: Vec<RegionData>,
+    /// Of the few arguments that have one.
+    argument_locations: FxHashMap<Value, Location>,
 }
 
 /// One op, as `module[id]` gives it.
@@ -191,7 +194,8 @@ impl Index<OpId> for Module {
 
 impl Default for Module {
     fn default() -> Self {
-        let mut module = Self { ops: Vec::new(), values: Vec::new(), regions: Vec::new() };
+        let mut module =
+            Self { ops: Vec::new(), values: Vec::new(), regions: Vec::new(), argument_locations: FxHashMap::default() };
         let body = module.new_region([]);
         module.create(NewOp::new(&builtin::MODULE).regions([body]));
         module
@@ -258,6 +262,11 @@ impl Module {
     /// Every read of a value, in an order that depends only on the edits made.
     pub fn uses(&self, value: Value) -> &[Use] {
         &self.values[value.index()].uses
+    }
+
+    /// Where an argument came from, if the source says.
+    pub fn argument_location(&self, argument: Value) -> Option<&Location> {
+        self.argument_locations.get(&argument)
     }
 
     pub(crate) fn sizes(&self, value: Value) -> Option<&Shape> {
@@ -376,6 +385,11 @@ impl Module {
     /// Changes an op's location.
     pub fn set_location(&mut self, op: OpId, location: Location) {
         self.ops[op.index()].location = location;
+    }
+
+    /// Notes where an argument came from.
+    pub fn set_argument_location(&mut self, argument: Value, location: Location) {
+        self.argument_locations.insert(argument, location);
     }
 
     /// An op's attributes, to change.

@@ -12,7 +12,9 @@ mod inline;
 mod layout;
 mod matching;
 mod merge_functions;
+mod nan_checks;
 mod simplify;
+mod unit_axes;
 
 use tensmith_ir::rewrite::{Remark, Rule, apply_rules};
 use tensmith_ir::{Diagnostic, Module, refine_types};
@@ -70,10 +72,12 @@ passes! {
     CSE = "cse": Work::Whole(cse::run);
     /// Erases the ops that nothing needs.
     DCE = "dce": Work::Whole(dce::run);
-    /// Drops ops that do nothing, and recovers activations from their formulas.
+    /// Drops ops that do nothing, and recovers activations, softmax and norms from their formulas.
     SIMPLIFY = "simplify": Work::Rules(simplify::RULES);
-    /// Moves transposes toward each other until they cancel.
-    LAYOUT = "layout": Work::Rules(&[layout::RULES]);
+    /// Drops what only tells NaNs apart or makes them, since integers have none.
+    DROP_NAN_CHECKS = "drop-nan-checks": Work::Rules(&[nan_checks::RULES]);
+    /// Moves transposes and axes of size 1 toward each other until they cancel.
+    LAYOUT = "layout": Work::Rules(&[unit_axes::RULES, layout::RULES]);
     /// Folds biases, scales, batch norms, pads and activations into the ops beside them.
     FUSE = "fuse": Work::Rules(fuse::RULES);
     /// Turns the loops that are LSTMs into the fused op.

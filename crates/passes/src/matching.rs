@@ -2,7 +2,9 @@
 
 use tensmith_ir::rewrite::{Decline, Rewriter};
 use tensmith_ir::{DType, Module, OpId, OpResult, Shape, Tensor, Value};
-use tensmith_ops::{Activation, Binary, BinaryKind, ExpandDims, Reshape, Squeeze, Unary, UnaryKind};
+use tensmith_ops::{
+    Activation, Binary, BinaryKind, ExpandDims, Reduce, ReduceKind, Reshape, Squeeze, Transpose, Unary, UnaryKind,
+};
 
 /// Questions on a [`Rewriter`]. Those that give a `Result` decline silently.
 pub trait Matching {
@@ -18,6 +20,12 @@ pub trait Matching {
     fn binary_of(&self, kind: BinaryKind, value: Value) -> Result<Binary, Decline>;
     /// The operand of the op of `kind` that must define a value.
     fn unary_of(&self, kind: UnaryKind, value: Value) -> Result<Value, Decline>;
+    /// The `x` of the `x != x` that must define a value.
+    fn nan_test_of(&self, value: Value) -> Result<Value, Decline>;
+    /// The input of the reduction of `kind` that must define a value and keep its axes, and which those are.
+    fn reduction_of(&self, kind: ReduceKind, value: Value) -> Result<(Value, Vec<usize>), Decline>;
+    /// Whether a value is a constant of just that number, which does not widen `other`.
+    fn is_just(&self, value: Value, number: f64, other: Value) -> bool;
 }
 
 impl Matching for Rewriter<'_> {
@@ -47,6 +55,22 @@ impl Matching for Rewriter<'_> {
         let op: Unary = self.producer(value)?;
         self.matches(op.kind == kind).map(|()| op.input)
     }
+
+    fn nan_test_of(&self, value: Value) -> Result<Value, Decline> {
+        let test = self.binary_of(BinaryKind::NotEqual, value)?;
+        self.matches(test.lhs == test.rhs).map(|()| test.lhs)
+    }
+
+    fn reduction_of(&self, kind: ReduceKind, value: Value) -> Result<(Value, Vec<usize>), Decline> {
+        let op: Reduce = self.producer(value)?;
+        let reduced = op.reduced(&self.facts())?.filter(|_| op.kind == kind && op.keep_dims).ok_or(Decline::NoMatch)?;
+        Ok((op.input, (0..reduced.len()).filter(|&axis| reduced[axis]).collect()))
+    }
+
+    fn is_just(&self, value: Value, number: f64, other: Value) -> bool {
+        self.number(value) == Some(number)
+            && self.shape(value).is_ok_and(|own| self.shape(other).is_ok_and(|other| own.fits_in(&other)))
+    }
 }
 
 fn plain(module: &Module, value: Value) -> Option<DType> {
@@ -71,5 +95,32 @@ impl Regroup {
     /// The same op on another input of the same shape.
     pub fn emit_on(self, rw: &mut Rewriter, input: Value) -> OpResult<Value> {
         rw.emit_like(self.op, &[(0, input)]).map(|results| results[0])
+    }
+}
+
+/// A value as the elements of another, which any number of reshapes and transposes have moved.
+pub struct Moved {
+    pub source: Value,
+    /// Those ops, the last one first.
+    ops: Vec<OpId>,
+}
+
+impl Moved {
+    pub fn of(module: &Module, value: Value) -> Self {
+        let mover = |value| {
+            module.producer(value).filter(|&op| module.is::<Transpose>(op) || Regroup::of(module, value).is_ok())
+        };
+        let ops: Vec<OpId> = std::iter::successors(mover(value), |&op| mover(module[op].operands()[0])).collect();
+        Self { source: ops.last().map_or(value, |&op| module[op].operands()[0]), ops }
+    }
+
+    /// Whether nothing else reads the source, or any step on the way.
+    pub fn is_private(&self, module: &Module) -> bool {
+        self.ops.iter().all(|&op| module.uses(module[op].operands()[0]).len() == 1)
+    }
+
+    /// The same moves of another source of the same shape.
+    pub fn emit_on(&self, rw: &mut Rewriter, source: Value) -> OpResult<Value> {
+        self.ops.iter().rev().try_fold(source, |input, &op| Ok(rw.emit_like(op, &[(0, input)])?[0]))
     }
 }

@@ -121,6 +121,7 @@ fn rename_edges(module: &mut Module, OpenOptions { input_names, output_names, ..
 
 /// Makes `main`, or else the first public function, the entry point of a module that names none.
 pub(crate) fn imply_signature(module: &mut Module, path: &Path) -> Result<()> {
+    tensmith_stablehlo::name_entry_point(module, DEFAULT_SIGNATURE);
     if module.entry_points().next().is_some() {
         return Ok(());
     }

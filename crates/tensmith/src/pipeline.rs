@@ -6,7 +6,8 @@ use serde::Serialize;
 use tensmith_ir::Module;
 use tensmith_ir::rewrite::Remark;
 use tensmith_passes::{
-    CSE, DCE, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
+    CSE, DCE, DROP_NAN_CHECKS, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW,
+    Pass, SIMPLIFY,
 };
 use tensmith_target::{Repair, Target};
 use tensmith_tensorflow::Escapes;
@@ -52,6 +53,8 @@ impl<'a, 'p> Pipeline<'a, 'p> {
         self.passes(&mut module, FLATTEN)?;
         if module.walk(module.body()).into_iter().any(|op| module[op].name().starts_with("tf.")) {
             module = self.stage("lower", || tensmith_tensorflow::lower(&module, escapes))?;
+        } else if tensmith_stablehlo::is_hlo(&module) {
+            module = self.stage("lower", || tensmith_stablehlo::lower(&module))?;
         }
         self.passes(&mut module, SETTLE)?;
         Ok(module)
@@ -63,6 +66,9 @@ impl<'a, 'p> Pipeline<'a, 'p> {
 
     /// From a module as imported to the float one that is calibrated and quantized.
     pub fn prepare(&mut self, module: &mut Module, target: &Target, options: &QuantizeOptions) -> Result<()> {
+        if options.quantizes_activations() {
+            self.passes(module, &[DROP_NAN_CHECKS])?;
+        }
         // LiteRT has no fused LSTM in 16x8, but it has the ops of the loop.
         let is_wanted = |pass: &&Pass| pass.name != FUSE_LSTM.name || options.recipe.mode != Mode::Int16;
         OPTIMIZE.iter().filter(is_wanted).try_for_each(|pass| self.passes(module, std::slice::from_ref(pass)))?;

@@ -10,7 +10,7 @@ use tensmith_tensorflow::{GraphDef, ReadOptions, read_saved_model};
 
 use crate::{Error, OpenOptions, Result};
 
-const DIALECTS: &[Dialect] = &[tensmith_ops::dialect, tensmith_tensorflow::dialect];
+const DIALECTS: &[Dialect] = &[tensmith_ops::dialect, tensmith_tensorflow::dialect, tensmith_stablehlo::dialect];
 
 /// A kind of model file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -22,11 +22,16 @@ pub enum Format {
     Keras,
     Tflite,
     Mlir,
+    Bytecode,
+    JaxExport,
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["SavedModel", "GraphDef", "Keras model", "LiteRT model", "MLIR text"][*self as usize])
+        f.write_str(
+            ["SavedModel", "GraphDef", "Keras model", "LiteRT model", "MLIR text", "StableHLO bytecode", "JAX export"]
+                [*self as usize],
+        )
     }
 }
 
@@ -92,6 +97,12 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
     } else if tensmith_keras::is_container(&bytes) {
         let module = tensmith_keras::read(bytes).map_err(|cause| Error::Keras { path: path.into(), cause })?;
         Ok((Format::Keras, module))
+    } else if tensmith_stablehlo::is_bytecode(&bytes) {
+        tensmith_stablehlo::read_bytecode(bytes)
+            .map_or_else(|cause| unknown(&cause.to_string()), |module| Ok((Format::Bytecode, module)))
+    } else if tensmith_stablehlo::is_export(&bytes) {
+        tensmith_stablehlo::read_export(bytes)
+            .map_or_else(|cause| unknown(&cause.to_string()), |module| Ok((Format::JaxExport, module)))
     } else if let Some(graph) = GraphDef::from_binary(&bytes) {
         graph_def(graph)
     } else if let Some(folder) = path.parent().filter(|_| path.ends_with("saved_model.pb")) {
@@ -104,6 +115,8 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
         let module = tensmith_ir::text::parse(text, DIALECTS);
         Ok((Format::Mlir, module.map_err(|cause| Error::Syntax { path: path.into(), cause })?))
     } else {
-        unknown("this is not a SavedModel, a GraphDef, a Keras file, a .tflite file or MLIR text, or it is cut short")
+        unknown(
+            "this is not a SavedModel, a GraphDef, a Keras file, a .tflite file, a JAX export or MLIR, or it is cut short",
+        )
     }
 }

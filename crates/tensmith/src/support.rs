@@ -7,6 +7,8 @@ use serde::Serialize;
 pub struct Support {
     /// The TensorFlow ops that can be lowered, by name.
     pub tensorflow: Vec<&'static str>,
+    /// The StableHLO and CHLO ops that can be lowered, by name.
+    pub stablehlo: Vec<&'static str>,
     /// The core ops, by name.
     pub core: Vec<CoreOp>,
 }
@@ -39,8 +41,10 @@ impl Support {
             .filter(|def| def.role != tensmith_ir::Role::Terminator)
             .map(|def| describe(def.name))
             .collect();
+        let mut stablehlo: Vec<_> = tensmith_stablehlo::supported_ops().collect();
         tensorflow.sort_unstable();
+        stablehlo.sort_unstable();
         core.sort_by_key(|op| op.name);
-        Self { tensorflow, core }
+        Self { tensorflow, stablehlo, core }
     }
 }

@@ -35,6 +35,15 @@ pub enum WriteError {
     Archive(#[from] zip::result::ZipError),
 }
 
+impl From<tensmith_ir::flatbuffer::Fault> for ReadError {
+    fn from(fault: tensmith_ir::flatbuffer::Fault) -> Self {
+        match fault {
+            tensmith_ir::flatbuffer::Fault::Truncated { size, needed } => Self::Truncated { size, needed },
+            tensmith_ir::flatbuffer::Fault::Damaged(cause) => Self::Damaged(cause.into()),
+        }
+    }
+}
+
 /// Makes a [`ReadError::Damaged`] from format arguments.
 macro_rules! damaged {
     ($($cause:tt)*) => { $crate::ReadError::Damaged(format!($($cause)*)) };

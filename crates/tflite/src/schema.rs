@@ -1,7 +1,6 @@
 //! The slots of the tables that frame a .tflite file. Those of the operators' options are in [`crate::builtins`].
 
-/// The position of a field in its table's declaration.
-pub type Slot = u16;
+pub use tensmith_ir::flatbuffer::Slot;
 
 pub const IDENTIFIER: &str = "TFL3";
 pub const VERSION: u32 = 3;

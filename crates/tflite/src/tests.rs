@@ -2,13 +2,13 @@
 
 use std::io::Read;
 
+use tensmith_ir::flatbuffer::{FlatBuffer, Table};
 use tensmith_ir::{
     Attribute, Blocks, DType, ElementType, Module, NewOp, OpName, Position, QuantType, Tensor, TensorType, Type,
     builtin, text, verify,
 };
 
 use crate::builtins::{BUILTINS, Builtin, Kind};
-use crate::read::flatbuffer::{FlatBuffer, Table};
 use crate::schema::{buffer, model, operator_code, sub_graph, tensor};
 use crate::*;
 

@@ -47,6 +47,32 @@ impl Tensor {
         Ok(Self::dense(dtype, shape, bytes, None))
     }
 
+    /// A tensor as MLIR stores it: the bytes of all elements, or of one that repeats. Booleans may be packed as bits.
+    pub fn from_mlir_bytes(dtype: DType, shape: &[usize], mut bytes: Bytes) -> OpResult<Self> {
+        ensure!(Self::can_have(shape), "this shape has too many elements");
+        let count = Layout::dense(shape).count();
+        match dtype {
+            DType::Bool if bytes.len() == count.div_ceil(8) => {
+                bytes = (0..count).map(|index| bytes[index / 8] >> (index % 8) & 1).collect();
+            }
+            DType::Bool => bytes = bytes.iter().map(|&byte| u8::from(byte != 0)).collect(),
+            DType::I4 => bytes = bytes.iter().map(|&byte| ((byte << 4) as i8 >> 4) as u8).collect(),
+            _ => {}
+        }
+        let (found, needed) = (bytes.len(), count * dtype.width());
+        ensure!(found == needed || found == dtype.width(), "this has {found} bytes, but its type needs {needed}");
+        Ok(if found == needed {
+            Self::from_bytes(dtype, shape, bytes)?
+        } else {
+            Self::from_bytes(dtype, &[], bytes)?.broadcast(shape)
+        })
+    }
+
+    /// Whether a shape is small enough that arithmetic on its sizes cannot overflow. A splat can claim any.
+    pub fn can_have(shape: &[usize]) -> bool {
+        shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size.max(1))) <= 1 << 40
+    }
+
     /// A tensor of row-major `values`, of which there must be as many as `shape` has elements.
     pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
         Self::dense(T::DTYPE, shape, owned(values), None)

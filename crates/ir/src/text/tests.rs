@@ -10,7 +10,7 @@ use crate::*;
 
 const CANONICAL: &str = r#"module @m attributes {flag, tf.versions = {producer = 1 : i32}} {
   func.func private @declared(tensor<*xf32>, !other.token) -> (i1, index)
-  func.func @main(%arg0: tensor<?x?x4xf32, #tensmith.sizes<s0, ?>> {a.name = "x"}) -> (tensor<2xi1> {a.name = "y"}) attributes {b = [1, 2 : i8]} {
+  func.func @main(%arg0: tensor<?x?x4xf32, #tensmith.sizes<s0, ?>> {a.name = "x"}) -> (tensor<2xi1> {a.name = "y"}) attributes {b = [1, 2 : i8], c = array<i32: -1, 2>} {
     %0 = arith.constant dense<[[1.5, 0xFF800000], [1.0e-10, -0.0]]> : tensor<2x2xf32>
     %1 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:-1}>>
     %2:2 = "a.loop"(%0) ({
@@ -52,6 +52,48 @@ fn other_spellings_print_canonically() {
     assert_eq!(format!("{:#}", parse(source, &[]).unwrap()), expected);
 }
 
+/// Each custom form, and the generic one that it stands for.
+#[test]
+fn custom_forms_are_their_generic_ones() {
+    let cases = [
+        (
+            "%0 = stablehlo.compare LT, %x, %x, FLOAT : (!t, !t) -> tensor<2xi1>",
+            r#"%0 = "stablehlo.compare"(%x, %x) {compare_type = #stablehlo<comparison_type FLOAT>,
+                comparison_direction = #stablehlo<comparison_direction LT>} : (!t, !t) -> tensor<2xi1>"#,
+        ),
+        (
+            "%0 = mhlo.transpose %x, dims = [0] : (!t) -> !t",
+            r#"%0 = "mhlo.transpose"(%x) {permutation = dense<0> : tensor<1xi64>} : (!t) -> !t"#,
+        ),
+        (
+            "%0 = stablehlo.slice %x [0:2] : (!t) -> !t",
+            r#"%0 = "stablehlo.slice"(%x) {start_indices = array<i64: 0>, limit_indices = array<i64: 2>,
+                strides = array<i64: 1>} : (!t) -> !t"#,
+        ),
+        ("%0 = chlo.erf %x : !t -> !t", r#"%0 = "chlo.erf"(%x) : (!t) -> !t"#),
+        ("%0 = quant.scast %x : !t to !t", r#"%0 = "quant.scast"(%x) : (!t) -> !t"#),
+        ("%0 = tfl.add %x, %x {a} : !t", r#"%0 = "tfl.add"(%x, %x) {a} : (!t, !t) -> !t"#),
+        (
+            "%0 = stablehlo.while(%a = %x) : !t cond { stablehlo.return } do { stablehlo.return %a : !t }",
+            r#"%0 = "stablehlo.while"(%x) ({^bb0(%a: !t): "stablehlo.return"() : () -> ()},
+                {^bb0(%a: !t): "stablehlo.return"(%a) : (!t) -> ()}) : (!t) -> !t"#,
+        ),
+        (
+            r#"%0, %done = tf_executor.island wraps "tf.Neg"(%x) : (!t) -> !t"#,
+            r#"%0:2 = "tf_executor.island"() ({%y = "tf.Neg"(%x) : (!t) -> !t
+                "tf_executor.yield"(%y) : (!t) -> ()}) : () -> (!t, !tf_executor.control)"#,
+        ),
+        ("%0 = arith.constant dense_resource<ones> : !t", "%0 = arith.constant dense<1.0> : !t"),
+    ];
+    let printed = |op: &str| {
+        let resources = r#"{-# dialect_resources: {builtin: {ones: "0x040000000000803F0000803F"}} #-}"#;
+        parse(&format!("!t = tensor<2xf32> func.func @f(%x: !t) {{ {op} return }} {resources}"), &[])
+            .unwrap()
+            .to_string()
+    };
+    cases.iter().for_each(|(custom, generic)| assert_eq!(printed(custom), printed(generic)));
+}
+
 #[test]
 fn errors_point_at_their_cause() {
     // `§` marks where the error belongs.
@@ -68,6 +110,7 @@ fn errors_point_at_their_cause() {
         ("func.func @f() { return §%x : i1 }", "`%x` is not defined"),
         ("func.func @f(%x: i8) -> i1 { return §%x : i1 }", "this value is a i8, but is used as a i1"),
         ("§func.func @f() -> i1 { return }", "this function does not return the types that it declares"),
+        ("%0 = stablehlo.iota §axis = 0 : tensor<2xi8>", "`stablehlo.iota` has no clause `axis`"),
         ("\"a.b\"() {x, §x} : () -> ()", "`x` is given twice"),
         ("\"a.b\"() : () -> () loc(§#nowhere)", "`#nowhere` is not defined"),
     ];

@@ -5,8 +5,10 @@
 
 mod arithmetic;
 mod arrange;
+pub mod imaginary;
 mod repeat;
 mod resample;
+pub mod special;
 
 use std::cell::{OnceCell, RefCell};
 
@@ -57,7 +59,8 @@ impl<'f> Graph<'f> {
         Ok(outcome.expect("the step succeeded"))
     }
 
-    fn checked<T>(self, step: impl FnOnce(&mut Builder) -> OpResult<T>) -> OpResult<T> {
+    /// What `step` gives with the builder itself. It must not compute with terms.
+    pub fn checked<T>(self, step: impl FnOnce(&mut Builder) -> OpResult<T>) -> OpResult<T> {
         self.run(step).map_err(|(error, _)| error.clone())
     }
 

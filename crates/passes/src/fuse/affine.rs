@@ -2,14 +2,15 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{Dim, Shape, Value, rule};
-use tensmith_ops::{Activation, Binary, BinaryKind, BroadcastTo, Conv2D, Emit, FullyConnected, UnaryKind};
+use tensmith_ops::{Activation, BatchMatMul, Binary, BinaryKind, BroadcastTo, Conv2D, Emit, FullyConnected, UnaryKind};
 
 use super::linear::{Feeding, Linear};
-use crate::matching::Matching;
+use crate::matching::{Matching, Moved};
 
 pub const RULES: &[Rule] = &[
     rule!(fuse_bias, Rounding),
     rule!(fuse_scale, Rounding),
+    rule!(fuse_scale_of_scores, Rounding),
     rule!(fuse_scale_before_conv, Rounding),
     rule!(fuse_scale_before_matmul, Rounding),
 ];
@@ -40,6 +41,19 @@ fn fuse_scale(rw: &mut Rewriter, op: Binary) -> Rewrite {
     linear.activation = op.activation;
     let fused = feeding.emit(rw)?;
     rw.replace_root(fused)
+}
+
+/// A number that scales the scores of attention scales the queries instead, and so their weights.
+fn fuse_scale_of_scores(rw: &mut Rewriter, op: Binary) -> Rewrite {
+    rw.matches(matches!(op.kind, BinaryKind::Mul | BinaryKind::Div) && op.activation == Activation::None)?;
+    let (product, number) = (rw.producer::<BatchMatMul>(op.lhs)?, rw.number(op.rhs).ok_or(Decline::NoMatch)?);
+    let queries = Moved::of(rw, product.lhs);
+    rw.matches(rw.is_just(op.rhs, number, op.lhs) && Linear::of(rw, queries.source).is_ok())?;
+    let is_private = rw.has_one_use(op.lhs) && rw.has_one_use(product.lhs) && queries.is_private(rw);
+    rw.require(is_private, "the queries or the scores are read elsewhere")?;
+    let scaled = rw.binary(op.kind, queries.source, number)?;
+    let lhs = queries.emit_on(rw, scaled)?;
+    rw.replace_root_with(BatchMatMul { lhs, ..product })
 }
 
 fn fuse_scale_before_conv(rw: &mut Rewriter, _: Conv2D) -> Rewrite {

@@ -23,11 +23,13 @@ fn move_constant_right(rw: &mut Rewriter, op: Binary) -> Rewrite {
     rw.replace_root_with(Binary { lhs: op.rhs, rhs: op.lhs, ..op })
 }
 
-/// `x + 0`, `x - 0`, `x * 1`, `x / 1` and `x ** 1` become `x`.
+/// `x + 0`, `x - 0`, `x * 1`, `x / 1`, `x ** 1` and a clamp to an infinity become `x`.
 fn drop_neutral_operand(rw: &mut Rewriter, op: Binary) -> Rewrite {
     let neutral = match op.kind {
         BinaryKind::Add | BinaryKind::Sub => Some(0.0),
         BinaryKind::Mul | BinaryKind::Div | BinaryKind::Pow => Some(1.0),
+        BinaryKind::Maximum => Some(f64::NEG_INFINITY),
+        BinaryKind::Minimum => Some(f64::INFINITY),
         _ => None,
     };
     rw.matches(neutral.is_some() && rw.number(op.rhs) == neutral)?;

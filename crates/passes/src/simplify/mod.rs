@@ -3,10 +3,24 @@
 mod arithmetic;
 mod clamp;
 mod convolution;
+mod counters;
+mod exponential;
 mod gated;
+mod piecewise;
 mod polynomial;
 pub mod shapes;
+mod statistics;
 
 use tensmith_ir::rewrite::Rule;
 
-pub const RULES: &[&[Rule]] = &[arithmetic::RULES, clamp::RULES, convolution::RULES, gated::RULES, shapes::RULES];
+pub const RULES: &[&[Rule]] = &[
+    arithmetic::RULES,
+    clamp::RULES,
+    convolution::RULES,
+    counters::RULES,
+    exponential::RULES,
+    gated::RULES,
+    piecewise::RULES,
+    shapes::RULES,
+    statistics::RULES,
+];

@@ -3,7 +3,8 @@
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{Dim, Shape, Value, rule};
 use tensmith_ops::{
-    Activation, BroadcastTo, Concat, Cut, Emit, ExpandDims, Pad, Reduce, Reshape, Slice, Squeeze, StridedSlice, Tile,
+    Activation, BroadcastTo, Concat, Cut, Emit, ExpandDims, Pad, Reduce, Reshape, Slice, Split, Squeeze, StridedSlice,
+    Tile,
 };
 
 use crate::matching::{Matching, Regroup};
@@ -13,10 +14,12 @@ pub const RULES: &[Rule] = &[
     rule!(merge_reshapes, Exact),
     rule!(fix_reshape_target, Exact),
     rule!(keep_reduced_axes, Exact),
+    rule!(drop_reduced_axes, Exact),
     rule!(squeeze_to_reshape, Exact),
     rule!(expand_dims_to_reshape, Exact),
     rule!(strided_slice_to_reshape, Exact),
     rule!(drop_idle_slice, Exact),
+    rule!(slices_to_split, Exact),
     rule!(drop_idle_pad, Exact),
     rule!(drop_idle_tile, Exact),
     rule!(drop_idle_broadcast, Exact),
@@ -82,6 +85,35 @@ fn keep_reduced_axes(rw: &mut Rewriter, op: Reshape) -> Rewrite {
     rw.matches(!reduce.keep_dims && kept.same(&rw.shape(rw.result())?))?;
     rw.require(rw.has_one_use(op.input), "the reduction is read elsewhere")?;
     rw.replace_root_with(Reduce { keep_dims: true, ..reduce })
+}
+
+/// A reshape that takes away the axes that a reduction has kept becomes part of that.
+fn drop_reduced_axes(rw: &mut Rewriter, op: Reshape) -> Rewrite {
+    let reduce: Reduce = rw.producer(op.input)?;
+    let (reduced, input) = (reduce.reduced(&rw.facts())?.ok_or(Decline::NoMatch)?, rw.shape(reduce.input)?);
+    let rest: Shape = input.iter().zip(reduced).filter(|(_, reduced)| !reduced).map(|(&size, _)| size).collect();
+    rw.matches(reduce.keep_dims && rest.same(&rw.shape(rw.result())?))?;
+    rw.require(rw.has_one_use(op.input), "the reduction is read elsewhere")?;
+    rw.replace_root_with(Reduce { keep_dims: false, ..reduce })
+}
+
+/// Slices that take equal parts of one axis, as the gates of a cell do, each become a result of the same split.
+fn slices_to_split(rw: &mut Rewriter, op: Slice) -> Rewrite {
+    /// XNNPACK splits into no more.
+    const MAX_PARTS: usize = 4;
+    let (whole, part, begin) = (rw.shape(op.input)?, rw.shape(rw.result())?, rw.tensor(op.begin)?.to_i64s());
+    let cut: Vec<usize> = (0..whole.rank()).filter(|&axis| !whole[axis].same(part[axis])).collect();
+    let (&[axis], readers) = (&cut[..], rw.uses(op.input)) else { return Err(Decline::NoMatch) };
+    let (size, len) = whole[axis].fixed().zip(part[axis].fixed().filter(|&len| len > 0)).ok_or(Decline::NoMatch)?;
+    rw.matches(readers.len() <= MAX_PARTS && size == len * readers.len() as i64 && begin[axis] % len == 0)?;
+    let takes_part = |reader| {
+        (rw.is::<Slice>(reader) || rw.is::<Split>(reader))
+            && rw.shape(rw[reader].results()[0]).is_ok_and(|own| own.same(&part))
+    };
+    rw.require(readers.iter().all(|at| takes_part(at.op)), "the whole is read elsewhere")?;
+    let (count, along) = (readers.len() as i32, rw.int(axis as i32));
+    let parts = rw.emit_all(Split { axis: along, input: op.input, count })?;
+    rw.replace_root(parts[(begin[axis] / len) as usize])
 }
 
 fn drop_idle_slice(rw: &mut Rewriter, op: Slice) -> Rewrite {

@@ -1,7 +1,7 @@
 //! Ops that move elements, by other ops that do.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{DType, OpResult, rule};
+use tensmith_ir::{DType, OpResult, Tensor, rule};
 use tensmith_ops::*;
 
 use crate::repair::replace_by;
@@ -11,6 +11,7 @@ pub const RULES: &[Rule] = &[
     rule!(scatter_into_zeros, Exact),
     rule!(scatter_into_defaults, Exact),
     rule!(sum_segments_by_scatter, Exact),
+    rule!(combine_segments_in_turn, Exact),
     rule!(narrow_segment_extremes, Exact),
     rule!(look_up_by_gather, Exact),
     rule!(where_of_scalar, Exact),
@@ -71,6 +72,31 @@ fn sum_segments_by_scatter(rw: &mut Rewriter, op: Segment) -> Rewrite {
         let indices = ids.lt(0.0).select(count, ids).expand(1).value;
         let shape = graph.vector(&[&[count + 1.0], &updates.sizes()?[1..]].concat()).value;
         Ok(graph.emit(ScatterNd { indices, updates: updates.value, shape }).slice(0, 0.0, count))
+    })
+}
+
+/// No kernel takes the extremes or the products of `int64` segments, so a loop takes one slice at a time.
+fn combine_segments_in_turn(rw: &mut Rewriter, op: Segment) -> Rewrite {
+    rw.matches(rw.facts().dtype(op.input)? == DType::I64)?;
+    let (kind, start) = match op.kind {
+        SegmentKind::Max => (BinaryKind::Maximum, i64::MIN),
+        SegmentKind::Min => (BinaryKind::Minimum, i64::MAX),
+        SegmentKind::Product => (BinaryKind::Mul, 1),
+        SegmentKind::Sum => return Err(Decline::NoMatch),
+    };
+    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
+        let (graph, count) = (input.graph, count.to_index().reshape(&[]));
+        let (slices, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
+        let (ids, shape) =
+            (ids.lt(0.0).select(count, ids), graph.vector(&[&[count + 1.0], &slices.sizes()?[1..]].concat()));
+        let rows =
+            graph.repeat_times(ids.size(0), &[graph.constant(Tensor::scalar(start)).fill(shape)], |index, rows| {
+                let (id, zeros) = (ids.at(0, index).expand(0), graph.ints(vec![0; slices.rank()? - 1]));
+                let (update, begin) =
+                    (rows[0].take(0, id).binary(kind, slices.at(0, index)), graph.concat(&[id, zeros], 0));
+                Ok(vec![graph.emit(UpdateSlice { input: rows[0].value, update: update.value, begin: begin.value })])
+            })?;
+        Ok(rows[0].slice(0, 0.0, count))
     })
 }
 

@@ -1,12 +1,12 @@
 //! Elementwise arithmetic and matrix products.
 
 use tensmith_ir::{DType, OpResult, SmolStr, Tensor, Value, ensure, op_error};
-use tensmith_ops::{BatchMatMul, BinaryKind, Bitcast, Emit, Term, UnaryKind};
+use tensmith_ops::{BatchMatMul, BinaryKind, Bitcast, Emit, Term, UnaryKind, imaginary};
 
 use super::call::Call;
 use super::node::Node;
+use super::precision;
 use super::table::{Row, rows};
-use super::{complex, precision};
 
 pub const ROWS: &[Row] = rows! {
     "Abs" => |n| unary(n, UnaryKind::Abs),
@@ -98,7 +98,7 @@ pub const ROWS: &[Row] = rows! {
 };
 
 pub fn unary(n: &mut Node, kind: UnaryKind) -> OpResult<Value> {
-    n.apply(|[x]| if x.dtype()?.is_complex() { complex::function(kind, x) } else { Ok(x.unary(kind)) })
+    n.apply(|[x]| if x.dtype()?.is_complex() { imaginary::function(kind, x) } else { Ok(x.unary(kind)) })
 }
 
 fn binary(n: &mut Node, kind: BinaryKind) -> OpResult<Value> {
@@ -153,18 +153,18 @@ fn matmul<'f>(call: Call<'f>, lhs_flag: &str, rhs_flag: &str) -> OpResult<Term<'
         (lhs, rhs) = (lhs.cast(dtype), rhs.cast(dtype));
     }
     let adjoint =
-        |flag: &str, x| if flag.starts_with("adj") && call.flag(flag)? { complex::conjugate(x) } else { Ok(x) };
+        |flag: &str, x| if flag.starts_with("adj") && call.flag(flag)? { imaginary::conjugate(x) } else { Ok(x) };
     let multiply = |lhs: Term, rhs: Term| {
         call.graph.emit(BatchMatMul { lhs: lhs.value, rhs: rhs.value, transpose_lhs, transpose_rhs })
     };
-    Ok(complex::product(adjoint(lhs_flag, lhs)?, adjoint(rhs_flag, rhs)?, multiply)?.cast(dtype))
+    Ok(imaginary::product(adjoint(lhs_flag, lhs)?, adjoint(rhs_flag, rhs)?, multiply)?.cast(dtype))
 }
 
 fn einsum(call: Call) -> OpResult<Term> {
     let equation: SmolStr = call.attr("equation")?;
     let sum = |operands: &[Value]| call.graph.build(|builder| tensmith_ops::einsum(builder, &equation, operands));
     match call.operands()[..] {
-        [lhs, rhs] => complex::product(lhs, rhs, |lhs, rhs| sum(&[lhs.value, rhs.value])),
+        [lhs, rhs] => imaginary::product(lhs, rhs, |lhs, rhs| sum(&[lhs.value, rhs.value])),
         _ => call.inputs().and_then(|[only]| only.map_parts(|only| sum(&[only.value]))),
     }
 }

@@ -56,7 +56,7 @@ fn truncated_normal(uniform: Term) -> Term {
     /// The share of the whole distribution that is left.
     const SHARE: f64 = 0.954_499_736_103_641_6;
     let centred = (uniform * 2.0 - 1.0) * SHARE;
-    super::special::inverse_erf(centred, 1.0 - centred.abs()) * SQRT_2
+    tensmith_ops::special::inverse_erf(centred, 1.0 - centred.abs()) * SQRT_2
 }
 
 /// For each uniform number of a row, the class in whose share of that row's distribution it falls.

@@ -1,10 +1,10 @@
 //! Reductions, scans and searches along an axis.
 
 use tensmith_ir::{DType, OpResult, Value, ensure};
+use tensmith_ops::imaginary::conjugate;
 use tensmith_ops::{ArgKind, ArgReduce, Cumsum, Emit, Reduce, ReduceKind, Term};
 
 use super::call::{Call, known_int};
-use super::complex::conjugate;
 use super::node::Node;
 use super::table::{Row, rows};
 

@@ -19,6 +19,7 @@ const FAMILIES: &[&[Row]] = &[
     optimizer::ROWS,
     state::HANDLE,
     state::ROWS,
+    xla::MODULE,
 ];
 
 /// The ops that compute tensors from tensors, for which half precision is widened.

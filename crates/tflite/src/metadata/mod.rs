@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 pub(crate) use self::archive::archive;
 pub use self::describe::{Description, EdgeDescription, Labels, Pixels};
+use tensmith_ir::flatbuffer::FlatBuffer;
+
 use crate::ReadError;
-use crate::read::flatbuffer::FlatBuffer;
 use crate::read::{buffer_bytes, item};
 use crate::schema::{metadata, model};
 

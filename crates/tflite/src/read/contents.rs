@@ -1,8 +1,8 @@
 //! A file's tensors and operators by their indices, for callers that go by those as LiteRT's interpreter does.
 
+use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::{Region, TensorType, Value};
 
-use super::flatbuffer::Table;
 use super::{Reader, Result, buffer_bytes, item, tensor};
 use crate::builtins::{Builtin, foreign_name};
 use crate::schema::{self, CUSTOM, DENSIFY, operator, operator_code, sub_graph};

@@ -1,7 +1,6 @@
 //! Reads a .tflite file as a module of core ops.
 
 mod contents;
-pub(crate) mod flatbuffer;
 mod options;
 mod sparse;
 mod subgraph;
@@ -10,11 +9,11 @@ mod variables;
 
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::flatbuffer::{FlatBuffer, Table};
 use tensmith_ir::{Function, Module, Signature, SmolStr};
 
 use self::contents::Places;
 pub use self::contents::{Contents, OperatorEntry, SubgraphEntry, TensorEntry};
-use self::flatbuffer::{FlatBuffer, Table};
 use crate::ReadError;
 use crate::error::damaged;
 use crate::names::make_unique;
@@ -128,10 +127,10 @@ impl Reader<'_> {
 
 /// The bytes of a buffer, which lie inside the FlatBuffer or after it.
 pub(crate) fn buffer_bytes<'a>(file: &FlatBuffer<'a>, table: Table<'a>) -> Result<&'a [u8]> {
-    match table.scalar(buffer::OFFSET, 0u64)? {
-        0 | 1 => table.bytes(buffer::DATA),
-        offset => file.slice(offset as usize, table.scalar(buffer::SIZE, 0u64)? as usize),
-    }
+    Ok(match table.scalar(buffer::OFFSET, 0u64)? {
+        0 | 1 => table.bytes(buffer::DATA)?,
+        offset => file.slice(offset as usize, table.scalar(buffer::SIZE, 0u64)? as usize)?,
+    })
 }
 
 /// The entry of `list` that the file refers to by `index`.

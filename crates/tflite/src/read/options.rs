@@ -1,10 +1,10 @@
 //! Turns a builtin operator's options into attributes and regions, field by field as its row says.
 
+use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::view::AttributeValue;
 use tensmith_ir::{Attribute, DType, NewOp, OpName, OpView, Position, Region, SmolStr};
 use tensmith_ops::Yield;
 
-use super::flatbuffer::Table;
 use super::{Reader, Result};
 use crate::ReadError;
 use crate::builtins::{Builtin, Field, Kind};

@@ -1,10 +1,10 @@
 //! Spells out a sparse constant. It is stored as a tree with a level for each axis, and one for each axis of a block.
 
 use bytes::Bytes;
+use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::{DType, Tensor};
 
 use super::Result;
-use super::flatbuffer::Table;
 use crate::error::damaged;
 use crate::schema::{Slot, dimension_metadata as level, index_vector, sparsity_parameters};
 use crate::{ReadError, elements};

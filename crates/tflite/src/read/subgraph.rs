@@ -1,10 +1,10 @@
 //! Reads a subgraph's operators into a region.
 
+use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::{Attribute, Location, NewOp, OpName, OpView, Position, Region, Tensor, Type, Value, Values};
 
 use tensmith_ops::{Detect, INTERMEDIATES, NO_VALUE, custom, decode_options};
 
-use super::flatbuffer::Table;
 use super::{Places, Reader, Result, item, tensor};
 use crate::ReadError;
 use crate::builtins::{Builtin, foreign_name};

@@ -1,10 +1,10 @@
 //! Reads a tensor's name, type and contents.
 
+use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::{
     Blocks, DType, Dim, ElementType, Location, NewOp, QuantType, Shape, Tensor, TensorType, Type, builtin,
 };
 
-use super::flatbuffer::Table;
 use super::{Reader, Result, buffer_bytes, item, sparse};
 use crate::error::damaged;
 use crate::schema::{

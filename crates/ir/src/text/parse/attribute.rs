@@ -4,7 +4,7 @@ use super::{Parser, Result};
 use crate::{Attribute, Attributes, DType, Dim, ElementType, Shape, Type};
 
 /// MLIR's own attributes that the IR has no form for.
-const OPAQUE: [&str; 6] = ["array", "affine_map", "affine_set", "dense_resource", "sparse", "strided"];
+const OPAQUE: [&str; 4] = ["affine_map", "affine_set", "sparse", "strided"];
 
 impl Parser<'_> {
     pub fn attribute(&mut self) -> Result<Attribute> {
@@ -21,6 +21,8 @@ impl Parser<'_> {
             Some(b'#') => return self.dialect_attribute(),
             _ if !self.peek_number().is_empty() => return self.scalar(),
             _ if self.peek_word() == "dense" => return self.dense(),
+            _ if self.peek_word() == "dense_resource" => return self.dense_resource(),
+            _ if self.peek_word() == "array" => self.array()?,
             _ if OPAQUE.contains(&self.peek_word()) => return self.opaque_attribute(),
             _ if self.eat_word("unit") => Attribute::Unit,
             _ => Attribute::Type(self.ty()?.into()),
@@ -74,6 +76,21 @@ impl Parser<'_> {
             _ => Attribute::Int(number.to_int() as i64, dtype),
         };
         Ok((attribute, Some(ty)))
+    }
+
+    /// `array<i64: 1, 2>`. One of floats is kept as text.
+    fn array(&mut self) -> Result<Attribute> {
+        let start = self.offset;
+        self.expect("array")?;
+        self.expect("<")?;
+        let dtype = self.ty()?.element().and_then(ElementType::plain);
+        let Some(dtype) = dtype.filter(|&dtype| dtype.is_integer() || dtype == DType::Bool) else {
+            self.offset = start;
+            return Ok(Attribute::Opaque(self.verbatim()?.into()));
+        };
+        let entry = |this: &mut Self| Ok(this.number(dtype)?.to_int() as i64);
+        let entries = if self.eat(":") { self.separated(entry)? } else { Vec::new() };
+        self.expect(">").map(|()| Attribute::Array(dtype, entries.into()))
     }
 
     /// `@name`, or `@outer::@inner`, which is kept as text.

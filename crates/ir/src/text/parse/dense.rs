@@ -3,13 +3,9 @@
 use bytes::Bytes;
 
 use super::attribute::opaque;
-use super::scanner::hex_byte;
 use super::{Parser, Result};
 use crate::text::number::part_type;
-use crate::{Attribute, DType, Layout, Tensor, Type};
-
-/// The most elements that a splat may claim, which keeps arithmetic on sizes from overflowing.
-const MAX_ELEMENTS: usize = 1 << 40;
+use crate::{Attribute, DType, Tensor, Type};
 
 /// The elements of a literal, in row-major order.
 struct Elements {
@@ -31,14 +27,16 @@ impl Parser<'_> {
     /// A literal whose elements the IR has no type for is kept as text.
     pub fn dense(&mut self) -> Result<(Attribute, Option<Type>)> {
         let start = self.offset;
-        let text = self.verbatim()?;
+        self.skip_literal()?;
         self.expect(":")?;
         let type_start = self.offset;
         let ty = self.ty()?;
-        let Some(dtype) = ty.element().and_then(|element| element.plain()) else { return Ok(opaque(text, Some(ty))) };
+        let Some(dtype) = ty.element().and_then(|element| element.plain()) else {
+            return Ok(opaque(self.revisit(start, Self::verbatim)?, Some(ty)));
+        };
         let shape = ty.as_tensor().and_then(|tensor| tensor.shape.fixed());
         let shape = shape.ok_or_else(|| self.error_at(type_start, "a literal needs a tensor type of fixed shape"))?;
-        if shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size.max(1))) > MAX_ELEMENTS {
+        if !Tensor::can_have(&shape) {
             return Err(self.error_at(type_start, "this shape has too many elements"));
         }
         let tensor = self.revisit(start, |this| {
@@ -46,6 +44,16 @@ impl Parser<'_> {
             this.between("<", ">", |this| this.literal(dtype, &shape))
         })?;
         Ok((Attribute::Dense(tensor), Some(ty)))
+    }
+
+    /// Weights are mostly one long string, which is passed over without a look at each digit.
+    fn skip_literal(&mut self) -> Result<()> {
+        let after = self.rest().strip_prefix("dense<\"0x").and_then(|rest| rest.split_once('"')?.1.strip_prefix('>'));
+        match after {
+            Some(after) => _ = self.advance(self.rest().len() - after.len()),
+            None => _ = self.verbatim()?,
+        }
+        Ok(())
     }
 
     fn literal(&mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
@@ -85,28 +93,9 @@ impl Parser<'_> {
         }
     }
 
-    /// `"0x..."`: the little-endian bytes of all elements, or of one that repeats. Booleans may be packed as bits.
+    /// `"0x..."`
     fn blob(&mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let start = self.offset;
-        let digits = self.string()?;
-        let bytes = digits.strip_prefix(b"0x").and_then(|digits| digits.chunks(2).map(hex_byte).collect());
-        let mut numbers: Vec<u8> =
-            bytes.ok_or_else(|| self.error_at(start, "expected `0x` and pairs of hex digits"))?;
-        let count = Layout::dense(shape).count();
-        match dtype {
-            DType::Bool if numbers.len() == count.div_ceil(8) => {
-                numbers = (0..count).map(|index| numbers[index / 8] >> (index % 8) & 1).collect();
-            }
-            DType::Bool => numbers.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)),
-            DType::I4 => numbers.iter_mut().for_each(|byte| *byte = ((*byte << 4) as i8 >> 4) as u8),
-            _ => {}
-        }
-        let (found, needed) = (numbers.len(), count * dtype.width());
-        let elements = Elements { dtype, numbers, strings: Vec::new() };
-        match found {
-            _ if found == needed => Ok(elements.into_tensor(shape)),
-            _ if found == dtype.width() => Ok(elements.into_tensor(&[]).broadcast(shape)),
-            _ => Err(self.error_at(start, format!("this has {found} bytes, but its type needs {needed}"))),
-        }
+        Tensor::from_mlir_bytes(dtype, shape, self.hex_string()?.into()).map_err(|cause| self.error_at(start, cause.0))
     }
 }

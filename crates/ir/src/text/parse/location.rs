@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Parser, Result};
-use crate::{Location, OpId};
+use crate::{Location, OpId, Value};
 
 /// The longest chain of aliases that is followed.
 const MAX_ALIAS_CHAIN: usize = 256;
@@ -20,12 +20,13 @@ pub struct Locations<'a> {
     line_starts: Vec<usize>,
     aliases: FxHashMap<&'a str, Written<'a>>,
     of_ops: Vec<(OpId, Written<'a>)>,
+    pub of_arguments: Vec<(Value, Written<'a>)>,
 }
 
 impl Locations<'_> {
     pub fn new(source: &str) -> Self {
         let line_starts = [0].into_iter().chain(source.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { line_starts, aliases: FxHashMap::default(), of_ops: Vec::new() }
+        Self { line_starts, aliases: FxHashMap::default(), of_ops: Vec::new(), of_arguments: Vec::new() }
     }
 
     fn in_source(&self, offset: usize) -> Location {
@@ -62,6 +63,9 @@ impl<'a> Parser<'a> {
     pub fn resolve_locations(&mut self) -> Result<()> {
         for (op, written) in std::mem::take(&mut self.locations.of_ops) {
             self.module.set_location(op, self.resolved(&written, MAX_ALIAS_CHAIN)?);
+        }
+        for (argument, written) in std::mem::take(&mut self.locations.of_arguments) {
+            self.module.set_argument_location(argument, self.resolved(&written, MAX_ALIAS_CHAIN)?);
         }
         Ok(())
     }

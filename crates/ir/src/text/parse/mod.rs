@@ -5,16 +5,18 @@ mod custom;
 mod dense;
 mod location;
 mod op;
+mod resource;
 mod scanner;
 mod types;
 mod verbatim;
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use self::location::Locations;
 use self::verbatim::Alias;
 use super::ParseError;
-use crate::{Dialect, Module, Position, Values, builtin};
+use crate::{Dialect, Module, Values};
 
 type Result<T> = std::result::Result<T, ParseError>;
 
@@ -23,6 +25,7 @@ type Result<T> = std::result::Result<T, ParseError>;
 /// An op without `loc(...)` is located at its place in `source`. The module is not [verified](crate::verify).
 pub fn parse(source: &str, dialects: &[Dialect]) -> Result<Module> {
     let mut parser = Parser::new(source.strip_prefix('\u{feff}').unwrap_or(source), dialects);
+    parser.resource_section()?;
     while let Some(next) = parser.peek() {
         match next {
             b'#' | b'!' => parser.alias_definition()?,
@@ -30,7 +33,7 @@ pub fn parse(source: &str, dialects: &[Dialect]) -> Result<Module> {
         }
     }
     parser.resolve_locations()?;
-    Ok(unwrapped(parser.module))
+    Ok(parser.module.unwrapped())
 }
 
 struct Parser<'a> {
@@ -51,6 +54,7 @@ struct Parser<'a> {
     /// How many bytes of text the aliases that were used stand for.
     expanded: usize,
     locations: Locations<'a>,
+    resources: FxHashMap<String, Bytes>,
 }
 
 impl<'a> Parser<'a> {
@@ -67,26 +71,9 @@ impl<'a> Parser<'a> {
             aliases: FxHashMap::default(),
             expanded: 0,
             locations: Locations::new(source),
+            resources: FxHashMap::default(),
         };
         parser.advance(0);
         parser
     }
-}
-
-/// Makes the text's own `module` op the root, if that is all there is.
-fn unwrapped(mut module: Module) -> Module {
-    let (root, body) = (module.root(), module.body());
-    if let [only] = module.ops(body).collect::<Vec<_>>()[..]
-        && module[only].name() == builtin::MODULE.name
-        && let [region] = *module[only].regions()
-        && module.arguments(region).is_empty()
-    {
-        for op in module.ops(region).collect::<Vec<_>>() {
-            module.move_op(op, Position::End(body));
-        }
-        *module.attributes_mut(root) = module[only].attributes().clone();
-        module.set_location(root, module[only].location().clone());
-        module.erase(only);
-    }
-    module
 }

@@ -1,12 +1,13 @@
 //! Ops in the generic form, and what every form is made of: values, their scopes, and regions.
 
-use super::{Parser, Result, custom};
+use super::location::Written;
+use super::{Parser, Result};
 use crate::text::FUNCTION_TYPE;
 use crate::{Attributes, NewOp, OpName, Position, Region, Role, Type, Value, Values};
 
 /// A value where it is read.
 pub struct Operand {
-    value: Value,
+    pub value: Value,
     offset: usize,
 }
 
@@ -16,6 +17,7 @@ pub struct Argument<'a> {
     pub offset: usize,
     pub ty: Type,
     pub attributes: Attributes,
+    pub location: Option<Written<'a>>,
 }
 
 impl<'a> Parser<'a> {
@@ -23,7 +25,7 @@ impl<'a> Parser<'a> {
     pub fn op(&mut self, region: Region) -> Result<()> {
         let start = self.offset;
         let names = self.result_names()?;
-        let mut op = if self.at("\"") { self.generic_op()? } else { custom::form(self)?(self)? };
+        let mut op = if self.at("\"") { self.generic_op()? } else { self.custom_op()? };
         let named = names.iter().map(|&(_, count)| count as usize).sum::<usize>();
         if named != op.results.len() && !names.is_empty() {
             return Err(self.error_at(start, format!("{named} results are named, but the op has {}", op.results.len())));
@@ -52,7 +54,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `"name"(operands) <{properties}> (regions) {attributes} : type`. Properties become attributes.
-    fn generic_op(&mut self) -> Result<NewOp> {
+    pub fn generic_op(&mut self) -> Result<NewOp> {
         let mut op = NewOp::new(OpName::resolve(self.text()?, self.dialects));
         let operands = self.list("(", ")", Self::operand)?;
         if self.at("<") {
@@ -127,8 +129,13 @@ impl<'a> Parser<'a> {
         if name.is_some() {
             self.expect(":")?;
         }
-        let argument = Argument { name, offset, ty: self.ty()?, attributes: self.dictionary()? };
-        self.trailing_location().map(|_| argument)
+        Ok(Argument {
+            name,
+            offset,
+            ty: self.ty()?,
+            attributes: self.dictionary()?,
+            location: self.trailing_location()?,
+        })
     }
 
     /// `{ ^label(arguments): ops }`. A custom form may have read the `arguments` already.
@@ -136,8 +143,9 @@ impl<'a> Parser<'a> {
         let (region, outer) = (self.module.new_region([]), self.scope.len());
         self.between("{", "}", |this| {
             let labelled = this.block_label()?;
-            for Argument { name, offset, ty, .. } in arguments.into_iter().chain(labelled) {
+            for Argument { name, offset, ty, location, .. } in arguments.into_iter().chain(labelled) {
                 let value = this.module.add_argument(region, ty);
+                this.locations.of_arguments.extend(location.map(|location| (value, location)));
                 name.map_or(Ok(()), |name| this.define(name, offset, Values::from_slice(&[value])))?;
             }
             while !this.at("}") {

@@ -129,6 +129,26 @@ impl<'a> Parser<'a> {
         Ok(number)
     }
 
+    /// An integer of 64 bits.
+    pub fn integer(&mut self) -> Result<i64> {
+        Ok(self.number(DType::I64)?.to_int() as i64)
+    }
+
+    /// `[1, 2]`.
+    pub fn integers(&mut self) -> Result<Vec<i64>> {
+        self.list("[", "]", Self::integer)
+    }
+
+    /// The bytes that `"0x..."` spells.
+    pub fn hex_string(&mut self) -> Result<Vec<u8>> {
+        let digits = self.rest().strip_prefix("\"0x").and_then(|rest| rest.split_once('"')).map(|(digits, _)| digits);
+        let bytes =
+            digits.and_then(|digits| const_hex::decode(digits).ok().filter(|bytes| 2 * bytes.len() == digits.len()));
+        let bytes = bytes.ok_or_else(|| self.expected("`0x` and pairs of hex digits"))?;
+        self.advance("\"0x\"".len() + 2 * bytes.len());
+        Ok(bytes)
+    }
+
     /// A string that must be UTF-8.
     pub fn text(&mut self) -> Result<String> {
         let start = self.offset;
@@ -212,7 +232,7 @@ impl<'a> Parser<'a> {
 }
 
 /// The byte that two hexadecimal digits spell.
-pub fn hex_byte(digits: &[u8]) -> Option<u8> {
+fn hex_byte(digits: &[u8]) -> Option<u8> {
     let &[high, low] = digits else { return None };
     Some((char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?) as u8)
 }

@@ -150,7 +150,7 @@ impl Parser<'_> {
         self.expect(",")?;
         let step = |this: &mut Self| {
             let scale = this.number(DType::F64)?.to_real();
-            Ok((scale, if this.eat(":") { this.number(DType::I64)?.to_int() as i64 } else { 0 }))
+            Ok((scale, if this.eat(":") { this.integer()? } else { 0 }))
         };
         let rows = match (axis, block_size) {
             (_, Some(_)) => self.list("{", "}", |this| this.list("{", "}", step))?,

@@ -60,8 +60,13 @@ impl<'a> Parser<'a> {
     /// A name, and the body in angle brackets that may follow it, as text that stands on its own: on one line,
     /// without comments, and with aliases spelt out.
     pub fn verbatim(&mut self) -> Result<String> {
+        let name = self.advance(self.peek_dialect_name().len());
+        self.bracketed(name.into())
+    }
+
+    /// `text` with the body in angle brackets that may be next.
+    pub fn bracketed(&mut self, mut text: String) -> Result<String> {
         let start = self.offset;
-        let mut text = String::from(self.advance(self.peek_dialect_name().len()));
         let mut closers = Vec::new();
         let mut has_body = self.at("<");
         while has_body {

@@ -30,6 +30,10 @@ impl Display for Attribute {
             }
             Self::Symbol(name) => write!(f, "@{}", identifier(name)),
             Self::List(items) => write!(f, "[{}]", commas(items.iter().map(list_item))),
+            &Self::Array(dtype, ref ints) => {
+                let entries = commas(ints.iter().map(|&int| Number { dtype, bits: int as u64 }));
+                write!(f, "array<{}{}{entries}>", dtype_name(dtype), if ints.is_empty() { "" } else { ": " })
+            }
             Self::Dict(entries) => dictionary(&entries.iter().collect::<Vec<_>>()).fmt(f),
             Self::Dense(tensor) => {
                 write!(f, "dense<{}> : {}", from_fn(|f| dense(tensor, f)), types::tensor(&tensor.ty()))
@@ -85,9 +89,7 @@ fn dense(tensor: &Tensor, f: &mut Formatter) -> fmt::Result {
     }
     let bytes = tensor.bytes();
     if tensor.count() > MAX_LISTED && !matches!(dtype, DType::Bool | DType::I4) {
-        let digits = bytes.iter().flat_map(|&byte| [byte >> 4, byte & 15]);
-        let digits: String = digits.map(|digit| char::from(b"0123456789ABCDEF"[usize::from(digit)])).collect();
-        return write!(f, "\"0x{digits}\"");
+        return write!(f, "\"0x{}\"", const_hex::encode_upper(&bytes));
     }
     let number =
         |index: usize, dtype: DType| Number::from_bytes(&bytes[index * dtype.width()..][..dtype.width()], dtype);
