@@ -3,6 +3,7 @@
 //! Each output element is computed by one task, in an order that does not depend on how the tasks were cut.
 
 use core::ops::Range;
+use core::slice::from_raw_parts_mut;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Isa;
@@ -104,8 +105,30 @@ impl Context<'_> {
         self.for_each_range(rows, cost, &|rows| {
             // SAFETY: The ranges are disjoint and lie within `output`, which is borrowed until all tasks are done.
             task(rows.start, unsafe {
-                core::slice::from_raw_parts_mut(output.get().add(rows.start * row_len), rows.len() * row_len)
+                from_raw_parts_mut(output.get().add(rows.start * row_len), rows.len() * row_len)
             });
+        });
+    }
+
+    /// Cuts `output` between its rows into at most so many even `shares`. Calls `task` with the number of each one's
+    /// first row, with the share, and with as large a share of `workspace`.
+    pub fn for_each_share<T: Send>(
+        self,
+        shares: usize,
+        (output, row_len): (&mut [T], usize),
+        workspace: &mut [f32],
+        task: impl Fn(usize, &mut [T], &mut [f32]) + Sync,
+    ) {
+        let (rows, room) = (output.len() / row_len, workspace.len() / shares);
+        let (output, workspace) = (Shared(output.as_mut_ptr()), Shared(workspace.as_mut_ptr()));
+        let step = rows.div_ceil(shares).max(1);
+        self.for_each_task(rows.div_ceil(step), &|index| {
+            let rows = nth_range(index, step, rows);
+            // SAFETY: The shares are disjoint and lie within their slices, which are borrowed until all tasks are done.
+            unsafe {
+                let output = from_raw_parts_mut(output.get().add(rows.start * row_len), rows.len() * row_len);
+                task(rows.start, output, from_raw_parts_mut(workspace.get().add(index * room), room));
+            }
         });
     }
 }

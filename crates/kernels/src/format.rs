@@ -120,7 +120,7 @@ pub(crate) trait Element: Pod + Into<f32> + Send + Sync {
     /// The element as an integer. A float loses its fraction.
     fn to_i32(self) -> i32;
 
-    /// Loads `count` lanes or all of them, whichever is fewer.
+    /// Loads `count` lanes or all of them, whichever is fewer. Floats have their own way, here and in storing.
     ///
     /// # Safety
     /// That many elements must be readable.
@@ -132,7 +132,10 @@ pub(crate) trait Element: Pod + Into<f32> + Send + Sync {
                 return Self::load(from);
             }
             let mut padded = [Self::zeroed(); MAX_LANES];
-            padded.as_mut_ptr().copy_from_nonoverlapping(from, count);
+            match size_of::<Self>() {
+                1 => V::read_short::<16>(from.cast(), padded.as_mut_ptr().cast(), count),
+                _ => V::read_short::<32>(from.cast(), padded.as_mut_ptr().cast(), 2 * count),
+            }
             Self::load(padded.as_ptr())
         }
     }
@@ -150,7 +153,10 @@ pub(crate) trait Element: Pod + Into<f32> + Send + Sync {
             }
             let mut padded = [Self::zeroed(); MAX_LANES];
             Self::store(lanes, padded.as_mut_ptr());
-            to.copy_from_nonoverlapping(padded.as_ptr(), count);
+            match size_of::<Self>() {
+                1 => V::write_short::<16>(padded.as_ptr().cast(), to.cast(), count),
+                _ => V::write_short::<32>(padded.as_ptr().cast(), to.cast(), 2 * count),
+            }
         }
     }
 

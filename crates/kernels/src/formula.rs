@@ -9,7 +9,7 @@ use core::ops::Range;
 use crate::binary::with_constant;
 use crate::context::{Shared, nth_range};
 use crate::reduce::Reduce;
-use crate::scratch::Scratch;
+use crate::scratch::with_scratch;
 use crate::shape::{span, volume};
 use crate::softmax::Softmax;
 use crate::unary::Map;
@@ -73,6 +73,7 @@ pub struct Formula {
     shape: [usize; 2],
     block: [usize; 2],
     slot_len: usize,
+    slots: usize,
 }
 
 impl Formula {
@@ -113,7 +114,7 @@ impl Formula {
         }
         let width = if terms.iter().any(Term::needs_whole_rows) { shape[1] } else { shape[1].min(BLOCK_LEN) };
         let padded = width.next_multiple_of(MAX_LANES);
-        let (height, result) = ((BLOCK_LEN / padded).max(1), planned[terms.len() - 1]);
+        let (height, result) = ((BLOCK_LEN / padded).clamp(1, shape[0]), planned[terms.len() - 1]);
         let fits = slots.saturating_mul(height * padded) <= SCRATCH_LEN;
         (fits && !result.is_uniform && !result.term.operands().is_empty()).then_some(Formula {
             terms: planned,
@@ -121,6 +122,7 @@ impl Formula {
             shape,
             block: [height, width],
             slot_len: height * padded,
+            slots,
         })
     }
 
@@ -137,7 +139,14 @@ impl Formula {
         let (cost, output) = (output.len() * self.len / 2, Shared(output.as_mut_ptr()));
         let counts = [0, 1].map(|axis| self.shape[axis].div_ceil(self.block[axis]));
         cx.for_each_range(counts[0] * counts[1], cost, &|numbers| {
-            cx.isa.run(Blocks { formula: self, inputs, output: output.get(), numbers, across: counts[1] });
+            let run = |scratch| {
+                let (output, numbers) = (output.get(), numbers.clone());
+                cx.isa.run(Blocks { formula: self, inputs, output, scratch, numbers, across: counts[1] });
+            };
+            match self.slots * self.slot_len {
+                ..=BLOCK_LEN => with_scratch::<BLOCK_LEN>(&run),
+                _ => with_scratch::<SCRATCH_LEN>(&run),
+            }
         });
     }
 }
@@ -147,6 +156,8 @@ struct Blocks<'a> {
     formula: &'a Formula,
     inputs: &'a [&'a [f32]],
     output: *mut f32,
+    /// Has room for all slots.
+    scratch: *mut f32,
     numbers: Range<usize>,
     /// The blocks in a row.
     across: usize,
@@ -171,9 +182,8 @@ impl Place {
 impl Kernel for Blocks<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let Formula { ref terms, len, shape, block, slot_len } = *self.formula;
-        let (mut scratch, mut places) = (Scratch::<SCRATCH_LEN>::new(), [MaybeUninit::uninit(); Formula::MAX_TERMS]);
-        let scratch = scratch.start();
+        let Formula { ref terms, len, shape, block, slot_len, .. } = *self.formula;
+        let (scratch, mut places) = (self.scratch, [MaybeUninit::uninit(); Formula::MAX_TERMS]);
         for number in self.numbers {
             let rows = nth_range(number / self.across, block[0], shape[0]);
             let (columns, mut inputs) = (nth_range(number % self.across, block[1], shape[1]), self.inputs.iter());

@@ -53,9 +53,11 @@ macro_rules! cpu_has {
 /// Fastest first.
 const TABLE: &[Row] = &[
     #[cfg(target_arch = "x86_64")]
-    Row::new("avx512-vnni", Variant::Avx512, true, || cpu_has!("avx512f", "avx512dq", "avx512bw", "avx512vnni")),
+    Row::new("avx512-vnni", Variant::Avx512, true, || {
+        cpu_has!("avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512vnni")
+    }),
     #[cfg(target_arch = "x86_64")]
-    Row::new("avx512", Variant::Avx512, false, || cpu_has!("avx512f", "avx512dq", "avx512bw")),
+    Row::new("avx512", Variant::Avx512, false, || cpu_has!("avx512f", "avx512dq", "avx512bw", "avx512vl")),
     #[cfg(target_arch = "x86_64")]
     Row::new("avx2-vnni", Variant::Avx2, true, || cpu_has!("avx2", "fma", "avxvnni")),
     #[cfg(target_arch = "x86_64")]
@@ -77,6 +79,7 @@ pub struct Isa {
     name: &'static str,
     variant: Variant,
     pub(crate) has_dots: bool,
+    widths: Widths,
 }
 
 impl Isa {
@@ -85,7 +88,11 @@ impl Isa {
 
     /// Every instruction set that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Isa> {
-        let isa = |&Row { name, variant, has_dots, .. }: &Row| Isa { name, variant, has_dots };
+        let isa = |&Row { name, variant, has_dots, .. }: &Row| {
+            let mut widths = Widths { vector: 0, panel: 0 };
+            Isa { name, variant, has_dots, widths }.run(&mut widths);
+            Isa { name, variant, has_dots, widths }
+        };
         TABLE.iter().filter(|row| (row.is_available)()).map(isa)
     }
 
@@ -150,14 +157,12 @@ impl Isa {
     }
 
     pub(crate) fn widths(self) -> Widths {
-        let mut widths = Widths { vector: 0, panel: 0 };
-        self.run(&mut widths);
-        widths
+        self.widths
     }
 }
 
 /// How many floats an instruction set handles side by side.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Widths {
     pub vector: usize,
     /// The columns of a matrix product's widest tile.

@@ -17,3 +17,9 @@ impl<const LEN: usize> Scratch<LEN> {
         self.0.as_mut_ptr().cast()
     }
 }
+
+/// Lends `work` a scratch. Each page of a stack frame is touched on entry, so this keeps a large one out of the caller's.
+#[inline(never)]
+pub(crate) fn with_scratch<const LEN: usize>(work: &dyn Fn(*mut f32)) {
+    work(Scratch::<LEN>::new().start());
+}

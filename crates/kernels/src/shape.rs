@@ -7,12 +7,20 @@ pub const MAX_RANK: usize = 8;
 
 const TOO_LARGE: &str = "a size overflows";
 
+/// The quotient and the remainder. A small kernel spends much of its time dividing the zeros that say where it starts.
+#[inline(always)]
+pub(crate) fn divide(index: usize, size: usize) -> (usize, usize) {
+    if index < size { (0, index) } else { (index / size, index % size) }
+}
+
 /// The number of elements in a shape.
+#[inline]
 pub(crate) fn volume(dims: &[usize]) -> usize {
     dims.iter().try_fold(1_usize, |volume, &dim| volume.checked_mul(dim)).expect(TOO_LARGE)
 }
 
 /// The length that a slice needs to hold a strided view.
+#[inline]
 pub(crate) fn span(dims: &[usize], strides: &[usize]) -> usize {
     if dims.contains(&0) {
         return 0;
@@ -55,6 +63,20 @@ impl Axis {
             self.padding.unsigned_abs(),
         ];
         self.stride > 0 && self.dilation > 0 && reaches.iter().all(|&reach| reach <= isize::MAX as usize / 4)
+    }
+
+    /// Whether every window has a tap inside the input.
+    pub fn is_touched(&self) -> bool {
+        let has_tap = |output: usize| !self.taps_inside(self.origin(output)).is_empty();
+        self.is_valid() && self.dilation <= self.input && has_tap(0) && has_tap(self.output.saturating_sub(1))
+    }
+
+    /// The inputs that some outputs read, and the axis from just those to just these. There must be some of each.
+    pub fn band(&self, outputs: Range<usize>) -> (Range<usize>, Axis) {
+        let reach = ((self.taps - 1) * self.dilation + 1) as isize;
+        let (first, end) = (self.origin(outputs.start), self.origin(outputs.end - 1) + reach);
+        let inputs = first.max(0) as usize..self.input.min(end as usize);
+        (inputs.clone(), Axis { input: inputs.len(), output: outputs.len(), padding: (-first).max(0), ..*self })
     }
 
     /// The input position of the first tap of `output`.

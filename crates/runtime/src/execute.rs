@@ -131,7 +131,8 @@ impl Run<'_, '_, '_> {
                     let blame = |cause| module.diagnose(module.producer(node.output).unwrap_or(module.root()), cause);
                     arena.run(self.cx, node, &self.prepared.registers).map_err(blame)?;
                     if let Some(profiler) = &mut self.profiler {
-                        let (key, (kernel, factors)) = ((node.ops[0], Some(node.output)), node.description());
+                        let (key, (kernel, factors)) =
+                            ((node.ops[0], Some(node.output)), node.description(self.cx.isa));
                         profiler.charge(module, Work { key, ops: &node.ops, kernel, shape: &node.shape, factors });
                     }
                     if let Some(watcher) = self.watcher.as_mut().filter(|_| node.dtype == DType::F32) {
@@ -210,7 +211,7 @@ impl Run<'_, '_, '_> {
             let (values, mut outcome) = (Operands::Registers(registers), Ok(()));
             let result =
                 written(node.dtype, &node.shape, |output| outcome = node.run(self.cx, &values, &mut workspace, output));
-            return outcome.map(|()| (vec![result], node.description().0)).map_err(blame);
+            return outcome.map(|()| (vec![result], node.description(self.cx.isa).0)).map_err(blame);
         }
         match module[op].def().role {
             Role::Loop => Ok((self.run_loop(module, op, operands)?, "loop")),

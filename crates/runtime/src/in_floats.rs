@@ -32,7 +32,7 @@ impl InFloats {
         };
         let inputs: SmallVec<[_; 2]> = self.inputs.iter().map(widen).collect();
         let result = cast_slice_mut(take(self.node.count()));
-        self.node.run(cx, &Operands::Listed(&inputs), workspace, result)?;
+        self.node.run(cx, &Operands::Listed(&inputs, None), workspace, result)?;
         Format::FLOATS.convert(cx, result, self.output, output);
         Ok(())
     }

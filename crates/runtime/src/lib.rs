@@ -4,6 +4,7 @@
 //! merges neighbours (`fuse`), orders the steps of each region (`schedule`), and places their results (`memory`) and
 //! whatever else they read (`traffic`).
 
+mod bands;
 mod buffer;
 mod execute;
 mod fuse;

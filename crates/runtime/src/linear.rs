@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
 use tensmith_kernels::{
-    Bias, Clamp, Context, Epilogue, Factors, Finish, Form, Format, Gemm, IntegerProduct, Levels, Output, Weights,
-    Winograd,
+    Bias, Clamp, Context, Conv, Epilogue, Factors, Finish, Form, Format, Gemm, IntegerProduct, Isa, Levels, Output,
+    Weights, Window, Winograd,
 };
 
-use crate::buffer::Buffer;
 use crate::memory::{Operands, whole_lines};
 use crate::weights::{Packed, PackedWeights, Packing};
 use crate::widen::Narrow;
@@ -25,7 +24,7 @@ pub(crate) struct Linear {
 
 pub(crate) enum Product {
     Floats(Gemm),
-    Integers(IntegerProduct, Rescaling),
+    Integers(Box<IntegerProduct>, Rescaling),
     /// Floats that are first rounded, a row of this length at a time. That serves weights with a scale for each block.
     OfRounded(Gemm, Levels, usize),
 }
@@ -59,61 +58,75 @@ impl Linear {
         [Some(self.input), weights, self.bias, self.residual].into_iter().flatten().collect()
     }
 
-    /// Packs constant weights now, so that each run need not.
-    pub fn pack(&mut self, cx: Context, packed: &PackedWeights) -> OpResult<()> {
-        let (packing, len) = match &self.product {
-            Product::Floats(gemm) | Product::OfRounded(gemm, ..) => {
-                (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa))
-            }
-            Product::Integers(product, _) => (Packing::Integers(product.packing()), product.packed_len(cx.isa)),
+    /// Packs the constant weights of some nodes now, so that each run need not.
+    pub fn pack_all<'a>(cx: Context, all: impl Iterator<Item = &'a mut Linear>, into: &PackedWeights) -> OpResult<()> {
+        let request = |linear: &'a mut Linear| {
+            let (WeightSource::Constant(value, _) | WeightSource::Narrow(value, _)) = linear.weights else {
+                return None;
+            };
+            let (packing, len) = match &linear.product {
+                Product::Floats(gemm) | Product::OfRounded(gemm, ..) => {
+                    (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa))
+                }
+                Product::Integers(product, _) => (Packing::Integers(product.packing()), product.packed_len(cx.isa)),
+            };
+            Some((linear, ((value, packing), len)))
         };
-        let pack = |bytes: &[u8]| {
-            let mut panels = Buffer::zeroed(len)?;
-            match &self.product {
-                Product::Floats(gemm) | Product::OfRounded(gemm, ..) => gemm.pack(cx, bytes, panels.floats_mut()),
-                Product::Integers(product, _) => product.pack(cx, bytes, panels.floats_mut()),
-            }
-            Ok(panels)
-        };
-        self.weights = WeightSource::Packed(match &self.weights {
-            WeightSource::Constant(value, tensor) => packed.get(*value, packing, || pack(&stored_bytes(tensor)))?,
-            WeightSource::Narrow(value, narrow) => packed.get(*value, packing, || pack(cast_slice(&narrow.widen())))?,
-            WeightSource::Operand(_) | WeightSource::Packed(_) => return Ok(()),
-        });
+        let (linears, wanted): (Vec<_>, Vec<_>) = all.filter_map(request).unzip();
+        let shares = into.get(&wanted, |number, panels| {
+            linears[number].with_weights(cx, &Operands::Listed(&[], None), |weights| {
+                match (weights, &linears[number].product) {
+                    (Weights::Strided(bytes), Product::Integers(product, _)) => product.pack(cx, bytes, panels),
+                    (Weights::Strided(bytes), Product::Floats(gemm) | Product::OfRounded(gemm, ..)) => {
+                        gemm.pack(cx, bytes, panels);
+                    }
+                    (Weights::Packed(..), _) => unreachable!("they are not packed yet"),
+                }
+            });
+        })?;
+        linears.into_iter().zip(shares).for_each(|(linear, share)| linear.weights = WeightSource::Packed(share));
         Ok(())
     }
 
-    pub fn workspace_len(&self, cx: Context) -> usize {
+    fn with_weights(&self, cx: Context, values: &Operands, read: impl FnOnce(Weights)) {
+        match &self.weights {
+            WeightSource::Operand(weights) => read(Weights::Strided(values.get(*weights))),
+            WeightSource::Narrow(_, narrow) => read(Weights::Strided(cast_slice(&narrow.widen()))),
+            WeightSource::Constant(_, tensor) => read(Weights::Strided(&stored_bytes(tensor))),
+            WeightSource::Packed(panels) => read(Weights::Packed(cx.isa, panels.words())),
+        }
+    }
+
+    /// For its own window, or else for that of a band.
+    pub fn workspace_len(&self, cx: Context, band: Option<Window>) -> usize {
         match (&self.product, &self.weights) {
-            (Product::Floats(gemm), _) => winograd(gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
+            (Product::Floats(gemm), _) => winograd(cx.isa, gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
             (Product::OfRounded(gemm, ..), _) => gemm.input_len(),
-            (Product::Integers(product, _), WeightSource::Packed(_)) => product.workspace_len(cx),
+            (Product::Integers(product, _), WeightSource::Packed(_)) => in_band(product, band).workspace_len(cx),
             (Product::Integers(product, _), _) => whole_lines(product.packed_len(cx.isa)) + product.workspace_len(cx),
         }
     }
 
-    pub fn run(&self, cx: Context, values: &Operands, clamp: Clamp, workspace: &mut [f32], output: &mut [u8]) {
-        let (stored, widened);
-        let weights = match &self.weights {
-            WeightSource::Operand(weights) => Weights::Strided(values.get(*weights)),
-            WeightSource::Narrow(_, narrow) => {
-                widened = narrow.widen();
-                Weights::Strided(cast_slice(&widened))
-            }
-            WeightSource::Constant(_, tensor) => {
-                stored = stored_bytes(tensor);
-                Weights::Strided(&stored)
-            }
-            WeightSource::Packed(panels) => Weights::Packed(cx.isa, panels.words()),
-        };
+    pub fn run(
+        &self,
+        cx: Context,
+        band: Option<Window>,
+        values: &Operands,
+        clamp: Clamp,
+        workspace: &mut [f32],
+        output: &mut [u8],
+    ) {
         let [bias, residual] = [self.bias, self.residual].map(|value| value.map(|value| values.get(value)));
         let epilogue = Epilogue { bias, residual, clamp };
-        match &self.product {
+        self.with_weights(cx, values, |weights| match &self.product {
             Product::Floats(gemm) => {
                 let (input, output) = (values.get(self.input), cast_slice_mut(output));
-                match winograd(gemm) {
-                    Some(winograd) => winograd.run(cx, input, weights, epilogue, workspace, output),
-                    None => gemm.run(cx, input, weights, epilogue, output),
+                match (winograd(cx.isa, gemm), gemm, band) {
+                    (_, &Gemm::Conv(conv), Some(window)) => {
+                        Gemm::Conv(Conv { window, ..conv }).run(cx, input, weights, epilogue, output);
+                    }
+                    (Some(winograd), ..) => winograd.run(cx, input, weights, epilogue, workspace, output),
+                    (None, ..) => gemm.run(cx, input, weights, epilogue, output),
                 }
             }
             &Product::OfRounded(gemm, levels, row_len) => {
@@ -131,16 +144,24 @@ impl Linear {
                         (&packed[..len], workspace)
                     }
                 };
-                product.run(cx, values.get(self.input), packed, rescaling.finish(epilogue), workspace, output);
+                let (input, finish) = (values.get(self.input), rescaling.finish(epilogue));
+                in_band(product, band).run(cx, input, packed, finish, workspace, output);
             }
-        }
+        });
     }
 }
 
+/// A convolution, over its own window or else over that of a band.
+fn in_band(product: &IntegerProduct, band: Option<Window>) -> Cow<'_, IntegerProduct> {
+    let Some(window) = band else { return Cow::Borrowed(product) };
+    let part = product.form().with_window(window).and_then(|form| product.with_form(form));
+    Cow::Owned(part.expect("a band is a part of the whole, and not empty"))
+}
+
 impl Product {
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self, isa: Isa) -> &'static str {
         match self {
-            Product::Floats(gemm) if winograd(gemm).is_some() => "winograd",
+            Product::Floats(gemm) if winograd(isa, gemm).is_some() => "winograd",
             _ if matches!(self.form(), Form::Depthwise { .. }) => "depthwise",
             _ => "product",
         }
@@ -178,9 +199,9 @@ impl Rescaling {
     }
 }
 
-fn winograd(gemm: &Gemm) -> Option<Winograd> {
+fn winograd(isa: Isa, gemm: &Gemm) -> Option<Winograd> {
     let Gemm::Conv(conv) = *gemm else { return None };
-    Winograd::new(conv).filter(Winograd::is_faster)
+    Winograd::new(conv).filter(|winograd| winograd.is_faster(isa))
 }
 
 /// The storage and the layout of a constant that the kernels can read where it lies.

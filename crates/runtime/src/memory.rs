@@ -51,6 +51,7 @@ impl Places {
         Places { numbers, places }
     }
 
+    #[inline]
     fn get(&self, value: Value) -> Option<&Place> {
         self.places.get((*self.numbers.get(value.index())? as usize).checked_sub(1)?)
     }
@@ -125,7 +126,10 @@ pub(crate) enum Operands<'a> {
         registers: &'a Registers,
     },
     Registers(&'a Registers),
-    Listed(&'a [(Value, &'a [u8])]),
+    /// The node's one input is what its output holds.
+    InPlace,
+    /// Some values, and where any others are.
+    Listed(&'a [(Value, &'a [u8])], Option<&'a Operands<'a>>),
 }
 
 impl<'a> Operands<'a> {
@@ -139,6 +143,7 @@ impl<'a> Operands<'a> {
         self.unless_output(value).map_or(Source::Output, |bytes| Source::Slice(cast_slice(bytes)))
     }
 
+    #[inline]
     fn unless_output(&self, value: Value) -> Option<&'a [u8]> {
         let bytes = match *self {
             Operands::Arena { places, before, after, after_start, registers } => match places.get(value) {
@@ -148,8 +153,12 @@ impl<'a> Operands<'a> {
                 }
                 None => registers.get(value).and_then(Tensor::dense_bytes),
             },
+            Operands::InPlace => return None,
             Operands::Registers(registers) => registers.get(value).and_then(Tensor::dense_bytes),
-            Operands::Listed(values) => values.iter().find(|(listed, _)| *listed == value).map(|&(_, bytes)| bytes),
+            Operands::Listed(values, others) => match values.iter().find(|(listed, _)| *listed == value) {
+                Some(&(_, bytes)) => Some(bytes),
+                None => others.and_then(|others| others.unless_output(value)),
+            },
         };
         Some(bytes.expect("each value is made readable before it is read"))
     }

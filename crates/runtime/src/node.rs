@@ -4,10 +4,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 use tensmith_ir::{DType, Layout, OpId, OpResult, Value, Values};
 use tensmith_kernels::{
-    Binary, Blend, Broadcast, Clamp, Context, Factors, Format, Formula, Reduction, Resize, Source, Storage,
+    Binary, Blend, Broadcast, Clamp, Context, Factors, Format, Formula, Isa, Reduction, Resize, Source, Storage,
     StridedCopy, Unary, Window, look_up, softmax,
 };
 
+use crate::bands::Bands;
 use crate::in_floats::InFloats;
 use crate::linear::Linear;
 use crate::memory::{Operands, whole_lines};
@@ -83,6 +84,7 @@ pub(crate) enum Kernel {
     Cast(DType, Value),
     /// Takes numbers from the first format to the second.
     Convert([Format; 2], Value),
+    Bands(Box<Bands>),
     InFloats(Box<InFloats>),
     Steered(Steered),
 }
@@ -99,11 +101,12 @@ impl Node {
     }
 
     /// What a profile calls its kernel, and what that multiplies.
-    pub fn description(&self) -> (&'static str, Option<Factors>) {
+    pub fn description(&self, isa: Isa) -> (&'static str, Option<Factors>) {
         let name = match &self.kernel {
-            Kernel::Linear(linear) => return (linear.product.name(), Some(linear.product.factors())),
+            Kernel::Linear(linear) => return (linear.product.name(isa), Some(linear.product.factors())),
             Kernel::Depthwise { .. } => return ("depthwise", Some(Factors::Floats)),
-            Kernel::InFloats(wrapped) => return wrapped.node.description(),
+            Kernel::Bands(bands) => return ("bands", bands.nodes().find_map(|node| node.description(isa).1)),
+            Kernel::InFloats(wrapped) => return wrapped.node.description(isa),
             Kernel::Identity(_) => "alias",
             Kernel::Unary(..) | Kernel::Binary { .. } => "elementwise",
             Kernel::Formula(..) => "formula",
@@ -138,6 +141,7 @@ impl Node {
             Kernel::Linear(linear) => linear.inputs(),
             Kernel::Depthwise { input, filter, bias, .. } => [*input, *filter].into_iter().chain(*bias).collect(),
             Kernel::Assemble { parts, .. } => parts.iter().map(|(part, _)| *part).collect(),
+            Kernel::Bands(bands) => bands.inputs(),
             Kernel::InFloats(wrapped) => wrapped.node.inputs(),
             Kernel::Steered(steered) => steered.inputs(),
         }
@@ -163,8 +167,14 @@ impl Node {
 
     /// How many floats of working memory it needs.
     pub fn workspace_len(&self, cx: Context) -> usize {
+        self.workspace_len_in(cx, None)
+    }
+
+    /// The same, for just a band of its window.
+    pub fn workspace_len_in(&self, cx: Context, band: Option<Window>) -> usize {
         match &self.kernel {
-            Kernel::Linear(linear) => linear.workspace_len(cx),
+            Kernel::Linear(linear) => linear.workspace_len(cx, band),
+            Kernel::Bands(bands) => bands.workspace_len(cx),
             Kernel::Reduce { stages, formats, .. } => {
                 whole_lines(halfway_len(stages)) + formats.map_or(0, |_| self.count())
             }
@@ -176,6 +186,18 @@ impl Node {
 
     /// Fails only on data that steers it out of range.
     pub fn run(&self, cx: Context, values: &Operands, workspace: &mut [f32], output: &mut [u8]) -> OpResult<()> {
+        self.run_in(cx, None, values, workspace, output)
+    }
+
+    /// Runs it with the window of a band in place of its own. The input, the residual and the output are the band's.
+    pub fn run_in(
+        &self,
+        cx: Context,
+        band: Option<Window>,
+        values: &Operands,
+        workspace: &mut [f32],
+        output: &mut [u8],
+    ) -> OpResult<()> {
         let mut activation = self.activation;
         let mut take_clamp = || {
             let Some(Unary::Clamp(clamp)) = activation else { return Clamp::NONE };
@@ -200,18 +222,25 @@ impl Node {
                 let inputs: SmallVec<[_; Formula::MAX_TERMS]> = inputs.iter().map(|&input| values.get(input)).collect();
                 formula.run(cx, &inputs, cast_slice_mut(output));
             }
-            Kernel::Linear(linear) => linear.run(cx, values, take_clamp(), workspace, output),
+            Kernel::Linear(linear) => linear.run(cx, band, values, take_clamp(), workspace, output),
             Kernel::Depthwise { window, input, filter, bias } => {
                 let zeros = &mut workspace[..if bias.is_some() { 0 } else { self.shape[3] }];
                 zeros.fill(0.0);
                 let (input, bias) = (values.get(*input), bias.map_or(&zeros[..], |bias| values.get(bias)));
-                window.depthwise(cx, input, values.get(*filter), bias, take_clamp(), cast_slice_mut(output));
+                band.unwrap_or(*window).depthwise(
+                    cx,
+                    input,
+                    values.get(*filter),
+                    bias,
+                    take_clamp(),
+                    cast_slice_mut(output),
+                );
             }
             &Kernel::MaxPool(window, storage, input) => {
-                window.max_pool(cx, storage, values.get(input), take_clamp(), output);
+                band.unwrap_or(window).max_pool(cx, storage, values.get(input), take_clamp(), output);
             }
             &Kernel::AveragePool(window, storage, input) => {
-                window.average_pool(cx, storage, values.get(input), take_clamp(), output);
+                band.unwrap_or(window).average_pool(cx, storage, values.get(input), take_clamp(), output);
             }
             Kernel::Softmax { input, beta } => {
                 softmax(cx, values.get(*input), self.shape[self.shape.len() - 1], *beta, cast_slice_mut(output));
@@ -243,6 +272,7 @@ impl Node {
             }
             Kernel::Cast(dtype, input) => cast(*dtype, values.get(*input), cast_slice_mut(output)),
             Kernel::Convert([from, to], input) => from.convert(cx, values.get(*input), *to, output),
+            Kernel::Bands(bands) => bands.run(cx, values, workspace, output),
             Kernel::InFloats(wrapped) => wrapped.run(cx, values, workspace, output)?,
             Kernel::Steered(steered) => steered.run(cx, values, output)?,
         }
@@ -250,6 +280,19 @@ impl Node {
             activation.run(cx, Source::Output, cast_slice_mut(output));
         }
         Ok(())
+    }
+}
+
+impl Kernel {
+    /// The window and the input of a convolution or of a pool.
+    pub fn window(&self) -> Option<(Window, Value)> {
+        match *self {
+            Kernel::Depthwise { window, input, .. }
+            | Kernel::MaxPool(window, _, input)
+            | Kernel::AveragePool(window, _, input) => Some((window, input)),
+            Kernel::Linear(ref linear) => Some((linear.product.form().window()?, linear.input)),
+            _ => None,
+        }
     }
 }
 

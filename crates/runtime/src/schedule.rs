@@ -5,7 +5,8 @@ use smallvec::smallvec;
 use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Value, Values, op_error};
 use tensmith_kernels::Context;
 
-use crate::fuse::fuse;
+use crate::fuse::{chain, fuse};
+use crate::linear::Linear;
 use crate::lower::lower_early;
 use crate::memory::Arena;
 use crate::node::{Kernel, Node};
@@ -31,6 +32,10 @@ pub(crate) enum Step {
 
 impl Step {
     pub fn node(&self) -> Option<&Node> {
+        if let Step::Node(node) = self { Some(node) } else { None }
+    }
+
+    pub fn into_node(self) -> Option<Node> {
         if let Step::Node(node) = self { Some(node) } else { None }
     }
 
@@ -104,10 +109,15 @@ impl Schedule {
         }
         let mut steps = if purpose.visibility == Visibility::Results { fuse(module, steps) } else { steps };
         let blame_region = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
-        for step in &mut steps {
-            if let (Step::Node(Node { kernel: Kernel::Linear(linear), .. }), Some(weights)) = (step, purpose.packs) {
-                linear.pack(cx, weights).map_err(blame_region)?;
-            }
+        if let Some(weights) = purpose.packs {
+            let linears = steps.iter_mut().filter_map(|step| match step {
+                Step::Node(Node { kernel: Kernel::Linear(linear), .. }) => Some(&mut **linear),
+                _ => None,
+            });
+            Linear::pack_all(cx, linears, weights).map_err(blame_region)?;
+        }
+        if purpose.visibility == Visibility::Results {
+            steps = chain(cx, module, steps);
         }
         let (steps, ends) = add_traffic(module, region, steps, registers);
         let arena = Arena::new(cx, &steps, &ends, purpose.visibility != Visibility::Observed).map_err(blame_region)?;

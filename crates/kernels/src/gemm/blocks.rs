@@ -5,10 +5,11 @@ use core::ops::Range;
 use super::pack::pack;
 use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
-use super::tile::{Floats, Panels, Run, Start, Strip, TILE_ROWS};
+use super::tile::{Ahead, End, Floats, MAX_PANEL, Panels, Repeats, Run, Start, Strip, TILE_ROWS};
 use super::{Epilogue, Weights};
 use crate::context::{Shared, nth_range, split};
 use crate::scratch::Scratch;
+use crate::shape::divide;
 use crate::{Clamp, Context, Isa};
 
 /// The weights in a block. They stay in the second-level cache while the rows pass by.
@@ -49,21 +50,14 @@ impl Partition {
         Partition { counts: [0, 1].map(|side| sizes[side].div_ceil(steps[side])), steps }
     }
 
-    /// A grid that cuts just the rows of a product whose sums have so many terms.
-    pub fn of_rows(cx: Context, product: &Product, terms: usize) -> Partition {
-        let wanted = cx.task_count((product.rows() * product.columns).saturating_mul(terms) / 2);
-        let step = product.rows().div_ceil(wanted).next_multiple_of(TILE_ROWS);
-        Partition { counts: [product.rows().div_ceil(step), 1], steps: [step, product.columns] }
-    }
-
     pub fn len(&self) -> usize {
         self.counts[0] * self.counts[1]
     }
 
     /// The rows and columns of a piece. A smaller product may have no rows in it.
     pub fn piece(&self, index: usize, product: &Product) -> (Range<usize>, Range<usize>) {
-        let rows = nth_range(index / self.counts[1], self.steps[0], product.rows());
-        (rows, nth_range(index % self.counts[1], self.steps[1], product.columns))
+        let (down, across) = divide(index, self.counts[1]);
+        (nth_range(down, self.steps[0], product.rows()), nth_range(across, self.steps[1], product.columns))
     }
 }
 
@@ -89,10 +83,17 @@ impl Operands<'_> {
                 _ if rows.is_empty() => {}
                 Weights::Strided(bytes) => self.pack_and_multiply(bytes, rows, columns),
                 Weights::Packed(_, panels) => {
+                    let width = self.isa.widths().panel;
                     for (depth, columns) in self.blocks(columns, BLOCK_DEPTH) {
                         let start = panels.as_ptr().add(columns.start * self.product.depth());
                         let panels = Panels { start, depth: self.product.depth(), first_row: depth.start };
-                        self.multiply_block(rows.clone(), depth, columns, panels);
+                        // The next block is further down the same panels, or else at the top of the next ones.
+                        let distance = match depth.end < panels.depth {
+                            true => depth.len() * width.min(columns.len()),
+                            false => (columns.len() * panels.depth).saturating_sub(depth.start * width),
+                        };
+                        let ahead = Ahead::new(width, rows.len(), depth.len(), distance);
+                        self.multiply_block(rows.clone(), depth, columns, panels, ahead);
                     }
                 }
             }
@@ -110,7 +111,7 @@ impl Operands<'_> {
             unsafe {
                 pack(self.isa, &self.product, weights, depth.clone(), columns.clone(), start);
                 let panels = Panels { start, depth: depth.len(), first_row: 0 };
-                self.multiply_block(rows.clone(), depth, columns, panels);
+                self.multiply_block(rows.clone(), depth, columns, panels, Ahead::NONE);
             }
         }
     }
@@ -123,18 +124,29 @@ impl Operands<'_> {
         };
         let (depth, panel) = (self.product.depth(), self.isa.widths().panel);
         let depth_step = even_step(depth.max(1), max_depth, 8);
-        let column_step = even_step(columns.len(), BLOCK_LEN / depth_step / panel * panel, panel);
+        let column_step = match columns.len().next_multiple_of(MAX_PANEL) * depth_step <= BLOCK_LEN {
+            true => columns.len(),
+            false => even_step(columns.len(), BLOCK_LEN / depth_step / panel * panel, panel),
+        };
         split(columns, column_step).flat_map(move |columns| {
             (0..depth.div_ceil(depth_step).max(1))
                 .map(move |index| (nth_range(index, depth_step, depth), columns.clone()))
         })
     }
 
-    unsafe fn multiply_block(&self, rows: Range<usize>, depth: Range<usize>, columns: Range<usize>, panels: Panels) {
+    unsafe fn multiply_block(
+        &self,
+        rows: Range<usize>,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        panels: Panels,
+        mut ahead: Ahead,
+    ) {
         let Operands { product, epilogue, .. } = self;
         let bias = epilogue.bias.map(|bias| bias[product.first_column + columns.start..].as_ptr());
         let residual = epilogue.residual.map(|residual| residual[columns.start..].as_ptr());
-        let clamp = Some(epilogue.clamp).filter(|&clamp| clamp != Clamp::NONE);
+        let is_plain = residual.is_none() && epilogue.clamp == Clamp::NONE;
+        let end = if is_plain { End::Sums } else { End::Floats { residual, clamp: epilogue.clamp } };
         let first_tap = Tap::at(depth.start, &product.window);
         let mut cursor = Cursor::new(product, self.input, rows.start);
         let mut runs = [Run { rows: [core::ptr::null(); TILE_ROWS], len: 0 }; MAX_RUNS];
@@ -149,18 +161,17 @@ impl Operands<'_> {
                     runs[count] = cursor.run(&mut tap, depth.end - reached);
                     (reached, count) = (reached + runs[count].len, count + 1);
                 }
-                let is_last = reached == product.depth();
                 let strip = Strip {
                     runs: &runs[..count],
                     step: product.input.strides[3],
                     panels: Panels { first_row: panels.first_row + from - depth.start, ..panels },
+                    ahead,
                     columns: columns.len(),
                     start: if from > 0 { Start::Output } else { bias.map_or(Start::Zero, Start::Bias) },
-                    residual: residual.filter(|_| is_last),
-                    clamp: clamp.filter(|_| is_last),
+                    end: if reached == product.depth() { end } else { End::Sums },
                     output: self.output.get().wrapping_add(columns.start),
                     row_offsets: &cursor.outputs,
-                    repeats,
+                    repeats: [Repeats::ONCE, repeats],
                 };
                 // SAFETY: The strip is a part of the block. A run is inside the input or else reads padding, which
                 // only convolutions have: their step is one, and a block is no deeper than the zeros are long.
@@ -169,6 +180,7 @@ impl Operands<'_> {
                     break;
                 }
             }
+            ahead = ahead.after(repeats.count);
         }
     }
 }

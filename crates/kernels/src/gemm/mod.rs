@@ -26,7 +26,7 @@ pub use self::peak::Factors;
 use self::product::Product;
 pub use self::winograd::Winograd;
 use crate::context::{Shared, split};
-use crate::shape::{span, volume};
+use crate::shape::{divide, span, volume};
 use crate::{Axis, Clamp, Context, Isa, Window};
 
 /// The shape of a convolution.
@@ -107,7 +107,7 @@ impl Gemm {
         let partition = Partition::new(cx, &self.product(0), products, matches!(weights, Weights::Packed(..)));
         let packed_stride = self.packed_stride(cx.isa);
         cx.for_each_task(products * partition.len(), &|task| {
-            let (index, piece) = (task / partition.len(), task % partition.len());
+            let (index, piece) = divide(task, partition.len());
             let weights = match weights {
                 Weights::Packed(isa, panels) => Weights::Packed(isa, &panels[index * packed_stride..]),
                 strided => strided,
@@ -220,7 +220,7 @@ impl Gemm {
     /// The room that each product has among the packed weights: enough for the deepest.
     fn packed_stride(&self, isa: Isa) -> usize {
         let ((depth, columns), lanes) = (self.deepest(), isa.widths().vector);
-        volume(&[volume(&depth), columns.div_ceil(lanes), lanes])
+        volume(&[volume(&depth), columns.next_multiple_of(lanes)])
     }
 
     /// The most taps and channels that a product has, and the columns of each.

@@ -3,6 +3,7 @@
 //! Seen as a matrix product, its rows are the output's pixels, and its depth runs over taps and then channels.
 
 use super::{Conv, MatMul};
+use crate::shape::divide;
 use crate::{Axis, Window};
 
 /// Where an array's elements lie, counted in elements.
@@ -125,9 +126,11 @@ impl Product {
     }
 
     /// One product of a batch.
+    #[inline]
     pub fn matrix(matmul: &MatMul, index: usize) -> Product {
         let MatMul { batch, rows, depth, columns, input_strides: input, weight_strides: weights } = *matmul;
-        let offset = |strides: [usize; 4]| index / batch[1] * strides[0] + index % batch[1] * strides[1];
+        let (outer, inner) = divide(index, batch[1]);
+        let offset = |strides: [usize; 4]| outer * strides[0] + inner * strides[1];
         Product {
             window: Window { batch: 1, y: Axis::pointwise(1), x: Axis::pointwise(rows), channels: depth },
             columns,

@@ -2,6 +2,7 @@
 
 use super::product::{Product, Tap};
 use super::tile::{Repeats, Run, TILE_ROWS};
+use crate::shape::divide;
 
 /// The longest run that can read padding.
 pub(super) const MAX_RUN: usize = 1024;
@@ -41,8 +42,8 @@ pub(super) struct Cursor<'a> {
 impl Pixel {
     fn at(product: &Product, input: &[f32], line: usize, x: usize) -> Pixel {
         let window = &product.window;
-        let (image, y) = ((line / window.y.output) as isize, line % window.y.output);
-        let (top, left) = (window.y.origin(y), window.x.origin(x));
+        let (image, y) = divide(line, window.y.output);
+        let (image, top, left) = (image as isize, window.y.origin(y), window.x.origin(x));
         let corner = input.as_ptr().wrapping_add(product.input.at([image, top, left, 0]));
         Pixel { top, left, corner, output: product.output.at([image, y as isize, x as isize]) }
     }
@@ -51,7 +52,7 @@ impl Pixel {
 impl<'a> Cursor<'a> {
     pub fn new(product: &'a Product, input: &'a [f32], first_row: usize) -> Self {
         let x = &product.window.x;
-        let (line, column) = (first_row / x.output, first_row % x.output);
+        let (line, column) = divide(first_row, x.output);
         Cursor {
             product,
             input,
@@ -100,7 +101,12 @@ impl<'a> Cursor<'a> {
             self.left_in_line -= in_line;
             let [input_step, output_step] =
                 [stride * input.strides[2], output.strides[2]].map(|step| step * TILE_ROWS as isize);
-            return Repeats { count: in_line / TILE_ROWS, input_step, output_step: output_step as usize };
+            return Repeats {
+                count: in_line / TILE_ROWS,
+                input_step,
+                weights_step: 0,
+                output_step: output_step as usize,
+            };
         }
         self.is_inside = [true; 2];
         for row in 0..TILE_ROWS {

@@ -131,6 +131,7 @@ impl<const VNNI: bool> Words for Avx2<VNNI> {
         fn mul_i32(self, other: Self) = _mm256_mullo_epi32(self.ints(), other.ints());
         fn clamp_i32(self, min: Self, max: Self) =
             _mm256_min_epi32(_mm256_max_epi32(self.ints(), min.ints()), max.ints());
+        fn shift_left_i32(self, bits: i32) = _mm256_sllv_epi32(self.ints(), _mm256_set1_epi32(bits));
         fn shift_right_i32(self, bits: i32) = _mm256_srav_epi32(self.ints(), _mm256_set1_epi32(bits));
         fn i32_to_f32(self) = _mm256_castps_si256(_mm256_cvtepi32_ps(self.ints()));
         fn add_i16(self, other: Self) = _mm256_add_epi16(self.ints(), other.ints());

@@ -5,12 +5,12 @@ use core::mem::transmute;
 
 use super::{Arithmetic, Kernel, Vector, Words, inlined, integer_intrinsics, intrinsics, operators};
 
-#[target_feature(enable = "avx512f,avx512dq,avx512bw")]
+#[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl")]
 pub(crate) fn run(kernel: impl Kernel) {
     kernel.run::<Avx512<false>>();
 }
 
-#[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vnni")]
+#[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
 pub(crate) fn run_with_dots(kernel: impl Kernel) {
     kernel.run::<Avx512<true>>();
 }
@@ -119,6 +119,7 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
         fn mul_i32(self, other: Self) = _mm512_mullo_epi32(self.ints(), other.ints());
         fn clamp_i32(self, min: Self, max: Self) =
             _mm512_min_epi32(_mm512_max_epi32(self.ints(), min.ints()), max.ints());
+        fn shift_left_i32(self, bits: i32) = _mm512_sllv_epi32(self.ints(), _mm512_set1_epi32(bits));
         fn shift_right_i32(self, bits: i32) = _mm512_srav_epi32(self.ints(), _mm512_set1_epi32(bits));
         fn i32_to_f32(self) = _mm512_castps_si512(_mm512_cvtepi32_ps(self.ints()));
         fn add_i16(self, other: Self) = _mm512_add_epi16(self.ints(), other.ints());
@@ -143,18 +144,20 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
 
     #[inline(always)]
     fn look_up(self, table: &[u8; 256]) -> Self {
-        // SAFETY: The CPU has these instructions, and each row of the table is one load.
+        // SAFETY: The CPU has these instructions, and each quarter of the table is one load.
         unsafe {
-            // A shuffle looks in 16 entries, and gives zero for an index whose top bit is set. Adding 0x70 with
-            // saturation sets it for all indices but those of the row at hand.
-            let (mut indices, mut found) = (self.ints(), _mm512_setzero_si512());
-            for row in table.as_chunks::<16>().0 {
-                let row = _mm512_broadcast_i32x4(_mm_loadu_si128(row.as_ptr().cast()));
-                found =
-                    _mm512_or_si512(found, _mm512_shuffle_epi8(row, _mm512_adds_epu8(indices, _mm512_set1_epi8(0x70))));
-                indices = _mm512_sub_epi8(indices, _mm512_set1_epi8(16));
-            }
-            Self::from_ints(found)
+            // A permutation looks in 64 pairs of entries. A byte's top bit picks a half, and its lowest one of a pair.
+            let quarter = inlined!(|at: usize| _mm512_loadu_si512(table[64 * at..].as_ptr().cast()));
+            let has = inlined!(|bit: u32| _mm512_test_epi16_mask(self.ints(), _mm512_set1_epi16(1 << bit)));
+            let pairs = inlined!(|indices, is_high| {
+                let half = inlined!(|at: usize| _mm512_permutex2var_epi16(quarter(at), indices, quarter(at + 1)));
+                _mm512_mask_blend_epi16(is_high, half(0), half(2))
+            });
+            let even = pairs(_mm512_srli_epi16::<1>(self.ints()), has(7));
+            let odd = pairs(_mm512_srli_epi16::<9>(self.ints()), has(15));
+            let even = _mm512_mask_srli_epi16::<8>(even, has(0), even);
+            let odd = _mm512_mask_slli_epi16::<8>(odd, !has(8), odd);
+            Self::from_ints(_mm512_mask_blend_epi8(0xaaaa_aaaa_aaaa_aaaa, even, odd))
         }
     }
 
@@ -178,5 +181,27 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
     unsafe fn store_low_halves(self, to: *mut i16) {
         // SAFETY: The caller vouches for the memory.
         unsafe { _mm256_storeu_si256(to.cast(), _mm512_cvtepi32_epi16(self.ints())) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_short<const WITHIN: usize>(from: *const u8, padded: *mut u8, len: usize) {
+        // SAFETY: The caller vouches for the bytes in the mask, and for all of `padded`.
+        unsafe {
+            match WITHIN {
+                16 => _mm_storeu_si128(padded.cast(), _mm_maskz_loadu_epi8(first_lanes(len), from.cast())),
+                _ => _mm256_storeu_si256(padded.cast(), _mm256_maskz_loadu_epi8((1 << len) - 1, from.cast())),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_short<const WITHIN: usize>(padded: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: As above.
+        unsafe {
+            match WITHIN {
+                16 => _mm_mask_storeu_epi8(to.cast(), first_lanes(len), _mm_loadu_si128(padded.cast())),
+                _ => _mm256_mask_storeu_epi8(to.cast(), (1 << len) - 1, _mm256_loadu_si256(padded.cast())),
+            }
+        }
     }
 }

@@ -121,6 +121,23 @@ pub(crate) trait Vector: Arithmetic + Words {
     }
 }
 
+/// Asks for the line at any address to be brought into the second-level cache.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: Every such CPU has the instruction, and it faults on no address.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: As above.
+    unsafe {
+        core::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
+
 /// Marks a closure `#[inline(always)]`, which stable Rust allows only on a function's argument.
 macro_rules! inlined {
     ($closure:expr) => {

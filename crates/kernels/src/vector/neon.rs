@@ -130,6 +130,7 @@ impl<const DOTS: bool> Words for Neon<DOTS> {
         fn sub_i32(self, other: Self) = vsubq_s32(self.ints(), other.ints());
         fn mul_i32(self, other: Self) = vmulq_s32(self.ints(), other.ints());
         fn clamp_i32(self, min: Self, max: Self) = vminq_s32(vmaxq_s32(self.ints(), min.ints()), max.ints());
+        fn shift_left_i32(self, bits: i32) = vshlq_s32(self.ints(), vdupq_n_s32(bits));
         fn shift_right_i32(self, bits: i32) = vshlq_s32(self.ints(), vdupq_n_s32(-bits));
         fn i32_to_f32(self) = vcvtq_f32_s32(self.ints());
         fn add_i16(self, other: Self) = vaddq_s16(self.ints(), other.ints());

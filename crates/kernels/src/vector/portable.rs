@@ -171,6 +171,11 @@ impl<const N: usize, const T: usize> Words for Portable<N, T> {
     }
 
     #[inline(always)]
+    fn shift_left_i32(self, bits: i32) -> Self {
+        Self(self.0.map(|lane| cast(cast::<f32, i32>(lane) << bits)))
+    }
+
+    #[inline(always)]
     fn shift_right_i32(self, bits: i32) -> Self {
         Self(self.0.map(|lane| cast(cast::<f32, i32>(lane) >> bits)))
     }

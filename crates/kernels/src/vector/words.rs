@@ -13,6 +13,7 @@ pub(crate) trait Words: Copy {
     fn sub_i32(self, other: Self) -> Self;
     fn mul_i32(self, other: Self) -> Self;
     fn clamp_i32(self, min: Self, max: Self) -> Self;
+    fn shift_left_i32(self, bits: i32) -> Self;
     /// Keeps the sign.
     fn shift_right_i32(self, bits: i32) -> Self;
     /// The nearest float.
@@ -47,4 +48,37 @@ pub(crate) trait Words: Copy {
     /// That many elements must be writable. The same goes for the other store.
     unsafe fn store_low_bytes(self, to: *mut u8);
     unsafe fn store_low_halves(self, to: *mut i16);
+
+    /// Copies `len` bytes, which are fewer than `WITHIN`: 16 or 32. The padded side is meant for a register.
+    ///
+    /// # Safety
+    /// They must be readable and writable, and `padded` have `WITHIN` bytes.
+    #[inline(always)]
+    unsafe fn read_short<const WITHIN: usize>(from: *const u8, padded: *mut u8, len: usize) {
+        // SAFETY: The contract is the same.
+        unsafe { copy_short::<WITHIN>(from, padded, len) }
+    }
+
+    /// # Safety
+    /// As for [`Words::read_short`].
+    #[inline(always)]
+    unsafe fn write_short<const WITHIN: usize>(padded: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: The contract is the same.
+        unsafe { copy_short::<WITHIN>(padded, to, len) }
+    }
+}
+
+/// Copies a piece for each bit of `len`. A call of `memcpy` would make a tile spill all its sums.
+///
+/// # Safety
+/// `len` bytes must be readable and writable, and be fewer than `WITHIN`.
+#[inline(always)]
+unsafe fn copy_short<const WITHIN: usize>(from: *const u8, to: *mut u8, len: usize) {
+    for bit in 0..WITHIN.ilog2() {
+        let (piece, at) = (1 << bit, len & (usize::MAX << (bit + 1)));
+        if len & piece != 0 {
+            // SAFETY: The piece is among those bytes.
+            unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), piece) };
+        }
+    }
 }

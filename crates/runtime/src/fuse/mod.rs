@@ -3,13 +3,15 @@
 //! The merged node takes the later one's place, where all its inputs are ready. A rule applies only if nothing else
 //! reads the value between the two.
 
+mod chains;
 mod formulas;
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Infer, Module, OpId, Value};
-use tensmith_kernels::{Axis, Binary, Broadcast, Context, Conv, Form, Gemm, Isa, SingleThread, Source, Unary, Window};
+use tensmith_kernels::{Axis, Binary, Broadcast, Context, Form, Isa, SingleThread, Source, Unary, Window};
 use tensmith_ops::{Pad, expressed};
 
+pub(crate) use self::chains::chain;
 use crate::linear::Product;
 use crate::list_update::Spliced;
 use crate::lower::MAX_LEN;
@@ -33,7 +35,7 @@ pub(crate) fn fuse(module: &Module, steps: Vec<Step>) -> Vec<Step> {
         Fuser { module, steps: Vec::with_capacity(steps.len()), producers: FxHashMap::default(), taken: Vec::new() };
     for mut step in steps {
         if let Step::Node(node) = &mut step {
-            for rule in [Fuser::padding, Fuser::addend, Fuser::clamp, Fuser::swish, Fuser::tables] {
+            for rule in [Fuser::padding, Fuser::column, Fuser::addend, Fuser::clamp, Fuser::swish, Fuser::tables] {
                 rule(&mut fuser, node);
                 node.ops.insert_many(0, fuser.taken.drain(..));
             }
@@ -67,7 +69,7 @@ impl Fuser<'_> {
 
     /// A convolution reads the zeros around an image without their being written.
     fn padding(&mut self, node: &mut Node) -> Option<()> {
-        let (window, input) = node.kernel.convolution()?;
+        let (window, input) = node.kernel.window()?;
         let pad: Pad = self.module.view(self.module.producer(input)?)?;
         let [0, 0, top, bottom, left, right, 0, 0] = Infer::new(self.module).ints(pad.amounts)?[..] else {
             return None;
@@ -81,13 +83,30 @@ impl Fuser<'_> {
             let real = self.module.constant(value).zip(self.module.ty(value).element());
             real.is_some_and(|(tensor, element)| expressed(tensor, element).is_ok_and(|real| real.to_reals() == [0.0]))
         });
+        // A zero changes no maximum of numbers that are not negative, if its window has any of them.
+        let is_floored = |node: &Node| matches!(node.activation, Some(Unary::Clamp(clamp)) if clamp.min >= 0.0);
+        let source = self.producers.get(&pad.input).and_then(|&index| self.steps[index].as_ref()?.node());
+        let can_skip_zeros = !matches!(node.kernel, Kernel::MaxPool(..))
+            || (source.is_some_and(|it| it.dtype == DType::F32 && is_floored(it)) && y.is_touched() && x.is_touched());
         let rewire = |_: &Node| {
             pads_with_zeros
+                && can_skip_zeros
                 && y.is_valid()
                 && x.is_valid()
                 && node.kernel.rewire(Window { y, x, ..window }, pad.input).is_some()
         };
         self.take(input, rewire).map(drop)
+    }
+
+    /// An image of one column is one line just as well, and a depthwise kernel works along lines.
+    fn column(&mut self, node: &mut Node) -> Option<()> {
+        let (window @ Window { y, x, .. }, input) = node.kernel.window()?;
+        let is_depthwise = match &node.kernel {
+            Kernel::Linear(linear) => matches!(linear.product.form(), Form::Depthwise { .. }),
+            kernel => matches!(kernel, Kernel::Depthwise { .. }),
+        };
+        let is_column = (x.input, x.output, x.taps, x.padding) == (1, 1, 1, 0);
+        (is_depthwise && is_column).then(|| node.kernel.rewire(Window { y: x, x: y, ..window }, input))?
     }
 
     /// A sum with a product's result becomes its bias or its residual.
@@ -190,32 +209,16 @@ impl Fuser<'_> {
 }
 
 impl Kernel {
-    /// The window and the input of a convolution.
-    fn convolution(&self) -> Option<(Window, Value)> {
-        match self {
-            Kernel::Depthwise { window, input, .. } => Some((*window, *input)),
-            Kernel::Linear(linear) => match linear.product.form() {
-                Form::Gemm(Gemm::Conv(Conv { window, .. })) | Form::Depthwise { window, .. } => {
-                    Some((window, linear.input))
-                }
-                Form::Gemm(_) => None,
-            },
-            _ => None,
-        }
-    }
-
-    /// Gives a convolution another window over another input, or else leaves it as it is.
+    /// Gives a convolution or a maximum another window over another input, or else leaves it as it is.
     fn rewire(&mut self, window: Window, to: Value) -> Option<()> {
         match self {
-            Kernel::Depthwise { window: old, input, .. } => (*old, *input) = (window, to),
+            Kernel::Depthwise { window: old, input, .. } | Kernel::MaxPool(old, _, input) => {
+                (*old, *input) = (window, to)
+            }
             Kernel::Linear(linear) => {
-                let form = match linear.product.form() {
-                    Form::Gemm(Gemm::Conv(conv)) => Form::Gemm(Gemm::Conv(Conv { window, ..conv })),
-                    Form::Depthwise { multiplier, .. } => Form::Depthwise { window, multiplier },
-                    Form::Gemm(_) => return None,
-                };
+                let form = linear.product.form().with_window(window)?;
                 match (&mut linear.product, form) {
-                    (Product::Integers(product, _), _) => *product = product.with_form(form)?,
+                    (Product::Integers(product, _), _) => **product = product.with_form(form)?,
                     (Product::Floats(old), Form::Gemm(gemm)) => *old = gemm,
                     _ => return None,
                 }

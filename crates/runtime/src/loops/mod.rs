@@ -22,6 +22,8 @@ struct Loop<'a> {
     module: &'a Module,
     op: OpId,
     regions: [Region; 2],
+    /// The body's.
+    results: &'a [Value],
     body: &'a mut Schedule,
     /// The values that are not resident in the body's arena.
     carried: Vec<Option<Tensor>>,
@@ -60,7 +62,7 @@ impl Run<'_, '_, '_> {
         };
         let repeats = std::mem::replace(&mut self.repeats, true);
         let results = self.with_schedule(module, regions[1], |run, body| {
-            let this = Loop { module, op, regions, body, carried: Vec::new() };
+            let this = Loop { module, op, regions, results: module.yielded(regions[1]), body, carried: Vec::new() };
             match turns {
                 Some(turns) => this.run(run, start, turns, None),
                 None => {
@@ -163,7 +165,7 @@ impl Loop<'_> {
         let Schedule { arena, ends, .. } = &mut *self.body;
         let pairs = ends.results.iter().flatten().zip(ends.arguments.iter().flatten());
         arena.move_all(pairs.map(|(result, argument)| (result.value, argument.value)));
-        for (index, &result) in self.module.yielded(self.regions[1]).iter().enumerate() {
+        for (index, &result) in self.results.iter().enumerate() {
             if ends.results[index].is_none() {
                 self.carried[index] = Some(run.prepared.registers.tensor(self.module, result)?);
             }

@@ -171,7 +171,7 @@ impl Lowering<'_> {
         let scales: Vec<f32> = scales.map(|scale| (input_scale * scale) as f32 / to.scale).collect();
         let bias = bias.map_or(Some(vec![0; scales.len()]), |bias| self.cx.ints(bias))?;
         (bias.len() == scales.len())
-            .then(|| Product::Integers(product, Rescaling::new(&product, bias, scales, Some(to))))
+            .then(|| Product::Integers(product.into(), Rescaling::new(&product, bias, scales, Some(to))))
     }
 
     /// The product of floats and quantized weights.
@@ -180,7 +180,7 @@ impl Lowering<'_> {
         let is_signed = storage_of(self.dtype(filter)) == Some(Storage::I8);
         let (product, scales) = self.integer_product(form, input, filter).filter(|_| is_signed)?;
         let (bias, scales) = (vec![0; product.columns()], scales.map(|scale| scale as f32).collect());
-        Some(Product::Integers(product, Rescaling::new(&product, bias, scales, None)))
+        Some(Product::Integers(product.into(), Rescaling::new(&product, bias, scales, None)))
     }
 
     /// With the scale of each column's weights. Those must share their zero point.

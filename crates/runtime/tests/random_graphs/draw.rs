@@ -56,7 +56,8 @@ impl Graph<'_> {
         pick(&mut self.rng, &[&alike[..], &[x]].concat())
     }
 
-    fn windowed(&mut self, mut input: Value) -> OpResult<Value> {
+    /// Some windows have no tuned kernel, or make the image larger, unless they are not `all` wanted.
+    fn windowed(&mut self, mut input: Value, all: bool) -> OpResult<Value> {
         if self.rng.u8(..3) == 0 {
             let [top, bottom, left, right] = [(); 4].map(|()| self.rng.i64(0..3));
             let value = (self.rng.u8(..4) == 0).then(|| self.weights(&[], 1));
@@ -73,10 +74,11 @@ impl Graph<'_> {
         let (outputs, activation) = (pick(&mut self.rng, &[channels, 2, 18, 24]), self.activation());
         match self.rng.u8(..6) {
             0 => {
-                let (kind, size) = (pick(&mut self.rng, PoolKind::ALL), [rows as i32, columns as i32]);
+                let kinds = if all { PoolKind::ALL } else { &[PoolKind::Max, PoolKind::Average] };
+                let (kind, size) = (pick(&mut self.rng, kinds), [rows as i32, columns as i32]);
                 self.b.emit(Pool2D { kind, input, size, stride, padding, activation })
             }
-            1 => {
+            choice @ (1 | 2) if choice == 1 || !all => {
                 let multiplier = pick(&mut self.rng, &[1, 1, 2]);
                 let outputs = channels * multiplier as usize;
                 let (filter, bias) = (self.weights(&[1, rows, columns, outputs], rows * columns), self.bias(outputs));
@@ -251,7 +253,7 @@ impl Graph<'_> {
         let age = pick(&mut self.rng, &[0, 0, 0, 0, 1, 3]).min(self.values.len() - 1);
         let input = self.values[self.values.len() - 1 - age];
         let grown = match self.rng.u8(..10) {
-            0..3 => self.windowed(input),
+            0..3 => self.windowed(input, true),
             3 => self.product(input),
             4..8 => self.elementwise(input),
             _ => self.rearranged(input),
@@ -276,5 +278,25 @@ pub fn random_model(seed: u64) -> (Module, Function, Tensor) {
     (0..12).for_each(|_| graph.grow());
     let results = [graph.values[graph.values.len() - 1], pick(&mut graph.rng, &graph.values)];
     function.finish(&mut module, results);
+    (module, function, input)
+}
+
+/// Windows and activations one after another, on images that are too large for the cache.
+pub fn random_chain(seed: u64) -> (Module, Function, Tensor) {
+    let (mut module, mut rng) = (Module::default(), Rng::with_seed(seed));
+    let shape = [rng.usize(1..3), rng.usize(150..170), rng.usize(150..170), 18];
+    let input = random_tensor(&mut rng, &shape, 2.0);
+    let function = module.add_function("main", [input.ty().into()]);
+    let mut last = module.arguments(function.body)[0];
+    let mut graph = Graph { values: vec![last], b: Builder::new(&mut module, Position::End(function.body)), rng };
+    for _ in 0..5 {
+        last = match graph.rng.u8(..6) {
+            0 => graph.b.unary(UnaryKind::HardSwish, last),
+            1 if graph.dims(last) == shape => graph.b.add(last, graph.values[0]),
+            _ => graph.windowed(last, false),
+        }
+        .unwrap();
+    }
+    function.finish(&mut module, [last]);
     (module, function, input)
 }

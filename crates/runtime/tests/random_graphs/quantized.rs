@@ -128,9 +128,9 @@ fn is_exact(module: &Module, op: OpId, storage: DType) -> bool {
         || (exact_for_bytes && storage.width() == 1 && !reduces_nothing)
 }
 
-/// A drawn model and its input, unless the model starts with a cast.
-fn quantized_model(seed: u64, storage: DType) -> Option<(Module, Function, Tensor)> {
-    let (module, function, input) = Some(random_model(seed)).filter(|(.., input)| input.dtype() == DType::F32)?;
+/// Quantizes a drawn model and its input, unless the model starts with a cast.
+pub fn quantized(model: (Module, Function, Tensor), seed: u64, storage: DType) -> Option<(Module, Function, Tensor)> {
+    let (module, function, input) = Some(model).filter(|(.., input)| input.dtype() == DType::F32)?;
     let mut floats = HashMap::new();
     let mut watcher = |value, _: &[usize], values: &[f32]| drop(floats.insert(value, values.to_vec()));
     let mut session = Session::new(module.clone(), Options::default()).unwrap();
@@ -153,7 +153,7 @@ fn computing_ops(module: &Module, function: Function) -> Vec<OpId> {
 fn each_op_agrees_with_the_reference() {
     let storages = [DType::I8, DType::I8, DType::I16, DType::U8, DType::F32];
     for (seed, storage) in (0..500).zip(storages.into_iter().cycle()) {
-        let Some((module, function, input)) = quantized_model(seed, storage) else { continue };
+        let Some((module, function, input)) = quantized(random_model(seed), seed, storage) else { continue };
         let mut seen = HashMap::from([(module.arguments(function.body)[0], input.clone())]);
         let (mut session, inputs) = (Session::new(module.clone(), Options::default()).unwrap(), &[input]);
         let mut observer = |value, tensor: &Tensor| seen.insert(value, tensor.clone()).and(None);

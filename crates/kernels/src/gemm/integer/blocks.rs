@@ -4,33 +4,41 @@ use core::array::from_fn;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
+use super::Runs;
 use super::finish::{Finisher, WideSums};
-use super::{Runs, depthwise};
 use crate::Isa;
 use crate::context::split;
 use crate::gemm::product::Product;
-use crate::gemm::tile::{Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
+use crate::gemm::tile::{Ahead, End, Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
 use crate::scratch::Scratch;
+use crate::shape::divide;
 
 /// The words of weights in a block of columns. They stay in the second-level cache while the rows pass by.
 const BLOCK_LEN: usize = 48 << 10;
-/// The most columns in a block.
+/// The most columns in a block whose sums pass through the stack.
 pub(super) const BLOCK_WIDTH: usize = 256;
 /// The most runs that go to the micro-kernel at once.
 const MAX_RUNS: usize = 16;
+/// Where a tile's rows lie in a scratch for sums.
+const SCRATCH_ROWS: [usize; TILE_ROWS] = {
+    let (mut offsets, mut row) = ([0; TILE_ROWS], 0);
+    while row < TILE_ROWS {
+        (offsets[row], row) = (row * BLOCK_WIDTH, row + 1);
+    }
+    offsets
+};
 
 /// A product of the staged input, and the memory that it works on.
 pub(super) struct Operands<'a> {
     pub isa: Isa,
-    pub is_depthwise: bool,
     pub product: Product,
     pub runs: Runs,
     pub input: &'a [f32],
     /// The elements of the input that share a scale, if they were floats.
     pub image_len: usize,
     pub panels: &'a [f32],
-    /// What the sums of each column start from.
-    pub start: Option<&'a [f32]>,
+    /// With four to a word, what cancels the input's zero point in each column: see [`Layout`](super::pack::Layout).
+    pub totals: Option<&'a [f32]>,
     /// The most words whose terms are sure to fit an `i32`.
     pub safe_words: usize,
     pub finisher: &'a Finisher<'a>,
@@ -42,72 +50,77 @@ impl Operands<'_> {
     /// # Safety
     /// The operands must hold the product's views, and nothing else may be using this piece of the output.
     pub unsafe fn multiply(&self, rows: Range<usize>, columns: Range<usize>) {
-        let (panel, Operands { isa, is_depthwise, product, runs, finisher, .. }) = (self.isa.widths().panel, self);
-        let fitting = if *is_depthwise { BLOCK_WIDTH } else { BLOCK_LEN / runs.depth().max(1) };
-        let blocks = columns.len().div_ceil(fitting.clamp(panel, BLOCK_WIDTH) / panel * panel);
+        let (panel, Operands { product, runs, finisher, .. }) = (self.isa.widths().panel, self);
+        // Tiles store bytes themselves, if they take the whole depth at once.
+        let is_direct = finisher.requantize(0).is_some() && runs.counts[0] * runs.counts[1] <= MAX_RUNS;
+        let (depth, widest) = (runs.depth(), if is_direct { usize::MAX } else { BLOCK_WIDTH });
+        let width = match columns.len() <= widest && columns.len() * depth <= BLOCK_LEN {
+            true => columns.len(),
+            false => {
+                let blocks = columns.len().div_ceil((BLOCK_LEN / depth.max(1)).clamp(panel, widest) / panel * panel);
+                columns.len().div_ceil(blocks).next_multiple_of(panel)
+            }
+        };
         let (mut scratch, mut wide) = (Scratch::<{ TILE_ROWS * BLOCK_WIDTH }>::new(), MaybeUninit::uninit());
-        let mut wide = finisher.is_wide().then(|| wide.write(WideSums::ZERO));
-        let (sums, steps) = (scratch.start(), runs.steps(product));
-        for columns in split(columns.clone(), columns.len().div_ceil(blocks).next_multiple_of(panel)) {
+        let (sums, mut wide) = (scratch.start(), finisher.is_wide().then(|| wide.write(WideSums::ZERO)));
+        for columns in split(columns, width) {
             let all_columns = product.first_column + columns.start..product.first_column + columns.end;
-            let mut pixels = Pixels::new(product, rows.start);
-            for rows in split(rows.clone(), TILE_ROWS) {
-                let [inputs, outputs] = pixels.take(rows.len());
-                let start = self.input.as_ptr().cast::<u8>();
-                let element_shift = if runs.per_word == 4 { 0 } else { 1 };
-                let corners = &inputs.map(|input| start.wrapping_add(input << element_shift));
-                let image = |input: usize| if finisher.scales_images() { input / self.image_len } else { 0 };
-                let outputs = (0..rows.len()).map(|row| (outputs[row] - product.first_column, image(inputs[row])));
-                // SAFETY: The tile is a part of the piece, and the scratch has a row of a block for each of its rows.
+            let totals = self.totals.map(|totals| totals[columns.start..].as_ptr());
+            let mut strip = Strip {
+                runs: &[],
+                step: 1,
+                panels: Panels { start: self.panels[columns.start * depth..].as_ptr(), depth, first_row: 0 },
+                ahead: Ahead::new(panel, rows.len(), depth, columns.len() * depth),
+                columns: columns.len(),
+                start: totals.filter(|_| !finisher.scales_images()).map_or(Start::Zero, Start::Bias),
+                end: finisher.requantize(all_columns.start).filter(|_| is_direct).map_or(End::Sums, End::Bytes),
+                output: sums,
+                row_offsets: &SCRATCH_ROWS,
+                repeats: [Repeats::ONCE; 2],
+            };
+            let (mut pixels, mut left) = (Pixels::new(product, rows.start), rows.len());
+            while left > 0 {
+                let rows = left.min(TILE_ROWS);
+                let ([inputs, outputs], repeats) = pixels.take(if is_direct { left } else { rows }, runs.per_word);
+                let (shift, start) = (if runs.per_word == 4 { 0 } else { 1 }, self.input.as_ptr().cast::<u8>());
+                let corners = &inputs.map(|input| start.wrapping_add(input << shift));
+                let outputs = &outputs.map(|output| output - product.first_column);
+                // SAFETY: The tiles are a part of the piece, and the scratch has a row of a block for each row of one.
                 unsafe {
-                    if *is_depthwise {
-                        let (packed, channels, row_stride) = (self.panels, columns.clone(), BLOCK_WIDTH);
-                        isa.run_with_dots(depthwise::Tile {
-                            corners,
-                            runs: *runs,
-                            steps,
-                            packed,
-                            channels,
-                            sums,
-                            row_stride,
-                        });
+                    if is_direct {
+                        let strip = Strip { row_offsets: outputs, repeats: [Repeats::ONCE, repeats], ..strip };
+                        self.sum_tile(&strip, corners, rows, None);
                     } else {
-                        self.sum_tile(corners, rows.len(), &columns, steps, sums, wide.as_deref_mut());
-                    }
-                    match &mut wide {
-                        Some(wide) => finisher.store_wide(wide, sums.cast(), outputs, all_columns.clone()),
-                        None => finisher.store(sums.cast(), BLOCK_WIDTH, outputs, all_columns.clone()),
+                        self.sum_tile(&strip, corners, rows, wide.as_deref_mut());
+                        let image =
+                            |row: usize| if finisher.scales_images() { inputs[row] / self.image_len } else { 0 };
+                        let outputs = (0..rows).map(|row| (outputs[row], image(row)));
+                        match &mut wide {
+                            Some(wide) => finisher.store_wide(wide, sums.cast(), outputs, all_columns.clone()),
+                            None => finisher.store(sums.cast(), BLOCK_WIDTH, totals, outputs, all_columns.clone()),
+                        }
                     }
                 }
+                (left, strip.ahead) = (left - repeats.count * rows, strip.ahead.after(repeats.count));
             }
         }
     }
 
-    /// Sums a tile into `sums`. Whenever those could overflow, they move into `wide` and start anew.
+    /// Takes a strip through all runs. Whenever its sums could overflow, they move into `wide` and start anew.
     ///
     /// # Safety
-    /// `corners` must be those of windows in the stage, and `sums` have a row of a block for each.
+    /// `corners` must be those of windows in the stage, and the strip be good for their rows.
     #[inline(always)]
     unsafe fn sum_tile(
         &self,
+        strip: &Strip,
         corners: &[*const u8; TILE_ROWS],
         rows: usize,
-        columns: &Range<usize>,
-        steps: [usize; 2],
-        sums: *mut f32,
         mut wide: Option<&mut WideSums>,
     ) {
-        const ROW_OFFSETS: [usize; TILE_ROWS] = {
-            let (mut offsets, mut row) = ([0; TILE_ROWS], 0);
-            while row < TILE_ROWS {
-                (offsets[row], row) = (row * BLOCK_WIDTH, row + 1);
-            }
-            offsets
-        };
-        let (Runs { counts, words, per_word, .. }, depth) = (self.runs, self.runs.depth());
-        let budget = if wide.is_some() { self.safe_words } else { depth };
-        let mut start = self.start.map_or(Start::Zero, |start| Start::Bias(start[columns.start..].as_ptr()));
-        let mut batch = [const { MaybeUninit::<Run>::uninit() }; MAX_RUNS];
+        let (Runs { counts, words, per_word, .. }, depth) = (self.runs, strip.panels.depth);
+        let (budget, steps) = (self.safe_words, self.runs.steps(&self.product));
+        let (mut start, mut batch) = (strip.start, [const { MaybeUninit::<Run>::uninit() }; MAX_RUNS]);
         let (mut reached, mut room, [mut y, mut x, mut word]) = (0, budget, [0; 3]);
         loop {
             let (first_row, mut count) = (reached, 0);
@@ -122,18 +135,8 @@ impl Operands<'_> {
             // SAFETY: The first runs have been written. They are within the windows, but for the rest of a last word,
             // which the stage has room for. The caller vouches for all else.
             unsafe {
-                let strip = Strip {
-                    runs: batch[..count].assume_init_ref(),
-                    step: 1,
-                    panels: Panels { start: self.panels.as_ptr().add(columns.start * depth), depth, first_row },
-                    columns: columns.len(),
-                    start,
-                    residual: None,
-                    clamp: None,
-                    output: sums,
-                    row_offsets: &ROW_OFFSETS,
-                    repeats: Repeats::ONCE,
-                };
+                let (runs, panels) = (batch[..count].assume_init_ref(), Panels { first_row, ..strip.panels });
+                let strip = Strip { runs, panels, start, ..*strip };
                 match per_word {
                     4 => strip.multiply::<Quads>(self.isa, rows),
                     _ => strip.multiply::<Pairs>(self.isa, rows),
@@ -142,7 +145,7 @@ impl Operands<'_> {
                 match &mut wide {
                     _ if reached == depth => break,
                     Some(wide) if room == 0 => {
-                        wide.add(self.isa, sums.cast(), rows, columns.len());
+                        wide.add(self.isa, strip.output.cast(), rows, strip.columns);
                         (start, room) = (Start::Zero, budget);
                     }
                     _ => {}
@@ -164,26 +167,32 @@ struct Pixels<'a> {
 impl<'a> Pixels<'a> {
     fn new(product: &'a Product, row: usize) -> Self {
         let Product { window, input, output, .. } = product;
-        let (line, x) = (row / window.x.output, row % window.x.output);
-        let (image, y) = ((line / window.y.output) as isize, line % window.y.output);
+        let (line, x) = divide(row, window.x.output);
+        let (image, y) = divide(line, window.y.output);
+        let image = image as isize;
         let next =
             [input.at([image, window.y.origin(y), window.x.origin(x), 0]), output.at([image, y as isize, x as isize])];
         Pixels { product, line, left_in_line: window.x.output - x, next }
     }
 
-    /// The inputs and the outputs of the next `count` rows. If they are too few to fill a tile, the last is repeated.
+    /// The inputs and the outputs of the next tile of rows, of which `left` are to be done. If they are too few to fill
+    /// it, the last is repeated. Tiles that follow in the same line, whole words further on, are passed as its repeats.
     #[inline(always)]
-    fn take(&mut self, count: usize) -> [[usize; TILE_ROWS]; 2] {
+    fn take(&mut self, left: usize, per_word: usize) -> ([[usize; TILE_ROWS]; 2], Repeats) {
         let Product { window, input, output, .. } = self.product;
         let steps = [window.x.stride * input.strides[2] as usize, output.strides[2] as usize];
         let (mut inputs, mut outputs, mut pixel) = ([0; TILE_ROWS], [0; TILE_ROWS], self.next);
-        if count == TILE_ROWS && self.left_in_line >= count {
-            self.next = [pixel[0] + count * steps[0], pixel[1] + count * steps[1]];
-            self.left_in_line -= count;
-            return [from_fn(|row| pixel[0] + row * steps[0]), from_fn(|row| pixel[1] + row * steps[1])];
+        if let tiles @ 1.. = left.min(self.left_in_line) / TILE_ROWS {
+            let [input_step, output_step] = steps.map(|step| TILE_ROWS * step);
+            let count = if input_step & (per_word - 1) == 0 { tiles } else { 1 };
+            self.next = [pixel[0] + count * input_step, pixel[1] + count * output_step];
+            self.left_in_line -= count * TILE_ROWS;
+            let input_step = (input_step >> per_word.ilog2()) as isize;
+            let rows = [from_fn(|row| pixel[0] + row * steps[0]), from_fn(|row| pixel[1] + row * steps[1])];
+            return (rows, Repeats { count, input_step, weights_step: 0, output_step });
         }
         for row in 0..TILE_ROWS {
-            if row < count {
+            if row < left {
                 if self.left_in_line == 0 {
                     *self = Pixels::new(self.product, (self.line + 1) * window.x.output);
                 }
@@ -193,6 +202,6 @@ impl<'a> Pixels<'a> {
             }
             [inputs[row], outputs[row]] = pixel;
         }
-        [inputs, outputs]
+        ([inputs, outputs], Repeats::ONCE)
     }
 }

@@ -6,16 +6,18 @@ use core::ops::Range;
 use bytemuck::cast_slice_mut;
 
 use super::blocks::BLOCK_WIDTH;
-use super::levels::Ladder;
+use super::levels::{Ladder, staged_zero};
 use crate::context::Shared;
 use crate::format::{Element, with_element};
-use crate::gemm::tile::TILE_ROWS;
+use crate::gemm::tile::Requantize;
 use crate::shape::volume;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Epilogue, Format, Isa, Storage};
 
 /// The most rows that are stored at once.
 const MAX_ROWS: usize = 16;
+/// The most rows that have wide sums.
+const WIDE_ROWS: usize = 8;
 
 /// What is added to the sums of each column, in their own units.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +61,7 @@ pub(super) struct Finisher<'a> {
 }
 
 /// A tile's sums so far, where an `i32` is too small.
-pub(super) struct WideSums([[f64; BLOCK_WIDTH]; TILE_ROWS]);
+pub(super) struct WideSums([[f64; BLOCK_WIDTH]; WIDE_ROWS]);
 
 impl<'a> Finisher<'a> {
     pub fn new(
@@ -93,24 +95,34 @@ impl<'a> Finisher<'a> {
         !self.image_levels.is_empty()
     }
 
+    /// How a tile may store its sums itself from a column on, if they fit an `i32` and become bytes.
+    pub fn requantize(&self, column: usize) -> Option<Requantize> {
+        let (Bias::Narrow(bias), 1) = (self.bias, self.format.storage.width()) else { return None };
+        let (bias, scales) = (bias[column..].as_ptr().cast(), self.scales[column..].as_ptr());
+        Some(Requantize { bias, scales, format: self.format, output: self.output.get().wrapping_add(column) })
+    }
+
     /// Stores some columns of some rows. `rows` gives the output position of each row's column 0, and its image.
+    /// If that was rounded to bytes, `totals` has for each column what cancels a zero point of 1.
     ///
     /// # Safety
     /// `sums` must have these columns for each row, `stride` apart, and their outputs exist and be this task's alone.
-    /// With a wide bias they are floats that include it, and otherwise `i32` that do not.
+    /// With a wide bias they are floats that include it, and otherwise `i32` that do not. Totals fill whole vectors.
     #[inline(always)]
     pub unsafe fn store(
         &self,
         sums: *const i32,
         stride: usize,
+        totals: Option<*const f32>,
         rows: impl Iterator<Item = (usize, usize)>,
         columns: Range<usize>,
     ) {
         let (mut places, mut count) = ([(0, 0); MAX_ROWS], 0);
         rows.for_each(|row| (places[count], count) = (row, count + 1));
         let (finisher, sums, rows) = (self, sums.cast(), &places[..count]);
+        let totals = totals.filter(|_| self.scales_images());
         with_element!(self.format.storage, T => {
-            self.isa.run(Store { finisher, sums, stride, rows, columns, element: PhantomData::<T> });
+            self.isa.run(Store { finisher, sums, stride, totals, rows, columns, element: PhantomData::<T> });
         });
     }
 
@@ -129,12 +141,12 @@ impl<'a> Finisher<'a> {
         let (bias, wide) = (Some(&bias[columns.clone()]), &mut wide.0[..rows.len()]);
         self.isa.run(Widen { wide, sums, columns: columns.len(), bias });
         // SAFETY: The sums are now floats that include the bias.
-        unsafe { self.store(sums, BLOCK_WIDTH, rows, columns) };
+        unsafe { self.store(sums, BLOCK_WIDTH, None, rows, columns) };
     }
 }
 
 impl WideSums {
-    pub const ZERO: WideSums = WideSums([[0.0; BLOCK_WIDTH]; TILE_ROWS]);
+    pub const ZERO: WideSums = WideSums([[0.0; BLOCK_WIDTH]; WIDE_ROWS]);
 
     /// # Safety
     /// `sums` must have these rows and columns, in rows as wide as a block.
@@ -172,6 +184,7 @@ struct Store<'a, T> {
     finisher: &'a Finisher<'a>,
     sums: *const f32,
     stride: usize,
+    totals: Option<*const f32>,
     rows: &'a [(usize, usize)],
     columns: Range<usize>,
     element: PhantomData<T>,
@@ -194,7 +207,16 @@ impl<T: Element> Store<'_, T> {
     #[inline(always)]
     fn store<V: Vector>(&self, bias: *const f32, biased: impl Fn(V, V) -> V) {
         let Finisher { scales, image_levels, epilogue, format, output, .. } = *self.finisher;
-        let Store { sums, stride, rows, columns: Range { start, end }, .. } = *self;
+        let Store { sums, stride, totals, rows, columns: Range { start, end }, .. } = *self;
+        // The scale and the zero point of each row's image.
+        let mut levels = [(1.0, 0); MAX_ROWS];
+        if !T::IS_INTEGER && !image_levels.is_empty() {
+            for (levels, &(_, image)) in levels.iter_mut().zip(rows) {
+                // A row that no tap reaches has no window, and any image will do for its sums of zero.
+                let ladder = image_levels[image.min(image_levels.len() - 1)];
+                *levels = (ladder[0], staged_zero(ladder));
+            }
+        }
         // SAFETY: The lengths of the columns were checked, and the caller of `Finisher::store` vouches for the rest.
         let store = inlined!(|column: usize, count: usize| unsafe {
             let (bias, scale) =
@@ -203,10 +225,15 @@ impl<T: Element> Store<'_, T> {
                 .bias
                 .map_or(V::splat(0.0), inlined!(|bias: &[f32]| V::load_up_to(bias.as_ptr().add(column), count)));
             let mut sums = sums.add(column - start);
-            for &(row, image) in rows {
-                let mut result = biased(V::load_up_to(sums, count), bias) * scale;
+            let totals = totals.map_or(V::splat(0.0), inlined!(|at: *const f32| V::load(at.add(column - start))));
+            for (&(row, _), &(image_scale, zero)) in rows.iter().zip(&levels) {
+                let mut sum = V::load_up_to(sums, count);
                 if !T::IS_INTEGER {
-                    result = result.mul_add(V::splat(image_levels.get(image).map_or(1.0, |levels| levels[0])), added);
+                    sum = sum.add_i32(totals.mul_i32(V::splat_i32(zero)));
+                }
+                let mut result = biased(sum, bias) * scale;
+                if !T::IS_INTEGER {
+                    result = result.mul_add(V::splat(image_scale), added);
                     if let Some(residual) = epilogue.residual {
                         result = result + V::load_up_to(residual.as_ptr().add(row + column), count);
                     }

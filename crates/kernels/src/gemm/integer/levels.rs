@@ -2,7 +2,7 @@
 
 use crate::Context;
 use crate::format::ROUNDER;
-use crate::vector::{Kernel, Vector, inlined};
+use crate::vector::{InputByte, Kernel, Vector, inlined};
 
 /// How the range of some floats is laid over the levels of an `i8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,12 @@ pub(super) fn nearest([_, inverse, lowest, highest]: Ladder, x: f32) -> i16 {
     // Unlike `max` and `min`, each of these is one instruction.
     let above = if x * inverse > lowest { x * inverse } else { lowest };
     (if above < highest { above } else { highest } + ROUNDER).to_bits() as i16
+}
+
+/// What stands for zero once the levels are moved into the range of an [`InputByte`].
+#[inline(always)]
+pub(super) fn staged_zero([_, _, lowest, _]: Ladder) -> i32 {
+    i32::from(InputByte::MIN).wrapping_sub(lowest as i32)
 }
 
 impl Levels {

@@ -3,8 +3,8 @@
 //! The input is first copied, less its zero point and with its padding written out (`stage`), and the weights are
 //! packed likewise (`pack`). Every integer type is then an `i16`, two to a word, and goes through the same tiles as
 //! floats do (`blocks`), or through one for separate channels (`depthwise`). Where the CPU has dot products of
-//! bytes, those stay as they are, four to a word. The sums pass through the first-level cache on their way to being
-//! rescaled and stored (`finish`).
+//! bytes, those stay as they are, four to a word. A tile rescales its sums to bytes itself. On their way to anything
+//! else they pass through the first-level cache (`finish`).
 
 mod blocks;
 mod depthwise;
@@ -15,7 +15,10 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
+use bytemuck::cast_slice;
+
 use self::blocks::Operands;
+use self::depthwise::Depthwise;
 use self::finish::Finisher;
 pub use self::finish::{Bias, Finish, Output};
 pub use self::levels::Levels;
@@ -24,9 +27,12 @@ use super::blocks::Partition;
 use super::product::Product;
 use super::winograd::MAX_EXACT_SUM;
 use super::{Conv, Factors, Gemm, Winograd};
-use crate::shape::volume;
+use crate::shape::{divide, volume};
 use crate::vector::MAX_LANES;
 use crate::{Context, Isa, Storage, Window};
+
+/// How many columns of padding a depthwise convolution may step over, beyond the width of its input.
+const MAX_OVERHANG: usize = 1 << 16;
 
 /// The shape of an [`IntegerProduct`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +42,44 @@ pub enum Form {
     /// A depthwise convolution, whose filter is `[y.taps, x.taps, channels * multiplier]`.
     #[allow(missing_docs)]
     Depthwise { window: Window, multiplier: usize },
+}
+
+impl Form {
+    /// For a depthwise convolution, a dense one with the same input and output.
+    fn gemm(&self) -> Gemm {
+        match *self {
+            Form::Gemm(gemm) => gemm,
+            Form::Depthwise { window, multiplier } => {
+                let filters = volume(&[window.channels, multiplier]);
+                Gemm::Conv(Conv { window, filters, groups: 1, filter_strides: [0; 4] })
+            }
+        }
+    }
+
+    /// The most terms in a sum.
+    fn terms(&self) -> usize {
+        match self {
+            Form::Gemm(gemm) => volume(&gemm.deepest().0),
+            Form::Depthwise { window, .. } => volume(&[window.y.taps, window.x.taps]),
+        }
+    }
+
+    /// The window of a convolution that is not transposed.
+    pub fn window(&self) -> Option<Window> {
+        match *self {
+            Form::Gemm(Gemm::Conv(Conv { window, .. })) | Form::Depthwise { window, .. } => Some(window),
+            Form::Gemm(_) => None,
+        }
+    }
+
+    /// Such a convolution, with another window.
+    pub fn with_window(self, window: Window) -> Option<Form> {
+        match self {
+            Form::Gemm(Gemm::Conv(conv)) => Some(Form::Gemm(Gemm::Conv(Conv { window, ..conv }))),
+            Form::Depthwise { multiplier, .. } => Some(Form::Depthwise { window, multiplier }),
+            Form::Gemm(_) => None,
+        }
+    }
 }
 
 /// Integers that count steps from a zero point.
@@ -56,11 +100,12 @@ pub enum Input {
 }
 
 /// A convolution or a matrix product that is computed in integers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct IntegerProduct {
     form: Form,
     input: Input,
     weights: Integers,
+    stage: Stage,
 }
 
 impl Integers {
@@ -77,17 +122,22 @@ impl IntegerProduct {
     /// Declines an empty product, a matrix whose rows are not dense, steps that do not fit an `i16`, 16 bits on both
     /// sides, and padding that is out of all proportion.
     pub fn new(form: Form, input: Input, weights: Integers) -> Option<IntegerProduct> {
-        let product = IntegerProduct { form, input, weights };
-        let gemm = product.gemm();
+        let gemm = form.gemm();
         gemm.check_shape();
+        if gemm.input_len() == 0 || gemm.output_dims().contains(&0) || form.terms() == 0 {
+            return None;
+        }
+        let product = IntegerProduct { form, input, weights, stage: Stage::new(form)? };
         let has_types = weights.reach().is_some()
             && match input {
                 Input::Stored(input) => input.reach().is_some() && input.storage.width() * weights.storage.width() <= 2,
                 Input::Rounded(_) => weights.storage.width() == 1,
             };
-        let is_empty = gemm.input_len() == 0 || gemm.output_dims().contains(&0) || product.terms() == 0;
-        let is_deep_depthwise = || matches!(form, Form::Depthwise { .. }) && product.terms() > product.safe_terms();
-        (has_types && !is_empty && !is_deep_depthwise() && Stage::new(&product).is_some()).then_some(product)
+        let is_huge_depthwise = || {
+            let Form::Depthwise { window: Window { x, .. }, .. } = form else { return false };
+            form.terms() > product.safe_terms() || (x.output - 1) * x.stride > 2 * x.input + MAX_OVERHANG
+        };
+        (has_types && !is_huge_depthwise()).then_some(product)
     }
 
     /// Its shape.
@@ -107,27 +157,31 @@ impl IntegerProduct {
 
     /// The columns of its output, each of which has a bias and a scale.
     pub fn columns(&self) -> usize {
-        self.gemm().output_dims()[3]
+        self.form.gemm().output_dims()[3]
     }
 
     /// The greatest magnitude of a bias that may be [`Bias::Narrow`]. It is negative if none may.
     pub fn max_narrow_bias(&self) -> i64 {
-        i64::from(i32::MAX).saturating_sub(self.max_term().saturating_mul(self.terms() as i64))
+        i64::from(i32::MAX).saturating_sub(self.max_term().saturating_mul(self.form.terms() as i64))
     }
 
-    /// The product without the sizes that packing ignores. Two that agree in this can share packed weights.
-    pub fn packing(&self) -> IntegerProduct {
+    /// What packing depends on. Two products that agree in this can share packed weights.
+    pub fn packing(&self) -> (Form, Input, Integers) {
         let form = match self.form {
             Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
             Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
         };
-        IntegerProduct { form, ..*self }
+        (form, self.input, self.weights)
     }
 
     /// How many words [`IntegerProduct::run`] needs as working memory.
     pub fn workspace_len(&self, cx: Context) -> usize {
-        let stage = self.stage();
-        stage.workspace_len() + self.winograd(cx.isa, &stage).map_or(0, |winograd| winograd.workspace_len(cx))
+        let stage = &self.stage;
+        let rest = match self.form {
+            Form::Gemm(_) => self.winograd(cx.isa, stage).map_or(0, |winograd| winograd.workspace_len(cx)),
+            Form::Depthwise { .. } => self.depthwise(cx.isa).workspace_len(cx),
+        };
+        rest + if self.is_staged() { stage.workspace_len() } else { 0 }
     }
 
     /// Runs the product, on weights that [`IntegerProduct::pack`] wrote for the same instruction set.
@@ -140,42 +194,44 @@ impl IntegerProduct {
         workspace: &mut [f32],
         output: &mut [u8],
     ) {
-        let (stage, layout) = (self.stage(), self.layout(cx.isa));
+        let (stage, layout) = (&self.stage, self.layout(cx.isa));
         assert_eq!(packed.len(), layout.len(), "packed length");
         assert!(matches!(finish.bias, Bias::Wide(_)) || self.max_narrow_bias() >= 0, "narrow bias");
+        if !self.is_staged() {
+            let finisher = &Finisher::new(cx.isa, finish, stage.gemm.output_dims(), &[], output);
+            return self.depthwise(cx.isa).run(cx, input, packed, finisher, workspace);
+        }
         let (staging, workspace) = workspace.split_at_mut(stage.workspace_len());
         let (input, ladders) = stage.run(cx, self.input, layout.per_word, input, staging);
         let finisher = &Finisher::new(cx.isa, finish, stage.gemm.output_dims(), ladders, output);
+        if let Form::Depthwise { .. } = self.form {
+            return self.depthwise(cx.isa).run(cx, cast_slice(input), packed, finisher, workspace);
+        }
 
         let is_exact = |panels| 255 * layout.heaviest_column(panels) <= MAX_EXACT_SUM;
-        if let Some(winograd) = self.winograd(cx.isa, &stage).filter(|_| !finisher.is_wide() && is_exact(packed)) {
+        if let Some(winograd) = self.winograd(cx.isa, stage).filter(|_| !finisher.is_wide() && is_exact(packed)) {
             let (panels, filters) = (layout.panels(packed, 0), self.columns());
             return winograd.run_exact(cx, input, panels, workspace, &|sums, stride, image, pixels, columns| {
                 let outputs = pixels.iter().map(|pixel| (pixel * filters, image));
                 // SAFETY: There is a row of these columns for each pixel, which no other call is given.
-                unsafe { finisher.store(sums, stride, outputs, columns) };
+                unsafe { finisher.store(sums, stride, None, outputs, columns) };
             });
         }
 
-        let largest = stage.gemm.product(0);
-        let partition = match self.form {
-            Form::Gemm(_) => Partition::new(cx, &largest, layout.products, true),
-            Form::Depthwise { .. } => Partition::of_rows(cx, &largest, self.terms()),
-        };
+        let partition = Partition::new(cx, &stage.gemm.product(0), layout.products, true);
         cx.for_each_task(layout.products * partition.len(), &|task| {
-            let (index, piece) = (task / partition.len(), task % partition.len());
+            let (index, piece) = divide(task, partition.len());
             let product = stage.gemm.product(index);
             let (rows, columns) = partition.piece(piece, &product);
             let operands = Operands {
                 isa: cx.isa,
-                is_depthwise: matches!(self.form, Form::Depthwise { .. }),
                 runs: layout.runs(&product),
                 product,
                 input,
                 image_len: stage.image_len(),
                 panels: layout.panels(packed, index),
-                start: layout.start(packed, index),
-                safe_words: self.safe_terms() / layout.per_word,
+                totals: layout.totals(packed, index),
+                safe_words: if finisher.is_wide() { self.safe_terms() / layout.per_word } else { usize::MAX },
                 finisher,
             };
             // SAFETY: The stage holds every window, and the lengths of the rest were checked. Products have disjoint
@@ -184,27 +240,19 @@ impl IntegerProduct {
         });
     }
 
-    /// For a depthwise convolution, a dense one with the same input and output.
-    fn gemm(&self) -> Gemm {
-        match self.form {
-            Form::Gemm(gemm) => gemm,
-            Form::Depthwise { window, multiplier } => {
-                let filters = volume(&[window.channels, multiplier]);
-                Gemm::Conv(Conv { window, filters, groups: 1, filter_strides: [0; 4] })
-            }
-        }
+    /// Whether the input is copied first. A plain depthwise convolution does that line by line on its own.
+    fn is_staged(&self) -> bool {
+        !matches!((self.form, self.input), (Form::Depthwise { multiplier: 1, .. }, Input::Stored(_)))
     }
 
-    fn stage(&self) -> Stage {
-        Stage::new(self).expect("it was checked when the product was made")
-    }
-
-    /// The most terms in a sum.
-    fn terms(&self) -> usize {
-        match self.form {
-            Form::Gemm(gemm) => volume(&gemm.deepest().0),
-            Form::Depthwise { window, .. } => volume(&[window.y.taps, window.x.taps]),
-        }
+    /// A depthwise convolution, as it reads the stage or else the input.
+    fn depthwise(&self, isa: Isa) -> Depthwise {
+        let (gemm, input) = match self.input {
+            Input::Stored(input) if !self.is_staged() => (self.form.gemm(), input),
+            _ => (self.stage.gemm, Integers { storage: Storage::I16, zero_point: 0 }),
+        };
+        let Gemm::Conv(Conv { window, .. }) = gemm else { unreachable!("it is a convolution") };
+        Depthwise { window, input, per_word: self.per_word(isa) }
     }
 
     fn max_term(&self) -> i64 {
@@ -226,11 +274,11 @@ impl IntegerProduct {
 
     /// How many elements a word holds.
     fn per_word(&self, isa: Isa) -> usize {
-        let takes_bytes = matches!((self.form, self.input), (Form::Gemm(_), Input::Stored(_)))
+        let takes_bytes = (matches!(self.form, Form::Gemm(_)) || !self.is_staged())
             && self.has_bytes_alone()
             && self.weights == Integers { storage: Storage::I8, zero_point: 0 };
         // The sums start off by the input's zero point, which only cancels over the whole depth.
-        let fits_at_once = 4 * self.terms() <= self.safe_terms();
+        let fits_at_once = self.max_term().saturating_mul(4 * self.form.terms() as i64) <= i32::MAX.into();
         if isa.has_dots && takes_bytes && fits_at_once { 4 } else { 2 }
     }
 
@@ -239,7 +287,7 @@ impl IntegerProduct {
         let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, stage.gemm) else { return None };
         let is_paired = self.has_bytes_alone() && self.per_word(isa) == 2 && conv.window.channels % 2 == 0;
         let window = Window { channels: conv.window.channels / 2, ..conv.window };
-        Winograd::new(Conv { window, ..conv }).filter(|winograd| is_paired && winograd.is_faster())
+        Winograd::new(Conv { window, ..conv }).filter(|winograd| is_paired && winograd.is_faster(isa))
     }
 }
 
@@ -258,7 +306,12 @@ impl Runs {
     /// With `taps_touch`, a row of taps is one run.
     fn new([y_taps, x_taps, channels]: [usize; 3], taps_touch: bool, per_word: usize) -> Runs {
         let (across, taps) = if taps_touch { (x_taps.min(1), x_taps) } else { (x_taps, 1) };
-        Runs { counts: [y_taps, across], taps, words: volume(&[taps, channels]).div_ceil(per_word), per_word }
+        Runs {
+            counts: [y_taps, across],
+            taps,
+            words: (volume(&[taps, channels]) + per_word - 1) >> per_word.ilog2(),
+            per_word,
+        }
     }
 
     /// The words in all.
@@ -269,7 +322,7 @@ impl Runs {
     /// The distances between runs in a product's input, down and across, in bytes.
     fn steps(&self, Product { window, input, .. }: &Product) -> [usize; 2] {
         let steps = [window.y.dilation * input.strides[1] as usize, window.x.dilation * input.strides[2] as usize];
-        steps.map(|step| step * size_of::<f32>() / self.per_word)
+        steps.map(|step| (step * size_of::<f32>()) >> self.per_word.ilog2())
     }
 }
 

@@ -11,19 +11,19 @@ use crate::format::Element;
 use crate::gemm::Gemm;
 use crate::gemm::pack::Rows;
 use crate::gemm::product::Product;
+use crate::gemm::tile::MAX_PANEL;
 use crate::shape::volume;
-use crate::vector::{Kernel, MAX_LANES, Vector};
+use crate::vector::{Kernel, Vector};
 use crate::{Context, Isa, Storage};
 
 /// How many words of each column are gathered before they are transposed.
 const LINE_WORDS: usize = 128;
-/// The most columns in a panel.
-const MAX_PANEL: usize = 4 * MAX_LANES;
 
 /// Where things lie among the packed words. Each product has a total for each column, and then its panels.
 ///
-/// With four weights to a word, the total is what cancels the input's zero point. With two, it is the greater of the
-/// sums of the positive and of the negative weights, if Winograd's algorithm may want to know.
+/// With four weights to a word, the total is what cancels the input's zero point, or one of 1 if each image has its own.
+/// With two, it is the greater of the sums of the positive and of the negative weights, if Winograd's algorithm may
+/// want to know.
 pub(super) struct Layout {
     pub products: usize,
     pub per_word: usize,
@@ -49,8 +49,8 @@ impl Layout {
         &packed[product * self.stride() + self.totals_len..][..self.panels_len]
     }
 
-    /// What the sums of each column start from, unless that is zero.
-    pub fn start<'a>(&self, packed: &'a [f32], product: usize) -> Option<&'a [f32]> {
+    /// The totals of a product with four weights to a word.
+    pub fn totals<'a>(&self, packed: &'a [f32], product: usize) -> Option<&'a [f32]> {
         (self.per_word == 4).then(|| &packed[product * self.stride()..][..self.totals_len])
     }
 
@@ -80,7 +80,7 @@ impl IntegerProduct {
     pub(super) fn layout(&self, isa: Isa) -> Layout {
         let (per_word, lanes) = (self.per_word(isa), isa.widths().vector);
         let Form::Gemm(gemm) = self.form else {
-            let panels_len = volume(&[self.terms(), self.columns().next_multiple_of(2 * lanes)]);
+            let panels_len = volume(&[self.depthwise(isa).block_len(), self.columns().next_multiple_of(lanes)]);
             return Layout { products: 1, per_word, taps_touch: false, totals_len: 0, panels_len };
         };
         let taps_touch = !matches!(gemm, Gemm::Conv(conv) if conv.groups > 1 || conv.window.x.dilation > 1);
@@ -94,8 +94,8 @@ impl IntegerProduct {
         let steps = move |weight: &[u8]| (pod_read_unaligned::<T>(weight).to_i32() as i16).wrapping_sub(zero_point);
         let Form::Gemm(gemm) = self.form else {
             let filter =
-                weights[..volume(&[self.terms(), self.columns(), size_of::<T>()])].chunks_exact(size_of::<T>());
-            return super::depthwise::pack(cx.isa, filter.map(steps), [self.terms(), self.columns()], packed);
+                weights[..volume(&[self.form.terms(), self.columns(), size_of::<T>()])].chunks_exact(size_of::<T>());
+            return self.depthwise(cx.isa).pack(cx.isa, filter.map(steps), packed);
         };
         let (panel_width, cost) = (cx.isa.widths().panel, 4 * packed.len());
         let panels = gemm.deepest().1.div_ceil(panel_width);
@@ -119,6 +119,7 @@ impl IntegerProduct {
                 for (column, &[positive, negative]) in sums[..padded].iter().enumerate() {
                     let total = match self.input {
                         Input::Stored(input) if layout.per_word == 4 => input.staged_zero() * (negative - positive),
+                        Input::Rounded(_) if layout.per_word == 4 => negative - positive,
                         _ => positive.max(negative),
                     };
                     // SAFETY: The length was checked, and each panel has its own totals.

@@ -2,8 +2,8 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::levels::{Ladder, nearest};
-use super::{Form, Input, IntegerProduct, Integers, whole_lines};
+use super::levels::{Ladder, nearest, staged_zero};
+use super::{Form, Input, Integers, whole_lines};
 use crate::format::{Element, with_element};
 use crate::gemm::{Conv, Gemm};
 use crate::vector::{InputByte, Kernel, MAX_LANES, Vector, inlined};
@@ -13,7 +13,7 @@ use crate::{Axis, Context, Window};
 const MAX_LEN: usize = 1 << 31;
 
 /// Which positions along an axis of the input are staged. Those outside it are padding.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Span {
     input: usize,
     first: isize,
@@ -50,6 +50,7 @@ impl Span {
 }
 
 /// The staged input of a product. A row of a matrix counts as an image of one pixel.
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Stage {
     /// The product, as it reads the stage.
     pub gemm: Gemm,
@@ -62,15 +63,15 @@ pub(super) struct Stage {
 
 impl Stage {
     /// Fails if the rows of a matrix are not dense, or if the stage is too large.
-    pub fn new(product: &IntegerProduct) -> Option<Stage> {
-        let repeats = if let Form::Depthwise { multiplier, .. } = product.form { multiplier } else { 1 };
+    pub fn new(form: Form) -> Option<Stage> {
+        let repeats = if let Form::Depthwise { multiplier, .. } = form { multiplier } else { 1 };
         let of_conv = |conv: Conv, span: fn(Axis) -> (Span, Axis), gemm: fn(Conv) -> Gemm| {
             let Window { batch, y, x, channels } = conv.window;
             let [(rows, y), (columns, x)] = [y, x].map(span);
             let gemm = gemm(Conv { window: Window { batch, y, x, channels: channels * repeats }, ..conv });
             Stage { gemm, images: batch, spans: [rows, columns], channels, repeats }
         };
-        let stage = match product.gemm() {
+        let stage = match form.gemm() {
             Gemm::Conv(conv) => of_conv(conv, Span::of_windows, Gemm::Conv),
             Gemm::TransposeConv(conv) => of_conv(conv, Span::of_transposed, Gemm::TransposeConv),
             gemm @ Gemm::MatMul(matmul) => {
@@ -91,6 +92,11 @@ impl Stage {
 
     fn line_len(&self) -> usize {
         self.spans[1].len * self.channels * self.repeats
+    }
+
+    /// Whether it has just the elements of the input, in their order.
+    fn is_plain(&self) -> bool {
+        self.repeats == 1 && self.spans.iter().all(|span| (span.first, span.step, span.len) == (0, 1, span.input))
     }
 
     /// The words of the images, and of a vector after them that a tile may read and ignore.
@@ -119,11 +125,11 @@ impl Stage {
             Input::Stored(integers @ Integers { storage, zero_point }) => {
                 with_element!(storage, T => if per_word == 4 {
                     let offset = integers.staged_zero() - zero_point;
-                    let shifted = |_| move |x: T| (x.to_i32() + offset) as u8;
-                    self.copy(cx, cast_slice(input), shifted, integers.staged_zero() as u8, cast_slice_mut(words));
+                    let shifted = |_| (move |x: T| (x.to_i32() + offset) as u8, integers.staged_zero() as u8);
+                    self.copy(cx, cast_slice(input), shifted, cast_slice_mut(words));
                 } else {
-                    let steps = |_| move |x: T| (x.to_i32() as i16).wrapping_sub(zero_point as i16);
-                    self.copy(cx, cast_slice(input), steps, 0, cast_slice_mut(words));
+                    let steps = |_| (move |x: T| (x.to_i32() as i16).wrapping_sub(zero_point as i16), 0);
+                    self.copy(cx, cast_slice(input), steps, cast_slice_mut(words));
                 });
                 &[][..]
             }
@@ -132,27 +138,39 @@ impl Stage {
                 kind.find(cx, input, self.spans[0].input * self.spans[1].input * self.channels, levels);
                 let steps = |image: usize| {
                     let ladder = levels[image];
-                    move |x: f32| nearest(ladder, x)
+                    (move |x: f32| nearest(ladder, x), 0)
                 };
-                self.copy(cx, input, steps, 0, cast_slice_mut(words));
+                let shifted = |image: usize| {
+                    let (ladder, zero) = (levels[image], staged_zero(levels[image]) as u8);
+                    (move |x: f32| (nearest(ladder, x) as u8).wrapping_add(zero), zero)
+                };
+                match per_word {
+                    4 => self.copy(cx, input, shifted, cast_slice_mut(words)),
+                    _ => self.copy(cx, input, steps, cast_slice_mut(words)),
+                }
                 levels
             }
         };
         (words, levels)
     }
 
-    /// Stages each image with the function that `converter` gives for it.
+    /// Stages each image with the function and the padding that `converter` gives for it.
     fn copy<T: Copy + Sync, U: Copy + Send + Sync, F: Fn(T) -> U>(
         &self,
         cx: Context,
         input: &[T],
-        converter: impl Fn(usize) -> F + Sync,
-        padding: U,
+        converter: impl Fn(usize) -> (F, U) + Sync,
         staged: &mut [U],
     ) {
         let staged = &mut staged[..self.images * self.image_len()];
+        // Short lines are slow, and without padding or a scale for each image there need be none.
+        if self.is_plain() && (self.images == 1 || size_of::<T>() < size_of::<f32>()) {
+            return cx.for_each_rows(staged, 1, staged.len() / 4, &|first, to| {
+                cx.isa.run(CopyLine { from: &input[first..][..to.len()], convert: converter(0).0, to });
+            });
+        }
         cx.for_each_rows(staged, self.line_len(), staged.len(), &|first, lines| {
-            cx.isa.run(CopyLines { stage: self, input, converter: &converter, padding, first, lines });
+            cx.isa.run(CopyLines { stage: self, input, converter: &converter, first, lines });
         });
     }
 }
@@ -164,36 +182,47 @@ impl Integers {
     }
 }
 
-/// Stages some lines. Its loops are plain, for the compiler to vectorize.
+/// Stages some elements. Its loop is plain, for the compiler to vectorize.
+struct CopyLine<'a, T, U, F> {
+    from: &'a [T],
+    convert: F,
+    to: &'a mut [U],
+}
+
+impl<T: Copy, U, F: Fn(T) -> U> Kernel for CopyLine<'_, T, U, F> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        self.to.iter_mut().zip(self.from).for_each(|(to, &from)| *to = (self.convert)(from));
+    }
+}
+
+/// Stages some lines.
 struct CopyLines<'a, T, U, C> {
     stage: &'a Stage,
     input: &'a [T],
     converter: C,
-    padding: U,
     first: usize,
     lines: &'a mut [U],
 }
 
-impl<T: Copy, U: Copy, F: Fn(T) -> U, C: Fn(usize) -> F> Kernel for CopyLines<'_, T, U, C> {
+impl<T: Copy, U: Copy, F: Fn(T) -> U, C: Fn(usize) -> (F, U)> Kernel for CopyLines<'_, T, U, C> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let Stage { spans: [y, x], channels, repeats, .. } = *self.stage;
         let (inside, pixel_len) = (x.reaching(0)..x.reaching(x.input), channels * repeats);
         let (mut image, mut row) = (self.first / y.len, self.first % y.len);
         for line in self.lines.chunks_exact_mut(x.len * pixel_len) {
+            let (convert, padding) = (self.converter)(image);
             if y.source(row) >= y.input || inside.is_empty() {
-                line.fill(self.padding);
+                line.fill(padding);
             } else {
-                let convert = (self.converter)(image);
-                let copy = inlined!(|from: &[T], to: &mut [U]| {
-                    to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
-                });
+                let copy = inlined!(|from: &[T], to: &mut [U]| CopyLine { from, convert: &convert, to }.run::<V>());
                 let from =
                     &self.input[((image * y.input + y.source(row)) * x.input + x.source(inside.start)) * channels..];
                 let (before, rest) = line.split_at_mut(inside.start * pixel_len);
                 let (to, after) = rest.split_at_mut(inside.len() * pixel_len);
-                before.fill(self.padding);
-                after.fill(self.padding);
+                before.fill(padding);
+                after.fill(padding);
                 if x.step == 1 && repeats == 1 {
                     copy(&from[..to.len()], to);
                 } else {

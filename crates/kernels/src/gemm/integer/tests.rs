@@ -101,7 +101,7 @@ fn draw(rng: &mut Rng) -> Case {
 
 impl Case {
     fn sums(&self, product: &IntegerProduct, input: &[i32], weights: &[i32]) -> Vec<i64> {
-        let mut sums = vec![0; volume(&product.gemm().output_dims())];
+        let mut sums = vec![0; volume(&product.form.gemm().output_dims())];
         for &[output, at, weight] in &self.terms {
             sums[output as usize] += i64::from(input[at as usize]) * i64::from(weights[weight as usize]);
         }
@@ -156,7 +156,7 @@ fn hybrid_products_match_scalar_loops() {
         let filter = Integers { storage: Storage::I8, zero_point: 0 };
         let product = IntegerProduct::new(case.form, Input::Rounded(levels), filter).unwrap();
         let weights = rng.integers(crate::Format::plain(Storage::I8, Storage::I8.range()), case.lens[1]);
-        let row_len = match product.gemm() {
+        let row_len = match product.form.gemm() {
             Gemm::MatMul(matmul) => matmul.depth,
             Gemm::Conv(conv) | Gemm::TransposeConv(conv) => case.lens[0] / conv.window.batch,
         };

@@ -9,9 +9,9 @@ use core::ops::Range;
 
 use super::stages::Stack;
 use super::transforms::{Transforms, on_both_axes};
-use super::{INPUT_SIDE, OUTPUT_SIDE, WIDE_TASK, Winograd};
+use super::{INPUT_SIDE, OUTPUT_SIDE, Winograd};
 use crate::context::split;
-use crate::gemm::tile::Pairs;
+use crate::gemm::tile::{MAX_PANEL, Pairs};
 use crate::scratch::Scratch;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Context, Gemm, Weights, Window};
@@ -76,7 +76,7 @@ impl Winograd {
         assert!(input.len() >= gemm.input_len() && panels.len() == gemm.packed_len(cx.isa), "operand length");
         let Window { y, x, .. } = self.conv.window;
         let finish_tiles = |from: Stack, tiles: Range<usize>, columns: Range<usize>| {
-            let mut sums = Scratch::<{ PIXELS * WIDE_TASK }>::new();
+            let mut sums = Scratch::<{ PIXELS * MAX_PANEL }>::new();
             for (row, tile) in tiles.enumerate() {
                 let [image, top, left] = self.corner(tile);
                 let (height, width) = (OUTPUT_SIDE.min(y.output - top), OUTPUT_SIDE.min(x.output - left));
@@ -87,7 +87,7 @@ impl Winograd {
                     let first = (image * y.output + top + down) * x.output + left;
                     pixels.iter_mut().zip(first..).for_each(|(pixel, number)| *pixel = number);
                 }
-                finish(sums.start().cast(), WIDE_TASK, image, &pixels[..height * width], columns.clone());
+                finish(sums.start().cast(), MAX_PANEL, image, &pixels[..height * width], columns.clone());
             }
         };
         // SAFETY: The lengths were checked above.
@@ -96,7 +96,7 @@ impl Winograd {
 }
 
 /// Gives the sums of the first `width` pixels in each line of a tile, a row for each pixel. `from` must have whole
-/// vectors for the columns, and `to` a row of [`WIDE_TASK`] words, which is no fewer, for each pixel of a full tile.
+/// vectors for the columns, and `to` a row of [`MAX_PANEL`] words, which is no fewer, for each pixel of a full tile.
 struct Recover {
     from: Stack,
     columns: usize,
@@ -115,7 +115,7 @@ impl Kernel for Recover {
                     inlined!(|products| Pairs::output(products)),
                     inlined!(|down: usize, right: usize, scaled: V| {
                         let sum = scaled.mul_i32(V::splat_i32(NINTH)).shift_right_i32(6);
-                        sum.store(self.to.add((down * self.width + right) * WIDE_TASK + column));
+                        sum.store(self.to.add((down * self.width + right) * MAX_PANEL + column));
                     }),
                 );
             }

@@ -11,18 +11,17 @@ mod transforms;
 use core::array::from_fn;
 use core::marker::PhantomData;
 use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) use self::exact::MAX_EXACT_SUM;
 use self::stages::{Stack, TransformFilters, TransformInput, TransformOutput};
 use self::transforms::Transforms;
 use super::pack::pack;
 use super::product::Product;
-use super::tile::{Floats, Panels, Repeats, Run, Start, Strip, TILE_ROWS, Terms};
+use super::tile::{Ahead, End, Floats, Panels, Repeats, Run, Start, Strip, TILE_ROWS, Terms};
 use super::{Conv, Epilogue, Gemm, Weights};
 use crate::context::{Shared, nth_range, split};
-use crate::scratch::Scratch;
 use crate::shape::volume;
-use crate::vector::MAX_LANES;
 use crate::{Context, Isa, SingleThread, Window};
 
 const OUTPUT_SIDE: usize = 4;
@@ -30,16 +29,10 @@ const INPUT_SIDE: usize = OUTPUT_SIDE + 2;
 const POINTS: usize = INPUT_SIDE * INPUT_SIDE;
 const TAPS: usize = 9;
 
-/// The columns of a task, in vectors.
-const TASK_VECTORS: usize = 2;
-/// The columns of a wide task.
-const WIDE_TASK: usize = 64;
 /// The most tiles in a task. They share the transformation of its filters.
 const TASK_TILES: usize = 9 * TILE_ROWS;
-/// The weights that each point has in a block of filters.
-const BLOCK_LEN: usize = 1024;
-/// The sums that each point has in a task.
-const SUMS_LEN: usize = TASK_TILES * TASK_VECTORS * MAX_LANES;
+/// The most channels in a block.
+const BLOCK_DEPTH: usize = 64;
 /// A cache line between the matrices of a stack keeps them from falling into the same sets.
 const GAP: usize = 16;
 
@@ -64,9 +57,27 @@ struct Blocking {
     group_len: usize,
     /// How many groups the workspace holds.
     groups: usize,
+    /// How many tasks it has memory for, after the groups.
+    threads: usize,
 }
 
 impl Blocking {
+    /// The floats of a task's taps, of its filters and of its sums.
+    fn task_lens(&self) -> [usize; 3] {
+        let block = self.depth * self.width + GAP;
+        [TAPS * block, INPUT_SIDE * block, POINTS * (self.tiles * self.width + GAP)]
+    }
+
+    fn task_len(&self) -> usize {
+        self.task_lens().iter().sum()
+    }
+
+    fn task_memory(&self, workspace: Shared<f32>, thread: usize) -> TaskMemory {
+        let taps = workspace.get().wrapping_add(self.groups * self.group_len + thread * self.task_len());
+        let [taps_len, filters_len, _] = self.task_lens();
+        TaskMemory { taps, filters: taps.wrapping_add(taps_len), sums: taps.wrapping_add(taps_len + filters_len) }
+    }
+
     fn stack(&self, workspace: Shared<f32>, group: usize, first_channel: usize) -> Stack {
         let offset = group * self.group_len + first_channel / self.depth * self.stack_len;
         Stack {
@@ -88,16 +99,17 @@ impl Winograd {
     }
 
     /// Whether the multiplications saved are likely to outweigh the transforms.
-    pub fn is_faster(&self) -> bool {
+    pub fn is_faster(&self, isa: Isa) -> bool {
         let Conv { window: Window { batch, y, x, channels }, filters, .. } = self.conv;
-        // Transforming a filter takes about as long as applying it to three tiles.
-        channels >= 16 && filters >= 16 && (self.tile_count() + 3) * POINTS * 3 < batch * y.output * x.output * TAPS * 2
+        // Transforming a filter takes as long as applying it to some tiles. Caches keep up less with wider vectors.
+        let tiles = self.tile_count() + isa.widths().vector.max(6) / 2;
+        channels >= 16 && filters >= 16 && tiles * POINTS * 3 < batch * y.output * x.output * TAPS * 2
     }
 
     /// How many floats of working memory [`Winograd::run`] needs.
     pub fn workspace_len(&self, cx: Context) -> usize {
         let blocking = self.blocking(cx);
-        volume(&[blocking.groups, blocking.group_len])
+        volume(&[blocking.groups, blocking.group_len]) + blocking.threads * blocking.task_len()
     }
 
     /// Runs the convolution. The weights are those that [`Gemm::Conv`] takes.
@@ -132,18 +144,18 @@ impl Winograd {
         finish: &(dyn Fn(Stack, Range<usize>, Range<usize>) + Sync),
     ) {
         let blocking = self.blocking(cx);
-        assert!(workspace.len() / blocking.group_len >= blocking.groups, "workspace length");
+        assert!(workspace.len() >= self.workspace_len(cx), "workspace length");
         let (workspace, count) = (Shared(workspace.as_mut_ptr()), self.tile_count());
-        if blocking.groups < cx.workers.count() {
+        if blocking.groups < blocking.threads {
             // SAFETY: The caller vouches for the operands, and the workspace was checked.
             return unsafe { self.sum_tiles::<T>(cx, &blocking, (input, weights), workspace, 0..count, finish) };
         }
         // With a group for each thread, each takes its own part of the image through all stages, in its own cache.
         let (alone, share) = (Context { workers: &SingleThread, ..cx }, count.div_ceil(blocking.groups));
-        let own = Blocking { groups: 1, ..blocking };
+        let own = Blocking { groups: 1, threads: 1, ..blocking };
         cx.for_each_task(blocking.groups, &|task| {
-            let workspace = Shared(workspace.get().wrapping_add(task * own.group_len));
-            // SAFETY: As above, and each task has its own tiles and its own group of the workspace.
+            let workspace = Shared(workspace.get().wrapping_add(task * (own.group_len + own.task_len())));
+            // SAFETY: As above, and each task has its own tiles and its own part of the workspace.
             unsafe {
                 self.sum_tiles::<T>(alone, &own, (input, weights), workspace, nth_range(task, share, count), finish)
             };
@@ -151,7 +163,7 @@ impl Winograd {
     }
 
     /// # Safety
-    /// As for [`Winograd::sum_products`]. The workspace must hold the blocking's groups, and be this call's alone.
+    /// As for [`Winograd::sum_products`]. The workspace must hold the blocking's groups and tasks, and be this call's alone.
     unsafe fn sum_tiles<T: Transforms>(
         &self,
         cx: Context,
@@ -176,20 +188,27 @@ impl Winograd {
             });
             let strips = filters.div_ceil(width);
             let cost = (POINTS * tiles.len() * channels).saturating_mul(filters) / 8;
-            cx.for_each_range(tiles.len().div_ceil(blocking.tiles) * strips, cost, &|tasks| {
-                let mut memory = TaskMemory { taps: Scratch::new(), filters: Scratch::new(), sums: Scratch::new() };
-                for (group, strip) in tasks.map(|task| (task / strips, task % strips)) {
+            let (count, taken) = (tiles.len().div_ceil(blocking.tiles) * strips, AtomicUsize::new(0));
+            cx.for_each_task(cx.task_count(cost).min(blocking.threads).min(count), &|thread| {
+                let mut memory = blocking.task_memory(workspace, thread);
+                let tasks = core::iter::repeat_with(|| taken.fetch_add(1, Ordering::Relaxed));
+                for (group, strip) in tasks.take_while(|&task| task < count).map(|task| (task / strips, task % strips))
+                {
                     let (rows, columns) =
                         (nth_range(group, blocking.tiles, tiles.len()), nth_range(strip, width, filters));
-                    let sums = memory.sums_for(rows.len(), width);
-                    for channels in split(0..channels, blocking.depth) {
-                        let inputs = blocking.stack(workspace, group, channels.start);
+                    let sums = Stack::dense(memory.sums, rows.len(), width);
+                    for block in split(0..channels, blocking.depth) {
+                        let inputs = blocking.stack(workspace, group, block.start);
+                        let next = if block.end < channels { [block.end, columns.start] } else { [0, columns.end] };
                         // SAFETY: The caller vouches for the weights, the blocking keeps within the task's memory, and
                         // the first stage has filled these rows of the workspace.
                         unsafe {
-                            let filters =
-                                memory.transform_filters::<T>(cx.isa, &self.conv, weights, &channels, &columns);
-                            multiply::<T>(cx.isa, inputs, filters, sums, rows.len(), &channels);
+                            let taps = memory.taps(cx.isa, &self.conv, weights, [&block, &columns], next);
+                            for line in 0..INPUT_SIDE {
+                                let filters = memory.transform_filters::<T>(cx.isa, taps, line, [&block, &columns]);
+                                let [inputs, sums] = [inputs, sums].map(|stack| stack.skipping(line * INPUT_SIDE));
+                                multiply::<T>(cx.isa, inputs, filters, sums, rows.len(), &block);
+                            }
                         }
                     }
                     finish(sums, tiles.start + rows.start..tiles.start + rows.end, columns);
@@ -210,94 +229,79 @@ impl Winograd {
     }
 
     fn blocking(&self, cx: Context) -> Blocking {
-        let (count, channels, lanes) = (self.tile_count(), self.conv.window.channels, cx.isa.widths().vector);
+        let (count, channels, widths) = (self.tile_count(), self.conv.window.channels, cx.isa.widths());
         let tiles = count.div_ceil(count.div_ceil(TASK_TILES)).next_multiple_of(TILE_ROWS).min(count);
-        // With few tiles, reading the weights takes most of the time: go along their rows, if those are contiguous.
-        let is_wide = self.conv.filter_strides[0] == 1 && tiles * WIDE_TASK <= SUMS_LEN;
-        let width = if is_wide { WIDE_TASK } else { TASK_VECTORS * lanes };
-        let depth = channels.next_multiple_of(lanes).min(BLOCK_LEN / width);
-        let stack_len = POINTS * (tiles * depth + GAP);
-        let group_len = volume(&[channels.div_ceil(depth), stack_len]);
-        Blocking {
-            tiles,
-            depth,
-            width,
-            stack_len,
-            group_len,
-            groups: count.div_ceil(tiles).min(cx.workers.count().max(1)),
-        }
+        let width = self.conv.filters.next_multiple_of(widths.vector).min(widths.panel);
+        let depth = channels.next_multiple_of(widths.vector).min(BLOCK_DEPTH);
+        let (stack_len, threads) = (POINTS * (tiles * depth + GAP), cx.workers.count().max(1));
+        let (group_len, groups) = (volume(&[channels.div_ceil(depth), stack_len]), count.div_ceil(tiles).min(threads));
+        Blocking { tiles, depth, width, stack_len, group_len, groups, threads }
     }
 }
 
-/// What a task keeps on its stack.
+/// A task's own part of the workspace.
 struct TaskMemory {
-    taps: Scratch<{ TAPS * (BLOCK_LEN + GAP) }>,
-    filters: Scratch<{ POINTS * (BLOCK_LEN + GAP) }>,
-    sums: Scratch<{ POINTS * (SUMS_LEN + GAP) }>,
+    taps: *mut f32,
+    filters: *mut f32,
+    sums: *mut f32,
 }
 
 impl TaskMemory {
-    fn sums_for(&mut self, tiles: usize, width: usize) -> Stack {
-        Stack { start: self.sums.start(), row_stride: width, point_stride: tiles * width + GAP }
-    }
-
-    /// Gives panels for each point.
+    /// Finds or packs the taps of a block of channels and of one panel's columns. Also gives those of the block
+    /// whose first channel and column are `next`, which need not exist.
     ///
     /// # Safety
-    /// `weights` must be those of `conv`, and the block be within them and no larger than `BLOCK_LEN`.
-    unsafe fn transform_filters<T: Transforms>(
+    /// `weights` must be those of `conv`, and the block be within them and no larger than the blocking says.
+    unsafe fn taps(
         &mut self,
         isa: Isa,
         conv: &Conv,
         weights: Weights,
-        channels: &Range<usize>,
-        columns: &Range<usize>,
-    ) -> Stack {
-        let (widths, tap_depth, depth) = (isa.widths(), conv.window.channels, channels.len());
-        let padded = |columns: &Range<usize>| columns.len().next_multiple_of(widths.vector);
-        let [taps, filters] = [self.taps.start(), self.filters.start()].map(|start| Stack {
-            start,
-            row_stride: padded(columns),
-            point_stride: depth * padded(columns) + GAP,
-        });
-        if let Weights::Strided(bytes) = weights {
-            let product = Product::group(conv, 0);
-            for tap in 0..TAPS {
-                let depth = tap * tap_depth + channels.start..tap * tap_depth + channels.end;
-                // SAFETY: The block is within the weights, and fits a matrix of the stack.
-                unsafe { pack(isa, &product, bytes, depth, columns.clone(), taps.at(tap, 0, 0)) };
-            }
-        }
-        for part in split(columns.clone(), widths.panel) {
-            let panel_of = |stack: Stack| Stack {
-                start: stack.at(0, 0, (part.start - columns.start) * depth),
-                row_stride: padded(&part),
-                ..stack
-            };
-            let from = match weights {
-                Weights::Strided(_) => panel_of(taps),
-                Weights::Packed(_, panels) => {
-                    let panel = nth_range(part.start / widths.panel, widths.panel, conv.filters);
-                    let row_stride = padded(&panel);
-                    let offset =
-                        panel.start * TAPS * tap_depth + channels.start * row_stride + part.start - panel.start;
-                    Stack {
-                        start: panels[offset..].as_ptr().cast_mut(),
-                        row_stride,
-                        point_stride: tap_depth * row_stride,
-                    }
+        [channels, columns]: [&Range<usize>; 2],
+        next: [usize; 2],
+    ) -> [Stack; 2] {
+        let (widths, tap_depth) = (isa.widths(), conv.window.channels);
+        match weights {
+            Weights::Strided(bytes) => {
+                let taps = Stack::dense(self.taps, channels.len(), columns.len().next_multiple_of(widths.vector));
+                for tap in 0..TAPS {
+                    let depth = tap * tap_depth + channels.start..tap * tap_depth + channels.end;
+                    // SAFETY: The block is within the weights, and fits a matrix of the stack.
+                    unsafe { pack(isa, &Product::group(conv, 0), bytes, depth, columns.clone(), taps.at(tap, 0, 0)) };
                 }
-            };
-            isa.run(TransformFilters { from, depth, to: panel_of(filters), terms: PhantomData::<T> });
+                [taps; 2]
+            }
+            Weights::Packed(_, panels) => [[channels.start, columns.start], next].map(|[channel, column]| {
+                let row_stride = conv.filters.saturating_sub(column).min(widths.panel).next_multiple_of(widths.vector);
+                let offset = column * TAPS * tap_depth + channel * row_stride;
+                let start = panels.as_ptr().wrapping_add(offset).cast_mut();
+                Stack { start, row_stride, point_stride: tap_depth * row_stride }
+            }),
         }
-        filters
+    }
+
+    /// Gives a panel for each point of one line of the grid.
+    ///
+    /// # Safety
+    /// The taps must be those that [`TaskMemory::taps`] gave for this block.
+    unsafe fn transform_filters<T: Transforms>(
+        &mut self,
+        isa: Isa,
+        [from, next]: [Stack; 2],
+        line: usize,
+        [channels, columns]: [&Range<usize>; 2],
+    ) -> Stack {
+        let (depth, width) = (channels.len(), columns.len().next_multiple_of(isa.widths().vector));
+        let to = Stack::dense(self.filters, depth, width);
+        isa.run(TransformFilters { from, next, depth, line, to, terms: PhantomData::<T> });
+        to
     }
 }
 
-/// Adds the products over `channels` to each point's sums, which the first channels start.
+/// Adds the products over `channels` to the sums of a line of points, which the first channels start.
 ///
 /// # Safety
-/// The stacks must have `tiles` rows, and `sums` at least the columns that `filters` has.
+/// The stacks must have those points and `tiles` rows, and `sums` at least the columns that `filters` has.
 unsafe fn multiply<T: Terms>(
     isa: Isa,
     inputs: Stack,
@@ -306,32 +310,30 @@ unsafe fn multiply<T: Terms>(
     tiles: usize,
     channels: &Range<usize>,
 ) {
-    let [input_step, output_step] = [inputs, sums].map(|stack| TILE_ROWS * stack.row_stride);
+    let steps = |count, [input, weights_step, output_step]: [usize; 3]| Repeats {
+        count,
+        input_step: input as isize,
+        weights_step,
+        output_step,
+    };
+    let points = steps(INPUT_SIDE, [inputs, filters, sums].map(|stack| stack.point_stride));
     // The rows that fill tiles, and then the rest.
     let parts = [(0, TILE_ROWS, tiles / TILE_ROWS), (tiles - tiles % TILE_ROWS, tiles % TILE_ROWS, 1)];
-    let rows_or_last: [[usize; TILE_ROWS]; 2] = parts.map(|(first, ..)| from_fn(|row| (first + row).min(tiles - 1)));
-    let [input_offsets, row_offsets] =
-        [inputs, sums].map(|stack| rows_or_last.map(|rows| rows.map(|row| row * stack.row_stride)));
-    for point in 0..POINTS {
-        for (part, &(_, rows, count)) in parts.iter().enumerate().filter(|(_, (_, rows, count))| rows * count > 0) {
-            let start = inputs.at(point, 0, 0).cast_const();
-            let strip = Strip {
-                runs: &[Run {
-                    rows: input_offsets[part].map(|offset| start.wrapping_add(offset)),
-                    len: channels.len(),
-                }],
-                step: 1,
-                panels: Panels { start: filters.at(point, 0, 0), depth: channels.len(), first_row: 0 },
-                columns: filters.row_stride,
-                start: if channels.start == 0 { Start::Zero } else { Start::Output },
-                residual: None,
-                clamp: None,
-                output: sums.at(point, 0, 0),
-                row_offsets: &row_offsets[part],
-                repeats: Repeats { count, input_step: input_step as isize, output_step },
-            };
-            // SAFETY: The caller vouches for these rows and columns.
-            unsafe { strip.multiply::<T>(isa, rows) };
-        }
+    for (first, rows, count) in parts.into_iter().filter(|(_, rows, count)| rows * count > 0) {
+        let rows_or_last: [usize; TILE_ROWS] = from_fn(|row| (first + row).min(tiles - 1));
+        let strip = Strip {
+            runs: &[Run { rows: rows_or_last.map(|row| inputs.at(0, row, 0).cast_const()), len: channels.len() }],
+            step: 1,
+            panels: Panels { start: filters.start, depth: channels.len(), first_row: 0 },
+            ahead: Ahead::NONE,
+            columns: filters.row_stride,
+            start: if channels.start == 0 { Start::Zero } else { Start::Output },
+            end: End::Sums,
+            output: sums.start,
+            row_offsets: &rows_or_last.map(|row| row * sums.row_stride),
+            repeats: [points, steps(count, [TILE_ROWS * inputs.row_stride, 0, TILE_ROWS * sums.row_stride])],
+        };
+        // SAFETY: The caller vouches for these rows and columns.
+        unsafe { strip.multiply::<T>(isa, rows) };
     }
 }

@@ -6,11 +6,11 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::transforms::{self, Transforms};
-use super::{INPUT_SIDE, OUTPUT_SIDE, Winograd};
+use super::{GAP, INPUT_SIDE, OUTPUT_SIDE, TAPS, Winograd};
 use crate::context::split;
 use crate::gemm::rows::ZEROS;
 use crate::gemm::tile::Floats;
-use crate::vector::{Kernel, Vector, inlined};
+use crate::vector::{Kernel, Vector, inlined, prefetch};
 use crate::{Conv, Epilogue, Window};
 
 /// A matrix for each point.
@@ -22,6 +22,15 @@ pub(super) struct Stack {
 }
 
 impl Stack {
+    /// Matrices of this shape, one after another.
+    pub fn dense(start: *mut f32, rows: usize, columns: usize) -> Stack {
+        Stack { start, row_stride: columns, point_stride: rows * columns + GAP }
+    }
+
+    pub fn skipping(self, point: usize) -> Stack {
+        Stack { start: self.at(point, 0, 0), ..self }
+    }
+
     #[inline(always)]
     pub fn at(self, point: usize, row: usize, column: usize) -> *mut f32 {
         self.start.wrapping_add(point * self.point_stride + row * self.row_stride + column)
@@ -65,11 +74,14 @@ impl<T: Transforms> Kernel for TransformInput<'_, T> {
     }
 }
 
-/// Transforms a block of filters. `from` must have a matrix for each of the nine taps, and `to` one for each point,
-/// with `depth` rows and as many columns as the rows of `to` are long.
+/// Transforms a block of filters to one line of the grid's points. `from` must have a matrix for each of the nine taps,
+/// and `to` one for each of those points, with `depth` rows and as many columns as the rows of `to` are long.
 pub(super) struct TransformFilters<T> {
     pub from: Stack,
+    /// The taps of the block that comes next. Each line fetches its share of them.
+    pub next: Stack,
     pub depth: usize,
+    pub line: usize,
     pub to: Stack,
     pub terms: PhantomData<T>,
 }
@@ -77,15 +89,33 @@ pub(super) struct TransformFilters<T> {
 impl<T: Transforms> Kernel for TransformFilters<T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        for row in 0..self.depth {
-            for column in (0..self.to.row_stride).step_by(V::LANES) {
+        match self.line {
+            0 => self.transform::<V, 0>(),
+            1 => self.transform::<V, 1>(),
+            2 => self.transform::<V, 2>(),
+            3 => self.transform::<V, 3>(),
+            4 => self.transform::<V, 4>(),
+            _ => self.transform::<V, 5>(),
+        }
+    }
+}
+
+impl<T: Transforms> TransformFilters<T> {
+    #[inline(always)]
+    fn transform<V: Vector, const LINE: usize>(self) {
+        let TransformFilters { from, next, depth, to, .. } = self;
+        for row in 0..depth {
+            for column in (0..to.row_stride).step_by(V::LANES) {
+                for tap in LINE * TAPS / INPUT_SIDE..(LINE + 1) * TAPS / INPUT_SIDE {
+                    prefetch(next.at(tap, row, column));
+                }
                 // SAFETY: Both stacks have this row and these columns.
                 unsafe {
-                    transforms::on_both_axes(
-                        inlined!(|y, x| V::load(self.from.at(y * 3 + x, row, column))),
-                        inlined!(|values| T::filter(values)),
-                        inlined!(|y, x, value: V| value.store(self.to.at(y * INPUT_SIDE + x, row, column))),
-                    );
+                    let tap = inlined!(|tap: usize| V::load(from.at(tap, row, column)));
+                    let down = inlined!(|x: usize| T::filter([tap(x), tap(3 + x), tap(6 + x)])[LINE]);
+                    for (point, value) in T::filter([down(0), down(1), down(2)]).into_iter().enumerate() {
+                        value.store(to.at(point, row, column));
+                    }
                 }
             }
         }
