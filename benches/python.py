@@ -14,7 +14,7 @@ from measure import MODELS, ROOT, process
 import tensmith
 from tensmith import lite
 
-ROUNDS = 5
+ROUNDS = 9
 TIMING = ROOT / "target" / "release" / "examples" / "timing"
 
 
@@ -62,7 +62,7 @@ def main() -> None:
         times = [float(process(sys.executable, "-c", script.format(module)).stdout) for _ in range(ROUNDS)]
         print(f"import {module}: {1e3 * statistics.median(times):.1f} ms after NumPy")
     image = np.load(ROOT / "examples" / "digits.npz")["image"][:1]
-    beside_rust("digits", ROOT / "examples" / "digits", {"image": image}, 200, 1000)
+    beside_rust("digits", ROOT / "examples" / "digits", {"image": image}, 100, 1000)
 
     import keras
     import tensorflow as tf
@@ -71,7 +71,7 @@ def main() -> None:
     if not (MODELS / "python_resnet").exists():
         model.export(str(MODELS / "python_resnet"), verbose=False)
     image = np.random.default_rng(0).random((1, 224, 224, 3), np.float32)
-    beside_rust("ResNet-50", MODELS / "python_resnet", {"image": image}, 5, 15)
+    beside_rust("ResNet-50", MODELS / "python_resnet", {"image": image}, 3, 5)
     ours, theirs = (median(3, own.TFLiteConverter.from_keras_model(model).convert) for own in (lite, tf.lite))
     print(f"ResNet-50, from_keras_model: {ours:.2f} s, and {theirs:.2f} s in tf.lite: {theirs / ours:.1f}x")
 

@@ -35,9 +35,33 @@ def two_by_two(keras, activation="tanh"):
 
 
 def with_dictionaries(keras, activation=None):
-    inputs = {name: keras.Input((4,), name=name) for name in "za"}
+    inputs = {name: keras.Input((4,), name=name if keras is tf_keras else None) for name in "za"}
     hidden = keras.layers.Dense(3, activation)(keras.layers.Subtract()(list(inputs.values())))
     return keras.Model(inputs, {"second": keras.layers.ReLU()(hidden), "first": hidden})
+
+
+def namesake(keras):
+    def hard_sigmoid(x):
+        return tf.nn.relu6(x + 3) / 7
+
+    return keras.Sequential([keras.Input((4,)), keras.layers.Activation(hard_sigmoid)])
+
+
+def patched(keras):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+    call = model.layers[0].call
+    model.layers[0].call = lambda x, **_: call(x) + 2
+    return model
+
+
+def with_a_schedule(keras):
+    class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 0.1
+
+    model = two_by_two(keras)
+    model.compile(keras.optimizers.Adam(Schedule()), "mse")
+    return model
 
 
 def subclassed(keras):
@@ -61,6 +85,9 @@ MODELS = {
     "lambda": lambda keras: keras.Sequential([keras.Input((4,), 2), keras.layers.Lambda(lambda x: tf.sin(x))]),
     "dictionaries": with_dictionaries,
     "subclassed": subclassed,
+    "namesake": namesake,
+    "patched": patched,
+    "schedule": with_a_schedule,
 }
 
 
@@ -142,6 +169,34 @@ def test_a_script_that_works_around_tensor_lists_gets_built_in_ops(output):
     output.write_bytes(converter.convert())
     x = np.stack([X] * 5, 1)
     assert_agree(litert.run(output, [{model.inputs[0].name: x}]), [{"output_0": model(x).numpy()}])
+
+
+@pytest.mark.parametrize("package", [keras, tf_keras])
+def test_a_plain_keras_model_is_not_traced(package, monkeypatch):
+    model = two_by_two(package)
+    model.compile("adam", lambda wanted, found: abs(wanted - found))
+    monkeypatch.delattr(tf.saved_model, "save")
+    assert lite.Interpreter(model_content=lite.TFLiteConverter.from_keras_model(model).convert()).num_subgraphs() == 1
+
+
+def test_sizes_that_a_script_sets_are_kept():
+    function = tf.function(lambda z: (z + 1, [z * 2, z * 3])).get_concrete_function(tf.TensorSpec((None, 4)))
+    model = tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.Dense(3)])
+    function.inputs[0].set_shape((2, 4))
+    model.input.set_shape((2, 4))
+    for converter in lite.TFLiteConverter.from_keras_model(model), lite.TFLiteConverter([function]):
+        interpreter = lite.Interpreter(model_content=converter.convert())
+        assert interpreter.get_input_details()[0]["shape_signature"].tolist() == [2, 4]
+    interpreter.get_signature_runner()(z=X)
+    np.testing.assert_array_equal(interpreter.get_tensor(interpreter.get_output_details()[2]["index"]), 3 * X)
+
+
+def test_what_a_script_may_have_meant_otherwise_is_warned_of():
+    converter = lite.TFLiteConverter.from_keras_model(two_by_two(keras))
+    converter.optimizations = [lite.Optimize.DEFAULT, lite.Optimize.EXPERIMENTAL_SPARSITY]
+    converter.representative_dataset = lambda: ([row[None], -row[None]] for row in X)
+    with pytest.warns(match="stored whole"), pytest.warns(match=r"declared order \(z, a\)"):
+        converter.convert()
 
 
 def test_a_session_of_tensorflow_1(output):

@@ -212,6 +212,7 @@ def test_on_device_training(tmp_path, output):
     interpreter, another = lite.Interpreter(model_content=content), lite.Interpreter(model_content=content)
     assert_agree([interpreter.get_signature_runner(key)(**feed) for key, feed in calls], expected)
 
+    interpreter.reset_all_variables()
     path = np.array(str(tmp_path / "model.ckpt"), dtype=np.bytes_)
     interpreter.get_signature_runner("save")(checkpoint_path=path)
     another.get_signature_runner("restore")(checkpoint_path=path)

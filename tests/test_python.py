@@ -115,6 +115,7 @@ def test_a_live_model_is_run_and_compared_like_a_file(tmp_path):
         ({"quantize": "int8", "calibration": IMAGES * np.nan}, ValueError, "sample 0 .* NaN"),
         ({"quantize": "int8", "calibration": tf.data.Dataset.from_tensors(IMAGES).repeat()}, ValueError, "never ends"),
         ({"quantize": "int8", "calibration": IMAGES, "mean": 3}, ValueError, "image"),
+        ({"quantize": "int8", "calibration": (IMAGES, np.arange(10))}, ValueError, "leave out any labels"),
         ({"order_like": "missing.tflite"}, OSError, "missing.tflite"),
         ({"order_like": __file__}, tensmith.FormatError, "test_python.py"),
     ],
@@ -150,8 +151,15 @@ def test_arrays_come_back_as_they_went_in(dtype, shape):
     array = np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
     found = session.run(session.input("x", shape[::-1], dtype), {"x": array.T})
     np.testing.assert_array_equal(found, array.T)
-    assert found.dtype.kind == array.dtype.kind
+    assert found.dtype == (object if dtype == "S" else dtype)
     assert found.flags.writeable
+
+
+def test_a_result_is_not_mistaken_for_a_later_file(output):
+    first = tensmith.convert(DIGITS, output)
+    tensmith.convert(DIGITS, output, quantize="f16")
+    with pytest.raises(OSError, match="written again"):
+        bytes(first)
 
 
 def test_a_variable_does_not_change_with_the_array_that_it_was_given():

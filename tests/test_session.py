@@ -69,6 +69,7 @@ def test_mistakes_are_named():
         (lambda: session.run("xx"), KeyError, "Did you mean `x`"),
         (lambda: ops.softmax(x, bata=1.0), TypeError, "bata|beta"),
         (lambda: ops.add(x, x, activation="gelu"), ValueError, "unknown activation"),
+        (lambda: session.variable("v", [0.0]).assign([1.0, 2.0]), ValueError, "cannot hold"),
         (lambda: ops.abs(x, name="x"), ValueError, "has a tensor `x` already"),
     ]:
         with pytest.raises(error, match=message):

@@ -7,9 +7,9 @@ from typing import Any
 from dask.base import is_dask_collection
 from distributed import as_completed
 
-from tensmith._command import scratch_folder
 from tensmith._progress import Progress
 from tensmith._samples import Held, are_paths, held
+from tensmith._scratch import Scratch
 from tensmith._sources import Export
 from tensmith.calibration import gather
 from tensmith.errors import UsageError
@@ -66,15 +66,16 @@ def gather_all(
 
 
 def _files_of(path: Path) -> dict[str, bytes]:
-    """The contents of a model's files, under a name that begins with `model`."""
+    """The contents of a model's files, by their paths within it."""
     path = path.parent if path.name == "saved_model.pb" else path
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
-    return {("model" / file.relative_to(path)).as_posix(): file.read_bytes() for file in files}
+    return {file.relative_to(path).as_posix(): file.read_bytes() for file in files}
 
 
 def _gather_one(files: dict[str, bytes], shard: Any, options: Mapping[str, Any]) -> bytes:
-    with scratch_folder() as scratch:
+    with Scratch() as scratch:
+        model = scratch.path("model")
         for name, contents in files.items():
-            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).write_bytes(contents)
-        return gather(Export(scratch / "model"), shard, options, progress=False)
+            (model / name).parent.mkdir(parents=True, exist_ok=True)
+            (model / name).write_bytes(contents)
+        return gather(Export(model), shard, options, progress=False)

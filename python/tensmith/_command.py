@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,15 +15,6 @@ from tensmith.errors import _suggestion
 
 if TYPE_CHECKING:
     from tensmith._samples import Held
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    from tempfile import TemporaryDirectory
-
-    # Windows cannot delete a file that a model still maps.
-    with TemporaryDirectory(prefix="tensmith-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
 
 
 def check_keywords(command: str, options: Mapping[str, Any]) -> None:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tensmith._scratch import Scratch
 from tensmith.errors import FormatError, UnsupportedError, UsageError
 
 T = TypeVar("T")
@@ -19,11 +19,9 @@ class Export(NamedTuple):
     has_alternative: bool = False
 
 
-def using(source: Any, example: Any, scratch: Path, work: Callable[[Export], T]) -> T:
+def using(source: Any, example: Any, scratch: Scratch, work: Callable[[Export], T]) -> T:
     """Does `work` on the first export of a source that tensmith takes."""
-    folder = next(path for path in (scratch / str(index) for index in count()) if not path.exists())
-    folder.mkdir()
-    exports = _exports(source, example, folder)
+    exports = _exports(source, example, scratch)
     while True:
         export = next(exports)
         try:
@@ -33,27 +31,25 @@ def using(source: Any, example: Any, scratch: Path, work: Callable[[Export], T])
                 raise
 
 
-def packages_of(source: Any) -> set[str]:
-    """The packages that define an object's class and the classes that it derives from."""
-    return {own.__module__.partition(".")[0] for own in type(source).__mro__}
+def is_file_in_memory(source: Any) -> bool:
+    return isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "__bytes__")
 
 
-def _exports(source: Any, example: Any, folder: Path) -> Iterator[Export]:
-    is_held = isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "__bytes__")
-    if example is not None and (is_held or isinstance(source, str | os.PathLike)):
+def _exports(source: Any, example: Any, scratch: Scratch) -> Iterator[Export]:
+    packages = {own.__module__.partition(".")[0] for own in type(source).__mro__}
+    if example is not None and (is_file_in_memory(source) or isinstance(source, str | os.PathLike)):
         raise UsageError("only a live model takes an `example`; fix a saved one's sizes with `input_shape`")
     if isinstance(source, str | os.PathLike):
         yield Export(Path(source))
-    elif is_held:
-        (folder / "model").write_bytes(bytes(source))
-        yield Export(folder / "model")
-    elif packages_of(source) & {"keras", "tf_keras"}:
+    elif is_file_in_memory(source):
+        yield Export(scratch.file("model", bytes(source)))
+    elif packages & {"keras", "tf_keras"}:
         from tensmith import _keras
 
-        yield from _keras.exports(source, example, folder)
-    elif "tensorflow" in packages_of(source) or hasattr(source, "concrete_functions"):
+        yield from _keras.exports(source, example, scratch)
+    elif "tensorflow" in packages or hasattr(source, "concrete_functions"):
         from tensmith import _tensorflow
 
-        yield _tensorflow.export(source, example, folder)
+        yield _tensorflow.export(source, example, scratch.path("model"))
     else:
         raise TypeError(f"a source is a path, bytes, a Keras model, a tf.function or a tf.Module, but not {source!r}")

@@ -66,5 +66,25 @@ def _saved(functions: Mapping[str, Any], owner: Any, folder: Path) -> Export:
     root = tf.Module()
     root.read = [variable for function in functions.values() for variable in function.variables]
     root.owner = owner
-    tf.saved_model.save(root, str(folder / "model"), signatures=dict(functions))
-    return Export(folder / "model")
+    tf.saved_model.save(root, str(folder), signatures={key: _unnested(own) for key, own in functions.items()})
+    return Export(folder, {"input_shape": dict(pair for own in functions.values() for pair in _shapes_set(own))})
+
+
+def flat(results: Any) -> Any:
+    """Results as a signature can give them: they may be a list or a dictionary, but not of those again."""
+    each = results.values() if isinstance(results, Mapping) else results if tf.nest.is_nested(results) else ()
+    return tf.nest.flatten(results) if any(map(tf.nest.is_nested, each)) else results
+
+
+def _unnested(function: Any) -> Any:
+    if flat(function.structured_outputs) is function.structured_outputs:
+        return function
+    positional, named = function.structured_input_signature
+    return tf.function(lambda *a, **k: flat(function(*a, **k))).get_concrete_function(*positional, **named)
+
+
+def _shapes_set(function: Any) -> list[tuple[str, list[int | None]]]:
+    """Scripts fix sizes with `function.inputs[0].set_shape`, which saving forgets."""
+    specs = [own for own in tf.nest.flatten(function.structured_input_signature) if isinstance(own, tf.TensorSpec)]
+    pairs = zip(specs, function.inputs, strict=False)
+    return [(spec.name or own.op.name, own.shape.as_list()) for spec, own in pairs if own.shape != spec.shape]

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensmith import _native
-from tensmith._command import check_keywords, execute, scratch_folder
+from tensmith._command import check_keywords, execute
+from tensmith._scratch import Scratch
 from tensmith._sources import Export, using
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Statistics:
 
     def save(self, path: StrPath) -> None:
         """Writes them as JSON."""
-        Path(path).write_bytes(self._json)
+        _native.write_atomically(path, self._json)
 
     def __add__(self, other: Statistics) -> Statistics:
         return Statistics(self._json, other._json)
@@ -63,7 +64,7 @@ def calibrate(
 
     check_keywords("calibrate", options)
     samples = calibration if client is not None or are_paths(calibration) else held(calibration)
-    with scratch_folder() as scratch:
+    with Scratch() as scratch:
         given = {**options, "statistics": saved_statistics(options.get("statistics"), scratch)}
         if client is None:
             return Statistics(using(source, example, scratch, lambda it: gather(it, samples, given, progress)))
@@ -78,18 +79,15 @@ def gather(export: Export, samples: Any, options: Mapping[str, Any], progress: b
     """The statistics of some samples, as JSON."""
     from tensmith._samples import take
 
-    with scratch_folder() as scratch:
-        given = {**export.options, **options, "calibration": samples, "output": scratch / "statistics.json"}
+    with Scratch() as scratch:
+        output = scratch.path("statistics.json")
+        given = {**export.options, **options, "calibration": samples, "output": output}
         in_memory = take(given, "calibration")
         execute("calibrate", [export.path], given, progress, in_memory)
-        return (scratch / "statistics.json").read_bytes()
+        return output.read_bytes()
 
 
-def saved_statistics(statistics: Any, scratch: Path) -> Any:
+def saved_statistics(statistics: Any, scratch: Scratch) -> Any:
     """The paths of some statistics, of which those in memory are saved."""
-    each = [] if statistics is None else list(statistics) if isinstance(statistics, list | tuple) else [statistics]
-    for at, one in enumerate(each):
-        if isinstance(one, Statistics):
-            each[at] = scratch / f"statistics-{at}.json"
-            one.save(each[at])
-    return each
+    each = [] if statistics is None else statistics if isinstance(statistics, list | tuple) else [statistics]
+    return [scratch.file("statistics.json", bytes(one)) if isinstance(one, Statistics) else one for one in each]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tensmith._command import check_keywords, execute, scratch_folder
+from tensmith._command import check_keywords, execute
+from tensmith._scratch import Scratch
 from tensmith._sources import Export, using
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def compare(
     given = {**options, "inputs": inputs}
     check_keywords("compare", given)
     in_memory = take(given, "inputs")
-    with scratch_folder() as scratch:
+    with Scratch() as scratch:
 
         def work(first: Export, second: Export) -> tuple[str, Any]:
             return execute("compare", [first.path, second.path], {**first.options, **given}, progress, None, in_memory)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tensmith._command import check_keywords, execute, scratch_folder
+from tensmith import _native
+from tensmith._command import check_keywords, execute
 from tensmith._flags import keywords_of
+from tensmith._scratch import Scratch
 from tensmith._sources import Export, using
 from tensmith.calibration import calibrate, saved_statistics
-from tensmith.errors import UsageError
+from tensmith.errors import FileError, UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,6 +24,7 @@ class Conversion:
 
     def __init__(self, file: Path | bytes, summary: str, details: dict[str, Any]) -> None:
         self._file, self._summary = file, summary
+        self._stamp = _stamp(file) if isinstance(file, Path) else None
         self.details = details
         """All that `tensmith convert --json` tells: `model`, `quantization`, `verification` and `timings`."""
 
@@ -36,11 +39,15 @@ class Conversion:
         }
 
     def save(self, path: StrPath) -> None:
-        """Writes the file."""
-        Path(path).write_bytes(bytes(self))
+        """Writes the file, whole or not at all."""
+        _native.write_atomically(path, bytes(self))
 
     def __bytes__(self) -> bytes:
-        return self._file if isinstance(self._file, bytes) else self._file.read_bytes()
+        if isinstance(self._file, bytes):
+            return self._file
+        if _stamp(self._file) != self._stamp:
+            raise FileError(f"{self._file} has been written again since this conversion")
+        return self._file.read_bytes()
 
     def __repr__(self) -> str:
         return self._summary
@@ -55,6 +62,11 @@ class Conversion:
             for edge in own[side]
         ]
         return preformatted(self._summary) + table(("Signature", "", "Name", "Type", "Shape"), rows)
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def convert(
@@ -90,8 +102,8 @@ def convert(
         images = () if given.get("check_inputs") is not None else ("resize", "image_size", "mean", "scale", "bgr")
         given = {name: value for name, value in given.items() if name not in ("calibration", *images)}
     calibration, check_inputs = take(given, "calibration"), take(given, "check_inputs")
-    with scratch_folder() as scratch:
-        path = scratch / "model.tflite" if output is None else Path(output)
+    with Scratch() as scratch:
+        path = scratch.path("model.tflite") if output is None else Path(output)
         given |= {"output": path, "statistics": saved_statistics(given.get("statistics"), scratch)}
 
         def work(export: Export) -> tuple[str, Any]:
@@ -106,7 +118,7 @@ def convert(
 def inspect(source: Any, *, example: Any = None, **options: Unpack[OpenOptions]) -> dict[str, Any]:
     """A model's `format`, `signatures`, `ops`, `parameters` and `weight_bytes`."""
     check_keywords("inspect", options)
-    with scratch_folder() as scratch:
+    with Scratch() as scratch:
         return dict(
             using(source, example, scratch, lambda it: execute("inspect", [it.path], {**it.options, **options})[1])
         )

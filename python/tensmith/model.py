@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensmith import _native
-from tensmith._command import arguments_of, check_keywords, scratch_folder
-from tensmith._sources import Export, using
+from tensmith._command import arguments_of, check_keywords
+from tensmith._scratch import Scratch
+from tensmith._sources import Export, is_file_in_memory, using
 from tensmith.errors import UsageError
 
 if TYPE_CHECKING:
@@ -67,20 +68,24 @@ def run(source: Any, /, *inputs: ArrayLike, **named: ArrayLike) -> dict[str, NDA
     return open_session(source, None, {}, None, repeats=False).call(None, inputs, named)
 
 
+def thread_count(threads: int | None) -> int:
+    if threads is not None and not 1 <= threads <= MOST_THREADS:
+        raise UsageError(f"a model runs on 1 to {MOST_THREADS} threads, but not on {threads}")
+    return threads or _native.cores()
+
+
 def open_session(
     source: Any, example: Any, options: Mapping[str, Any], threads: int | None, repeats: bool
 ) -> _native.Session:
     check_keywords("inspect", options)
-    if threads is not None and not 1 <= threads <= MOST_THREADS:
-        raise UsageError(f"a model runs on 1 to {MOST_THREADS} threads, but not on {threads}")
-    count = threads or _native.cores()
-    if example is None and isinstance(source, str | os.PathLike | None):
+    count = thread_count(threads)
+    if example is None and isinstance(source, str | os.PathLike):
         return _native.Session(source, arguments_of("inspect", options), count, repeats)
-    if example is None and (isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "__bytes__")):
+    if example is None and is_file_in_memory(source):
         return _native.Session(bytes(source), arguments_of("inspect", options), count, repeats)
 
     def opened(export: Export) -> _native.Session:
         return _native.Session(export.path, arguments_of("inspect", {**export.options, **options}), count, repeats)
 
-    with scratch_folder() as scratch:
+    with Scratch() as scratch:
         return using(source, example, scratch, opened)

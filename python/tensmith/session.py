@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from tensmith import _native
-from tensmith._command import scratch_folder
+from tensmith._scratch import Scratch
 from tensmith.errors import UsageError, _suggestion
-from tensmith.model import open_session
+from tensmith.model import open_session, thread_count
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -79,8 +79,8 @@ class Target:
 class Variable:
     """State that lasts from run to run. Within one, reads and assignments go in the order in which they were added."""
 
-    def __init__(self, handle: Tensor, dtype: str) -> None:
-        self._handle, self._dtype = handle, dtype
+    def __init__(self, handle: Tensor, initial: NDArray[Any]) -> None:
+        self._handle, self.dtype, self.shape = handle, initial.dtype.name, initial.shape
 
     def read(self, name: str | None = None) -> Tensor:
         """Adds an op that gives what it holds."""
@@ -89,7 +89,10 @@ class Variable:
     def assign(self, value: Tensor | ArrayLike) -> Target:
         """Adds an op that changes what it holds."""
         session = self._handle.session
-        fields = {"handle": self._handle._value, "value": session._operand(value, self._dtype)}
+        value = value if isinstance(value, Tensor) else session.constant(_array(value, self.dtype))
+        if (value.dtype, value.shape) != (self.dtype, self.shape):
+            raise UsageError(f"`{self._handle.name}` is {self.dtype} {self.shape}, so it cannot hold {value!r}")
+        fields = {"handle": self._handle._value, "value": session._value(value)}
         return session._emit("tfl.assign_variable", fields, None)[1][0]
 
 
@@ -101,7 +104,10 @@ class Session:
     ) -> None:
         if source is None and (options or example is not None):
             raise UsageError("an empty session has nothing to open; give a source, or leave the options out")
-        self._native = open_session(source, example, options, threads, repeats=True)
+        if source is None:
+            self._native = _native.Session(None, [], thread_count(threads), True)
+        else:
+            self._native = open_session(source, example, options, threads, repeats=True)
         self._tensors = {name: Tensor(self, value, name) for name, value in self._native.tensors()}
 
     @property
@@ -120,10 +126,11 @@ class Session:
         return [Target(self, op) for op in self._native.effects()]
 
     def input(self, name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32") -> Tensor:
-        """Adds a tensor that runs must feed."""
+        """Adds a tensor that runs must feed. A size of `None` or -1 is open."""
         import numpy as np
 
-        return self._added(self._native.input(self._new_name(name, ""), np.dtype(dtype), shape), name)
+        sizes = [None if size == -1 else size for size in shape]
+        return self._added(self._native.input(self._new_name(name, ""), np.dtype(dtype), sizes), name)
 
     def constant(self, value: ArrayLike, name: str | None = None) -> Tensor:
         """Adds a copy of an array. Python's own numbers become `float32` or `int32`."""
@@ -133,7 +140,7 @@ class Session:
     def variable(self, name: str, initial: ArrayLike) -> Variable:
         """Adds a variable."""
         array = _array(initial, None)
-        return Variable(Tensor(self, self._native.variable(name, array), name), array.dtype.name)
+        return Variable(Tensor(self, self._native.variable(name, array), name), array)
 
     @overload
     def run(  # type: ignore[overload-overlap]
@@ -165,8 +172,8 @@ class Session:
         path: StrPath | None = None,
     ) -> bytes:
         """A checked .tflite file of a part of the graph, whose variables start as they are now."""
-        with scratch_folder() as scratch:
-            path, named = path or scratch / "model.tflite", [(key, self._value(it)) for key, it in outputs.items()]
+        with Scratch() as scratch:
+            path, named = path or scratch.path("model.tflite"), [(key, self._value(it)) for key, it in outputs.items()]
             self._native.export(path, [*map(self._value, inputs)], named, [self._own(it)._op for it in targets])
             with open(path, "rb") as file:
                 return file.read()

@@ -143,6 +143,11 @@ impl State {
         }
     }
 
+    /// Empties each [`STATE_TENSOR`].
+    pub fn forget_recurrent(&mut self) {
+        self.tensors.clear();
+    }
+
     /// What a variable holds, once it has been used.
     pub fn variable(&self, name: &str) -> Option<&Tensor> {
         self.variables.get(name)

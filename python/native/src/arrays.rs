@@ -103,7 +103,7 @@ fn strings(array: &Bound<'_, PyUntypedArray>) -> PyResult<Tensor> {
     Ok(Tensor::from_strings(array.shape(), items.map(string).collect::<PyResult<_>>()?))
 }
 
-/// A new array. Strings become fixed-width bytes, and `bfloat16` becomes `float32`.
+/// A new array. Strings become `bytes` objects, and `bfloat16` becomes `float32`.
 pub fn array<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
     Ok(match tensor.dtype() {
         DType::Bool => filled::<u8>(py, &tensor.cast(DType::U8)).call_method1("view", ("bool",))?,
@@ -123,7 +123,7 @@ pub fn array<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny
         DType::C128 => filled::<Complex64>(py, tensor),
         DType::String => {
             let strings = PyList::new(py, tensor.strings().iter().map(|string| PyBytes::new(py, string)))?;
-            py.import("numpy")?.call_method1("array", (strings, "S"))?.call_method1("reshape", (tensor.shape(),))?
+            py.import("numpy")?.call_method1("array", (strings, "O"))?.call_method1("reshape", (tensor.shape(),))?
         }
     })
 }

@@ -1,6 +1,9 @@
 //! The commands, run beside Python: it goes on handling signals and drawing progress meanwhile.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -88,6 +91,12 @@ fn wait<T: Send>(py: Python, mut from: Receiver<T>, monitor: &Monitor, tick: imp
 
 fn data((pairs, holds_calls): Samples) -> PyResult<Data> {
     Ok(if holds_calls { Data::from_calls } else { Data::from_arrays }(arrays(&pairs, Life::Call)?))
+}
+
+#[pyfunction]
+pub fn write_atomically(py: Python, path: PathBuf, contents: &[u8]) -> PyResult<()> {
+    let fill = |file: &mut File, _: &Path| file.write_all(contents).map_err(|cause| Error::Write { path: path.clone(), cause });
+    py.detach(|| tensmith::write_atomically(&path, fill)).or_raise()
 }
 
 /// The merged statistics, and how many samples they come from.

@@ -11,7 +11,7 @@ mod threads;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::commands::{compare_layers, cores, execute, main, merge_statistics, options_of};
+    use super::commands::{compare_layers, cores, execute, main, merge_statistics, options_of, write_atomically};
     #[pymodule_export]
     use super::ops::op_table;
     #[pymodule_export]

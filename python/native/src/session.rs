@@ -94,6 +94,10 @@ impl Session {
         self.lock(py).reset_state();
     }
 
+    fn reset_recurrent_state(&self, py: Python) {
+        self.lock(py).reset_recurrent_state();
+    }
+
     fn open_sizes(&self, py: Python) -> PyResult<()> {
         self.lock(py).open_sizes().or_raise()
     }

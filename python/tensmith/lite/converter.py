@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from tensmith._command import scratch_folder, type_name
+from tensmith._command import type_name
 from tensmith._flags import keywords_of
-from tensmith._samples import held
+from tensmith._samples import Held, held
+from tensmith._scratch import Scratch
 from tensmith._sources import Export, using
 from tensmith.conversion import Conversion, convert, inspect
 from tensmith.errors import UnsupportedError, UsageError
@@ -101,7 +103,11 @@ class TFLiteConverter(Settings):
         cls, saved_model_dir: StrPath, signature_keys: Iterable[str] | None = None, tags: Iterable[str] | None = None
     ) -> TFLiteConverter:
         """By default all signatures are kept."""
-        return cls._of(Path(saved_model_dir), signature=list(signature_keys or ()), tags=sorted(tags or ()))
+        return cls._of(
+            Path(saved_model_dir),
+            signature=signature_keys if isinstance(signature_keys, str) else list(signature_keys or ()),
+            tags=tags if isinstance(tags, str) else sorted(tags or ()),
+        )
 
     @classmethod
     def from_keras_model(cls, model: Any) -> TFLiteConverter:
@@ -144,7 +150,9 @@ class TFLiteConverter(Settings):
 
     def convert(self) -> bytes:
         """The file, which has been checked against the model."""
-        self.conversion = self._converted(self._options())
+        options = self._options()
+        self.conversion = self._converted(options)
+        _warn_of_order(self.conversion, options.get("calibration"))
         return bytes(self.conversion)
 
     def _converted(self, options: dict[str, Any]) -> Conversion:
@@ -152,16 +160,21 @@ class TFLiteConverter(Settings):
             opening: Any = {**export.options, **self._opening}
             given = opening | options
             if given.get("quantize") == "trained":
-                given |= self._mode_without_samples(inspect(export.path, **opening | _for_opening(options)))
+                given |= self._mode_without_samples(inspect(export.path, **opening | for_opening(options)))
             try:
                 return convert(export.path, **given)
-            except UnsupportedError:
+            except UnsupportedError as refusal:
+                if given.get("sparse") and not refusal.ops:
+                    warnings.warn(
+                        "no weights would be smaller without their zeros, so all are stored whole", stacklevel=5
+                    )
+                    return convert(export.path, **given | {"sparse": False})
                 # Scripts turn lowering off because TensorFlow's fails, so lists stay only where ours does too.
                 if self._experimental_lower_tensor_list_ops or export.has_alternative:
                     raise
                 return convert(export.path, **given | {"keep_tensor_lists": True})
 
-        with scratch_folder() as scratch:
+        with Scratch() as scratch:
             return using(self._source, None, scratch, work)
 
     def _mode_without_samples(self, summary: dict[str, Any]) -> dict[str, Any]:
@@ -190,7 +203,9 @@ class TFLiteConverter(Settings):
             raise UsageError(f"a bias is int32, or in 16x8 also int64, but not {type_name(bias)}")
         options = {
             "quantize": mode,
-            "calibration" if mode else "check_inputs": None if dataset is None else held(dataset),
+            "calibration" if self.tensmith_options.get("quantize", mode) else "check_inputs": None
+            if dataset is None
+            else held(dataset),
             "integer_only": self._integers() and not ops & {OpsSet.TFLITE_BUILTINS, OpsSet.SELECT_TF_OPS},
             "per_tensor": self._experimental_disable_per_channel and mode not in (None, "f16"),
             "per_tensor_dense": self._experimental_disable_per_channel_quantization_for_dense_layers
@@ -220,6 +235,19 @@ class TFLiteConverter(Settings):
         return {side: type_name(own) for side, own in given.items() if own is not None and type_name(own) != "float32"}
 
 
-def _for_opening(options: Mapping[str, Any]) -> dict[str, Any]:
+def _warn_of_order(conversion: Conversion, samples: Any) -> None:
+    """TensorFlow's converter shuffles inputs. Where two are alike, nothing else shows that a script counts on that."""
+    inputs = conversion.details["model"]["signatures"][0]["inputs"]
+    are_alike = len({(own["dtype"], *own["shape"]) for own in inputs}) < len(inputs)
+    if are_alike and isinstance(samples, Held) and samples.arrays[0][0] == "arr_0":
+        order = ", ".join(own["name"] for own in inputs)
+        warnings.warn(
+            f"each list of samples feeds the inputs in their declared order ({order}), which TensorFlow's converter "
+            "does not keep; yield dictionaries to be sure",
+            stacklevel=3,
+        )
+
+
+def for_opening(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of some options that say how to open a model."""
     return {name: options[name] for name in options.keys() & keywords_of("inspect")}

@@ -13,11 +13,10 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from tensmith import _native
-from tensmith._command import scratch_folder
-from tensmith._flags import keywords_of
 from tensmith._samples import held, named
+from tensmith._scratch import Scratch
 from tensmith.errors import UsageError
-from tensmith.lite.converter import TFLiteConverter
+from tensmith.lite.converter import TFLiteConverter, for_opening
 from tensmith.lite.interpreter import Array, Interpreter
 
 if TYPE_CHECKING:
@@ -79,8 +78,7 @@ class QuantizationDebugger:
             if converter.representative_dataset is None or not converter.optimizations:
                 raise UsageError("the converter needs `optimizations` and a `representative_dataset`")
             self._settings = converter._options()
-            opening = {name: self._settings[name] for name in self._settings.keys() & keywords_of("inspect")}
-            self._float = self._float or bytes(converter._converted(opening))
+            self._float = self._float or bytes(converter._converted(for_opening(self._settings)))
         elif not (self._quantized and self._float):
             raise UsageError("give a `converter`, or both the quantized model and the float one to measure it against")
         self.options = debug_options or QuantizationDebugOptions()
@@ -105,12 +103,12 @@ class QuantizationDebugger:
         if options.fully_quantize:
             own = "int16" if given["quantize"] == "16x8" else "int8"
             given |= {side: self._settings.get(side, own) for side in ("input_type", "output_type")}
-        with scratch_folder() as scratch:
+        with Scratch() as scratch:
             if rules:
                 if given.get("recipe"):
                     raise UsageError("a recipe and a denylist both choose modes by layer; put the rules in the recipe")
-                (scratch / "recipe.toml").write_text(_recipe(given["quantize"], rules), encoding="utf-8")
-                given |= {"recipe": scratch / "recipe.toml", "integer_only": False}
+                recipe = scratch.file("denylist.toml", _recipe(given["quantize"], rules).encode())
+                given |= {"recipe": recipe, "integer_only": False}
             self._quantized = bytes(self._converter._converted(given))
 
     def run(self) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tensmith.errors import Error, FormatError, UsageError
+from tensmith.errors import Error, FileError, FormatError, UsageError
 from tensmith.lite import _flex
 from tensmith.model import open_session
 
@@ -44,7 +44,10 @@ class Interpreter:
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
     ) -> None:
+        """The last two are settings of delegates, of which there are none."""
         if (model_path is None) == (model_content is None):
             raise UsageError("give either `model_path` or `model_content`")
         if experimental_delegates:
@@ -52,7 +55,11 @@ class Interpreter:
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
             raise UsageError(f"{experimental_op_resolver_type!r} is no `OpResolverType`")
         source, threads = model_content if model_path is None else model_path, 1 if num_threads is None else num_threads
-        self._session = open_session(source, None, {}, None if threads == -1 else threads, repeats=True)
+        try:
+            self._session = open_session(source, None, {}, None if threads == -1 else threads, repeats=True)
+        except FileError as cause:
+            # Scripts expect LiteRT's ValueError.
+            raise UsageError(str(cause)) from None
         self._subgraphs = self._session.subgraphs() or []
         if not self._subgraphs or not self._subgraphs[0]["signatures"]:
             raise FormatError("an interpreter takes a .tflite file that can be called; `tensmith.load` takes any model")
@@ -105,7 +112,7 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, an output or a constant, or with `experimental_preserve_all_tensors` of any tensor."""
-        return self._held(tensor_index, subgraph_index).copy()
+        return _as_in_litert(self._held(tensor_index, subgraph_index)).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives the tensor itself, so that an input can be written in place."""
@@ -125,8 +132,8 @@ class Interpreter:
             self._outputs, self._preserved, self._is_resized = {}, {}, True
 
     def reset_all_variables(self) -> None:
-        """Puts variables and recurrent state back as they were before the first call."""
-        self._session.reset_state()
+        """Clears the state of fused recurrent ops. As in LiteRT, variables keep their values."""
+        self._session.reset_recurrent_state()
 
     def get_input_details(self) -> list[dict[str, Any]]:
         """For each input its `name`, `index`, `shape`, `shape_signature`, `dtype` and quantization."""
@@ -134,10 +141,6 @@ class Interpreter:
 
     def get_output_details(self) -> list[dict[str, Any]]:
         """The same for each output."""
-        if self._is_resized and not self._outputs:
-            # An output's shape may depend on the inputs' values, and zeros need not be valid ones.
-            with suppress(Error):
-                self._outputs = self._session.fork().call(self._key, (), self._inputs)
         return [self._details(index) for index in self._subgraphs[0]["outputs"]]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
@@ -192,9 +195,13 @@ class Interpreter:
     def _live(self, index: int) -> Array | None:
         if index in self._input_names:
             return self._inputs[self._input_names[index]]
-        return (
-            self._outputs.get(self._output_names[index]) if index in self._output_names else self._preserved.get(index)
-        )
+        if index not in self._output_names:
+            return self._preserved.get(index)
+        if self._is_resized and not self._outputs:
+            # Only a call tells the new shapes for sure, and zeros need not be valid inputs.
+            with suppress(Error):
+                self._outputs = self._session.fork().call(self._key, (), self._inputs)
+        return self._outputs.get(self._output_names[index])
 
     def _held(self, index: int, subgraph: int) -> Array:
         live = None if subgraph else self._live(index)
@@ -235,6 +242,12 @@ class SignatureRunner:
         self._subgraph, self._call = interpreter._subgraph_of(signature_key), interpreter._session.call
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, Array]:
+        outputs = self._resized_call(inputs)
+        if self._subgraph == 0:
+            self._interpreter._outputs = outputs
+        return {name: _as_in_litert(array) for name, array in outputs.items()}
+
+    def _resized_call(self, inputs: dict[str, ArrayLike]) -> dict[str, Array]:
         try:
             return self._call(self._key, (), inputs)
         except UsageError:
@@ -256,6 +269,10 @@ class SignatureRunner:
     def _details(self, side: int) -> dict[str, dict[str, Any]]:
         indices = self._interpreter._indices(self._key, side)
         return {name: self._interpreter._details(index, self._subgraph) for name, index in sorted(indices.items())}
+
+
+def _as_in_litert(array: Array) -> Array:
+    return array.astype(np.bytes_) if array.dtype.hasobject else array
 
 
 def _dtype(entry: TensorEntry) -> np.dtype[Any]:

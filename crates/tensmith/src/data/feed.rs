@@ -129,8 +129,10 @@ pub fn choose(names: &[&str], signatures: &[Signature]) -> Option<Vec<usize>> {
 
 /// The error for arrays that are not named for the inputs.
 pub fn misnamed(names: &[&str], inputs: &[impl AsRef<str>]) -> Error {
+    let by_position = names.len() > inputs.len() && names.iter().all(|name| name.starts_with("arr_"));
+    let advice = if by_position { "leave out any labels" } else { "name one for each input, and no others" };
     let (names, inputs) = (quoted(names), quoted(inputs));
     Error::Usage(format!(
-        "the arrays are named {names}, but the model's inputs are {inputs}; name one for each input, and no others"
+        "the arrays are named {names}, but the model's inputs are {inputs}; {advice}"
     ))
 }

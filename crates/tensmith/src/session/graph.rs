@@ -60,10 +60,14 @@ impl Session {
         name: &str,
         emit: impl FnOnce(&mut Builder) -> OpResult<T>,
     ) -> Result<(T, Vec<Target>)> {
-        let (body, known) = (self.graph.body, self.module.ops(self.graph.body).count() - 1);
-        let built = emit(&mut self.builder(name));
-        let module = Arc::make_mut(&mut self.module);
-        let added = Vec::from_iter(module.ops(body).skip(known).take_while(|&op| Some(op) != module.terminator(body)));
+        let (body, mut builder) = (self.graph.body, self.builder(name));
+        // It marks where the new ops begin.
+        let mark = builder.insert(NewOp::new(&INPUT));
+        let built = emit(&mut builder);
+        let module = builder.module_mut();
+        let later = std::iter::successors(module.next_op(mark), |&op| module.next_op(op));
+        let added = Vec::from_iter(later.take_while(|&op| Some(op) != module.terminator(body)));
+        module.erase(mark);
         let mut operands = added.iter().flat_map(|&op| module[op].operands());
         let cause = match built {
             Ok(_) if operands.any(|&operand| module.home(operand) != Some(body)) => {

@@ -168,6 +168,11 @@ impl Session {
         self.whole.reset_state();
     }
 
+    /// The same for the state of fused recurrent ops alone.
+    pub fn reset_recurrent_state(&mut self) {
+        self.whole.state_mut().forget_recurrent();
+    }
+
     /// Whether a run may keep a tensor that it is fed, in a variable or a table.
     pub fn has_state(&self) -> bool {
         self.has_state
