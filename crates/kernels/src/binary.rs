@@ -10,6 +10,9 @@ use crate::shape::{Loop, Nest};
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Clamp, Context, Format, Source, Storage};
 
+/// An operand of fewer elements than this may be too short for vectors to take as it is.
+const MAX_PERIOD: usize = 32;
+
 /// An elementwise function of `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
@@ -69,6 +72,14 @@ impl Broadcast {
         }))?;
         agree.then_some(Broadcast { nest, operand_lens })
     }
+
+    /// The side and the length of an operand that is short, and is repeated many times along the whole of the other.
+    fn short_period(&self) -> Option<(usize, usize)> {
+        let [inner, outer, rest, ..] = self.nest.0;
+        let side = outer.strides.iter().position(|&stride| stride == 0)?;
+        let is_short = inner.len < MAX_PERIOD && !inner.len.is_multiple_of(MAX_LANES) && inner.strides == [1; 2];
+        (is_short && outer.len >= MAX_PERIOD * MAX_LANES && rest.len == 1).then_some((side, inner.len))
+    }
 }
 
 impl Binary {
@@ -124,9 +135,22 @@ impl Binary {
         let (len, output) = (output.len(), Shared(output.as_mut_ptr()));
         assert_eq!(len, shapes.nest.len(), "output length");
         let operands = [0, 1].map(|side| operands[side].locate(shapes.operand_lens[side], output, len));
-        cx.for_each_range(len, 2 * len, &|range| {
-            cx.isa.run(Zip { function: self, nest: &shapes.nest, operands, formats, output, range });
-        });
+        let run = |nest: &Nest<2>, operands| {
+            cx.for_each_range(len, 2 * len, &|range| {
+                cx.isa.run(Zip { function: self, nest, operands, formats, output, range });
+            });
+        };
+        let Some((side, period)) = shapes.short_period() else { return run(&shapes.nest, operands) };
+        // Runs as short as a pixel's three colours would leave most lanes idle, so the operand is written out many times.
+        let (mut copies, run_len) = ([T::zeroed(); MAX_PERIOD * MAX_LANES], MAX_PERIOD / period * period * MAX_LANES);
+        for copy in copies[..run_len].chunks_exact_mut(period) {
+            // SAFETY: That is the operand's length. It is not the output, which is longer.
+            copy.copy_from_slice(unsafe { core::slice::from_raw_parts(operands[side].get(), period) });
+        }
+        let (mut operands, mut strides) = (operands, [run_len as isize; 2]);
+        (operands[side], strides[side]) = (Shared(copies.as_mut_ptr()), 0);
+        let levels = [Loop { len: run_len, strides: [1; 2] }, Loop { len: len.div_ceil(run_len), strides }];
+        run(&Nest::new(levels.into_iter()).expect("two levels fit"), operands);
     }
 }
 
@@ -151,7 +175,7 @@ impl FixedSum {
     }
 }
 
-/// One task. `nest` stays within the operands, and the task alone uses `range` of the output.
+/// One task. `range` of `nest` stays within the operands, and the task alone uses it in the output.
 struct Zip<'a, T> {
     function: Binary,
     nest: &'a Nest<2>,
@@ -274,6 +298,8 @@ mod tests {
             let function = rng.pick(&[Add, Sub, Mul, Div, Maximum, Minimum, SquaredDifference, Prelu]);
             let dims = [rng.size(0..=5), rng.size(1..=9), rng.size(1..=40), rng.size(1..=70)];
             let shapes = [(); 2].map(|()| dims.map(|dim| rng.pick(&[dim, dim, 1])));
+            let (image, colours) = ([1, 30, rng.size(20..=40), dims[3] / 2 + 1], [1, 1, 1, dims[3] / 2 + 1]);
+            let shapes = rng.pick(&[shapes, shapes, shapes, shapes, [image, colours], [colours, image]]);
             let dims = [0, 1, 2, 3].map(|axis| if shapes[0][axis] == 1 { shapes[1][axis] } else { shapes[0][axis] });
             let [a, b] = shapes.map(|shape| rng.floats_with_nan(shape.iter().product()));
             let clamp = rng.clamp();

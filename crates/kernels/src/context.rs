@@ -42,8 +42,8 @@ pub struct Context<'a> {
 
 /// The least work, in elements read or written, that repays handing it to another thread.
 const MIN_TASK_COST: usize = 16 << 10;
-/// Spare tasks let the others make up for a thread that is slow to wake.
-const TASKS_PER_THREAD: usize = 2;
+/// The least work that repays cutting a thread's share in two, so that the others can help if it falls behind.
+const MIN_SPARE_COST: usize = 1 << 20;
 
 impl Context<'_> {
     /// How many tasks to cut work into that costs as much as reading `cost` elements.
@@ -53,7 +53,8 @@ impl Context<'_> {
         }
         match self.workers.count() {
             0 | 1 => 1,
-            threads => (cost / MIN_TASK_COST).min(threads * TASKS_PER_THREAD),
+            threads if cost / threads >= 2 * MIN_SPARE_COST => 2 * threads,
+            threads => (cost / MIN_TASK_COST).min(threads),
         }
     }
 
@@ -67,12 +68,12 @@ impl Context<'_> {
             return (0..count).for_each(task);
         }
         // Each bit says whether a batch of tasks is taken.
-        let (taken, batch_len) = (AtomicUsize::new(0), count.div_ceil(usize::BITS as usize));
+        let (taken, batch_len) = (&OwnLine(AtomicUsize::new(0)), count.div_ceil(usize::BITS as usize));
         let batches = count.div_ceil(batch_len);
-        self.workers.broadcast(&|thread| {
+        self.workers.broadcast(&move |thread| {
             let first = thread % threads * batches / threads;
             for batch in (first..batches).chain((0..first).rev()) {
-                if taken.fetch_or(1 << batch, Ordering::Relaxed) & (1 << batch) == 0 {
+                if taken.0.fetch_or(1 << batch, Ordering::Relaxed) & (1 << batch) == 0 {
                     nth_range(batch, batch_len, count).for_each(task);
                 }
             }
@@ -86,8 +87,8 @@ impl Context<'_> {
             _ if len == 0 => {}
             1 => task(0..len),
             count => {
-                let step = len.div_ceil(count);
-                self.for_each_task(len.div_ceil(step), &|index| task(nth_range(index, step, len)));
+                let count = count.min(len);
+                self.for_each_task(count, &move |index| task(nth_share(index, count, len, 1)));
             }
         }
     }
@@ -121,9 +122,9 @@ impl Context<'_> {
     ) {
         let (rows, room) = (output.len() / row_len, workspace.len() / shares);
         let (output, workspace) = (Shared(output.as_mut_ptr()), Shared(workspace.as_mut_ptr()));
-        let step = rows.div_ceil(shares).max(1);
-        self.for_each_task(rows.div_ceil(step), &|index| {
-            let rows = nth_range(index, step, rows);
+        let count = shares.min(rows);
+        self.for_each_task(count, &|index| {
+            let rows = nth_share(index, count, rows, 1);
             // SAFETY: The shares are disjoint and lie within their slices, which are borrowed until all tasks are done.
             unsafe {
                 let output = from_raw_parts_mut(output.get().add(rows.start * row_len), rows.len() * row_len);
@@ -138,6 +139,17 @@ pub(crate) fn nth_range(index: usize, step: usize, len: usize) -> Range<usize> {
     index * step..len.min((index + 1) * step)
 }
 
+/// The `index`th of `count` pieces of `0..len`, which are as even as cuts at multiples of `unit` allow.
+#[inline]
+pub(crate) fn nth_share(index: usize, count: usize, len: usize, unit: usize) -> Range<usize> {
+    let cut = |index: usize| match index {
+        0 => 0,
+        _ if index >= count => len,
+        _ => len.min((index * len / count + unit / 2) / unit * unit),
+    };
+    cut(index)..cut(index + 1)
+}
+
 /// The pieces of `range`, when it is cut every `step`.
 #[inline(always)]
 pub(crate) fn split(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
@@ -148,6 +160,10 @@ pub(crate) fn split(range: Range<usize>, step: usize) -> impl Iterator<Item = Ra
         (!piece.is_empty()).then_some(piece)
     })
 }
+
+/// Keeps what threads write out of the cache lines that they only read.
+#[repr(align(128))]
+struct OwnLine<T>(T);
 
 /// A pointer that the tasks of one kernel share.
 pub(crate) struct Shared<T>(pub *mut T);

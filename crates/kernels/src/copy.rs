@@ -3,6 +3,7 @@
 use crate::Context;
 use crate::context::{Shared, split};
 use crate::shape::{Loop, Nest, span};
+use crate::vector::{Kernel, MAX_LANES, Vector};
 
 /// Where the elements of a view lie in a slice, counted in elements.
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +93,7 @@ impl StridedCopy {
                     match self.unit {
                         1 => copy_plane(from, to, levels, 1),
                         2 => copy_plane(from, to, levels, 2),
+                        4 if Transpose::suits(levels) => cx.isa.run(Transpose { from, to, levels }),
                         4 => copy_plane(from, to, levels, 4),
                         8 => copy_plane(from, to, levels, 8),
                         unit => copy_plane(from, to, levels, unit),
@@ -99,6 +101,47 @@ impl StridedCopy {
                 }
             });
         });
+    }
+}
+
+/// A plane of words whose rows are neighbours in the source, and whose columns are in the destination. At each step of
+/// the two loops, a word must be readable at `from` and writable at `to`.
+struct Transpose {
+    from: *const u8,
+    to: *mut u8,
+    levels: [Loop<2>; 2],
+}
+
+impl Transpose {
+    fn suits([rows, columns]: [Loop<2>; 2]) -> bool {
+        rows.strides[0] == 4 && columns.strides[1] == 4 && columns.strides[0] % 4 == 0 && columns.len >= MAX_LANES
+    }
+}
+
+impl Kernel for Transpose {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let Transpose { from, to, levels: [rows, columns] } = self;
+        let at = |side: usize, row: usize, column: usize| {
+            row as isize * rows.strides[side] + column as isize * columns.strides[side]
+        };
+        let whole = rows.len - rows.len % 4;
+        // SAFETY: These are steps of the loops. A last vector of columns overlaps the one before, if need be.
+        unsafe {
+            for tile in split(0..whole, TILE) {
+                for column in (0..columns.len).step_by(V::LANES) {
+                    let column = column.min(columns.len - V::LANES);
+                    for row in tile.clone().step_by(4) {
+                        let vectors = V::load_columns(from.offset(at(0, row, column)).cast(), columns.strides[0] / 4);
+                        for (row, vector) in (row..).zip(vectors) {
+                            vector.store(to.offset(at(1, row, column)).cast());
+                        }
+                    }
+                }
+            }
+            let rest = [Loop { len: rows.len - whole, ..rows }, columns];
+            copy_plane(from.wrapping_offset(at(0, whole, 0)), to.wrapping_offset(at(1, whole, 0)), rest, 4);
+        }
     }
 }
 

@@ -68,7 +68,9 @@ impl Linear {
                 Product::Floats(gemm) | Product::OfRounded(gemm, ..) => {
                     (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa))
                 }
-                Product::Integers(product, _) => (Packing::Integers(product.packing()), product.packed_len(cx.isa)),
+                Product::Integers(product, _) => {
+                    (Packing::Integers(product.packing(cx.isa)), product.packed_len(cx.isa))
+                }
             };
             Some((linear, ((value, packing), len)))
         };

@@ -14,7 +14,7 @@ use crate::memory::whole_lines;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Packing {
     Floats(Gemm),
-    Integers((Form, Input, Integers)),
+    Integers((Form, Input, Integers, usize)),
 }
 
 /// A constant in one packing.

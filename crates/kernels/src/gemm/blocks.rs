@@ -7,7 +7,7 @@ use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
 use super::tile::{Ahead, End, Floats, MAX_PANEL, Panels, Repeats, Run, Start, Strip, TILE_ROWS};
 use super::{Epilogue, Weights};
-use crate::context::{Shared, nth_range, split};
+use crate::context::{Shared, nth_range, nth_share, split};
 use crate::scratch::Scratch;
 use crate::shape::divide;
 use crate::{Clamp, Context, Isa};
@@ -23,41 +23,50 @@ const MAX_RUNS: usize = 16;
 
 const _: () = assert!(BLOCK_DEPTH <= MAX_RUN && SHALLOW_BLOCK_DEPTH <= MAX_RUN);
 
+/// With fewer rows than this, a piece waits for its weights.
+const MIN_ROWS: usize = 4 * TILE_ROWS;
+
 /// A grid of pieces over a product's output.
 pub(super) struct Partition {
     /// Along the rows and the columns.
     counts: [usize; 2],
-    steps: [usize; 2],
+    panel_width: usize,
 }
 
 impl Partition {
     /// A grid for each of `products` products, of which none has more rows or columns than `largest`.
+    #[inline]
     pub fn new(cx: Context, largest: &Product, products: usize, is_packed: bool) -> Partition {
-        let (sizes, units) = ([largest.rows(), largest.columns], [TILE_ROWS, cx.isa.widths().panel]);
+        let ([rows, columns], panel_width) = ([largest.rows(), largest.columns], cx.isa.widths().panel);
         // Eight products take as long as touching one element, and few rows do not make the weights cheaper to read.
-        let cost = (products * sizes[0].max(8) * sizes[1]).saturating_mul(largest.depth()) / 8;
+        let cost = (products * rows.max(8) * columns).saturating_mul(largest.depth()) / 8;
         let wanted = match cx.task_count(cost) {
-            1 => return Partition { counts: [1, 1], steps: sizes },
+            1 => return Partition { counts: [1, 1], panel_width },
             tasks => tasks.div_ceil(products),
         };
         // Each piece reads its own rows and packs its own columns, so the squarest pieces repeat the least. With no
         // packing to repeat, it matters more that a thread keeps to the rows that its cache has from the kernel before.
-        let (mut counts, aspect) = ([1, 1], if is_packed { [4, 1] } else { [1, 2] });
-        while counts[0] * counts[1] < wanted {
-            counts[usize::from(sizes[1] / counts[1] * aspect[1] > sizes[0] / counts[0] * aspect[0])] *= 2;
-        }
-        let steps = [0, 1].map(|side| sizes[side].div_ceil(counts[side]).next_multiple_of(units[side]));
-        Partition { counts: [0, 1].map(|side| sizes[side].div_ceil(steps[side])), steps }
+        let panels = columns.div_ceil(panel_width);
+        let waste = |down: usize| {
+            let (height, width) = (rows / down, columns / (wanted / down));
+            let fits = wanted / down <= panels && down <= rows.div_ceil(TILE_ROWS);
+            let is_short = is_packed && down > 1 && height < MIN_ROWS;
+            (!fits, is_short, if is_packed { height } else { height + 2 * width })
+        };
+        let down = (1..=wanted).filter(|down| wanted % down == 0).min_by_key(|&down| waste(down)).unwrap_or(1);
+        Partition { counts: [down, panels.min(wanted / down)], panel_width }
     }
 
     pub fn len(&self) -> usize {
         self.counts[0] * self.counts[1]
     }
 
-    /// The rows and columns of a piece. A smaller product may have no rows in it.
+    /// The rows and columns of a piece. It may have none.
+    #[inline]
     pub fn piece(&self, index: usize, product: &Product) -> (Range<usize>, Range<usize>) {
         let (down, across) = divide(index, self.counts[1]);
-        (nth_range(down, self.steps[0], product.rows()), nth_range(across, self.steps[1], product.columns))
+        let rows = nth_share(down, self.counts[0], product.rows(), TILE_ROWS);
+        (rows, nth_share(across, self.counts[1], product.columns, self.panel_width))
     }
 }
 
@@ -80,7 +89,7 @@ impl Operands<'_> {
         // SAFETY: The blocks are parts of the piece, and packed weights have a panel for each of their columns.
         unsafe {
             match self.weights {
-                _ if rows.is_empty() => {}
+                _ if rows.is_empty() || columns.is_empty() => {}
                 Weights::Strided(bytes) => self.pack_and_multiply(bytes, rows, columns),
                 Weights::Packed(_, panels) => {
                     let width = self.isa.widths().panel;

@@ -51,6 +51,9 @@ impl Operands<'_> {
     /// The operands must hold the product's views, and nothing else may be using this piece of the output.
     pub unsafe fn multiply(&self, rows: Range<usize>, columns: Range<usize>) {
         let (panel, Operands { product, runs, finisher, .. }) = (self.isa.widths().panel, self);
+        if rows.is_empty() {
+            return;
+        }
         // Tiles store bytes themselves, if they take the whole depth at once.
         let is_direct = finisher.requantize(0).is_some() && runs.counts[0] * runs.counts[1] <= MAX_RUNS;
         let (depth, widest) = (runs.depth(), if is_direct { usize::MAX } else { BLOCK_WIDTH });

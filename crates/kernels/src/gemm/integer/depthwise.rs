@@ -12,7 +12,7 @@ use bytemuck::{cast, cast_slice, cast_slice_mut};
 use super::blocks::BLOCK_WIDTH;
 use super::finish::{Finisher, WideSums};
 use super::{Integers, whole_lines};
-use crate::context::{Shared, nth_range, split};
+use crate::context::{Shared, nth_share, split};
 use crate::format::{Element, with_element};
 use crate::gemm::tile::{Pairs, Quads, Requantize, Terms};
 use crate::scratch::Scratch;
@@ -90,10 +90,10 @@ impl Depthwise {
             "input length"
         );
         let (workspace, room) = (&mut workspace[..self.workspace_len(cx)], self.layers() * self.layer_len());
-        let (workspace, step) = (Shared(workspace.as_mut_ptr()), (batch * y.output).div_ceil(tasks));
+        let workspace = Shared(workspace.as_mut_ptr());
         cx.for_each_task(tasks, &|task| {
             let words = workspace.get().wrapping_add(task * room);
-            for line in nth_range(task, step, batch * y.output) {
+            for line in nth_share(task, tasks, batch * y.output, 1) {
                 let (image, top) = (line / y.output, y.origin(line % y.output));
                 with_element!(self.input.storage, T => {
                     let image = &cast_slice::<u8, T>(input)[image * y.input * x.input * channels..];

@@ -166,19 +166,19 @@ impl IntegerProduct {
     }
 
     /// What packing depends on. Two products that agree in this can share packed weights.
-    pub fn packing(&self) -> (Form, Input, Integers) {
+    pub fn packing(&self, isa: Isa) -> (Form, Input, Integers, usize) {
         let form = match self.form {
             Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
             Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
         };
-        (form, self.input, self.weights)
+        (form, self.input, self.weights, self.per_word(isa))
     }
 
     /// How many words [`IntegerProduct::run`] needs as working memory.
     pub fn workspace_len(&self, cx: Context) -> usize {
         let stage = &self.stage;
         let rest = match self.form {
-            Form::Gemm(_) => self.winograd(cx.isa, stage).map_or(0, |winograd| winograd.workspace_len(cx)),
+            Form::Gemm(_) => self.winograd(cx.isa).map_or(0, |winograd| winograd.workspace_len(cx)),
             Form::Depthwise { .. } => self.depthwise(cx.isa).workspace_len(cx),
         };
         rest + if self.is_staged() { stage.workspace_len() } else { 0 }
@@ -209,7 +209,7 @@ impl IntegerProduct {
         }
 
         let is_exact = |panels| 255 * layout.heaviest_column(panels) <= MAX_EXACT_SUM;
-        if let Some(winograd) = self.winograd(cx.isa, stage).filter(|_| !finisher.is_wide() && is_exact(packed)) {
+        if let Some(winograd) = self.winograd(cx.isa).filter(|_| !finisher.is_wide() && is_exact(packed)) {
             let (panels, filters) = (layout.panels(packed, 0), self.columns());
             return winograd.run_exact(cx, input, panels, workspace, &|sums, stride, image, pixels, columns| {
                 let outputs = pixels.iter().map(|pixel| (pixel * filters, image));
@@ -274,19 +274,26 @@ impl IntegerProduct {
 
     /// How many elements a word holds.
     fn per_word(&self, isa: Isa) -> usize {
-        let takes_bytes = (matches!(self.form, Form::Gemm(_)) || !self.is_staged())
+        if self.takes_bytes(isa) && self.winograd(isa).is_none() { 4 } else { 2 }
+    }
+
+    /// Whether dot products of bytes could compute it.
+    fn takes_bytes(&self, isa: Isa) -> bool {
+        let has_bytes = (matches!(self.form, Form::Gemm(_)) || !self.is_staged())
             && self.has_bytes_alone()
             && self.weights == Integers { storage: Storage::I8, zero_point: 0 };
         // The sums start off by the input's zero point, which only cancels over the whole depth.
         let fits_at_once = self.max_term().saturating_mul(4 * self.form.terms() as i64) <= i32::MAX.into();
-        if isa.has_dots && takes_bytes && fits_at_once { 4 } else { 2 }
+        isa.has_dots && has_bytes && fits_at_once
     }
 
     /// The convolution of pairs, if Winograd's algorithm suits its shape and types.
-    fn winograd(&self, isa: Isa, stage: &Stage) -> Option<Winograd> {
-        let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, stage.gemm) else { return None };
-        let is_paired = self.has_bytes_alone() && self.per_word(isa) == 2 && conv.window.channels % 2 == 0;
+    fn winograd(&self, isa: Isa) -> Option<Winograd> {
+        let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, self.stage.gemm) else { return None };
         let window = Window { channels: conv.window.channels / 2, ..conv.window };
+        // Dot products of bytes take half as long as those of pairs, which leaves a gain only in a large convolution.
+        let is_large = conv.window.channels.min(conv.filters) >= 64 && window.y.output * window.x.output >= 24 * 24;
+        let is_paired = self.has_bytes_alone() && conv.window.channels % 2 == 0 && (is_large || !self.takes_bytes(isa));
         Winograd::new(Conv { window, ..conv }).filter(|winograd| is_paired && winograd.is_faster(isa))
     }
 }
