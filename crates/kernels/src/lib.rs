@@ -21,6 +21,7 @@ mod formula;
 mod gemm;
 mod isa;
 mod lookup;
+mod lstm;
 #[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
 mod machine_code;
 mod math;
@@ -49,6 +50,7 @@ pub use gemm::{
 };
 pub use isa::{Isa, IsaError};
 pub use lookup::look_up;
+pub use lstm::LstmCell;
 #[cfg(feature = "std")]
 pub use pool::ThreadPool;
 pub use reduce::Reduction;

@@ -3,11 +3,19 @@
 //! The general loop nest loads an input for every multiplication, and so runs at the speed of loads. Knowing the taps
 //! and the stride along a line, this one keeps a row of the filter and a stretch of sums in registers.
 
+use core::ops::Range;
+
+use crate::context::split;
+use crate::shape::divide;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Clamp, Context, Window};
 
 /// The outputs in a stretch. With five weights and an input, their sums leave a few of 16 registers free.
 const STRETCH: usize = 7;
+/// The inputs of a stretch, in one block of its channels. They stay in the first-level cache from line to line.
+const BLOCK_LEN: usize = 4096;
+/// The most lines to go down before turning to the next stretch.
+const MAX_LINES: usize = 7;
 
 /// A depthwise convolution with no multiplier, whose filter and bias have been checked.
 #[derive(Clone, Copy)]
@@ -27,23 +35,28 @@ impl Sliding<'_> {
         let Window { y, x, channels, .. } = self.window;
         let cost = self.window.checked_cost(input.len(), channels, output.len());
         cx.for_each_rows(output, x.output * channels, cost, &|first, output| {
-            for (line, output) in (first..).zip(output.chunks_mut(x.output * channels)) {
-                let image = &input[line / y.output * y.input * x.input * channels..];
-                cx.isa.run(Line { sliding: &self, image, top: y.origin(line % y.output), output });
+            let (mut line, mut rest) = (first, output);
+            while !rest.is_empty() {
+                let (image, top) = divide(line, y.output);
+                let count = MAX_LINES.min(y.output - top).min(rest.len() / (x.output * channels));
+                let output = rest.split_off_mut(..count * x.output * channels).expect("they were counted");
+                let image = &input[image * y.input * x.input * channels..];
+                cx.isa.run(Lines { sliding: &self, image, lines: top..top + count, output });
+                line += count;
             }
         });
     }
 }
 
-/// One line of the output, and the image that it comes from.
-struct Line<'a> {
+/// Some lines of the output, and the image that they come from.
+struct Lines<'a> {
     sliding: &'a Sliding<'a>,
     image: &'a [f32],
-    top: isize,
+    lines: Range<usize>,
     output: &'a mut [f32],
 }
 
-impl Kernel for Line<'_> {
+impl Kernel for Lines<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let x = self.sliding.window.x;
@@ -56,46 +69,35 @@ impl Kernel for Line<'_> {
     }
 }
 
-impl Line<'_> {
+impl Lines<'_> {
+    /// Goes down the image, so that the lines which windows share are still in the first-level cache.
     #[inline(always)]
     fn stretches<V: Vector, const TAPS: usize, const STRIDE: usize>(self) {
         let Sliding { window: Window { y, x, channels, .. }, filter, bias, clamp } = *self.sliding;
-        let (y_taps, line_len) = (y.taps_inside(self.top), x.input * channels);
-        let first_line = self.top.wrapping_add_unsigned(y_taps.start * y.dilation).wrapping_mul(line_len as isize);
-        for column in (0..x.output).step_by(STRETCH) {
-            let (left, reach) = (x.origin(column), (STRETCH - 1) * STRIDE + TAPS);
-            let [first, end] = [-left, x.input as isize - left].map(|at| at.clamp(0, reach as isize));
-            let stretch = Stretch::<TAPS, STRIDE> {
-                input: self
-                    .image
-                    .as_ptr()
-                    .wrapping_offset(first_line.wrapping_add(left.wrapping_mul(channels as isize))),
-                filter: filter.as_ptr().wrapping_add(y_taps.start * TAPS * channels),
-                bias: bias.as_ptr(),
-                output: self.output[column * channels..].as_mut_ptr(),
-                channels,
-                lines: y_taps.len(),
-                line_step: y.dilation.wrapping_mul(line_len),
-                inside: (1 << end) - (1 << first),
-                outputs: STRETCH.min(x.output - column),
-                clamp,
-            };
-            let whole = channels - channels % V::LANES;
-            // SAFETY: The stretch names just the lines, pixels and outputs that exist, and so do these channels.
-            unsafe {
-                if stretch.inside == (1 << reach) - 1 && stretch.outputs == STRETCH {
-                    // Saying so in constants lets the compiler drop the tests.
-                    let stretch = Stretch { inside: u32::MAX, outputs: STRETCH, ..stretch };
-                    for channel in (0..whole).step_by(V::LANES) {
-                        stretch.compute::<V>(channel, V::LANES);
-                    }
-                } else {
-                    for channel in (0..whole).step_by(V::LANES) {
-                        stretch.compute::<V>(channel, V::LANES);
-                    }
-                }
-                if whole < channels {
-                    stretch.compute::<V>(whole, channels - whole);
+        let (reach, line_len, output) = ((STRETCH - 1) * STRIDE + TAPS, x.input * channels, self.output.as_mut_ptr());
+        let blocks = (channels * reach * TAPS).div_ceil(BLOCK_LEN);
+        for block in split(0..channels, channels.div_ceil(blocks).next_multiple_of(V::LANES)) {
+            for column in (0..x.output).step_by(STRETCH) {
+                let left = x.origin(column);
+                let [first, end] = [-left, x.input as isize - left].map(|at| at.clamp(0, reach as isize));
+                for line in self.lines.clone() {
+                    let (top, y_taps) = (y.origin(line), y.taps_inside(y.origin(line)));
+                    let corner = (top.wrapping_add_unsigned(y_taps.start * y.dilation).wrapping_mul(line_len as isize))
+                        .wrapping_add(left.wrapping_mul(channels as isize));
+                    let stretch = Stretch::<TAPS, STRIDE> {
+                        input: self.image.as_ptr().wrapping_offset(corner),
+                        filter: filter.as_ptr().wrapping_add(y_taps.start * TAPS * channels),
+                        bias: bias.as_ptr(),
+                        output: output.wrapping_add(((line - self.lines.start) * x.output + column) * channels),
+                        channels,
+                        lines: y_taps.len(),
+                        line_step: y.dilation.wrapping_mul(line_len),
+                        inside: (1 << end) - (1 << first),
+                        outputs: STRETCH.min(x.output - column),
+                        clamp,
+                    };
+                    // SAFETY: The stretch names just the lines, pixels and outputs that exist, as the block does.
+                    unsafe { stretch.compute_block::<V>(block.clone()) };
                 }
             }
         }
@@ -119,6 +121,30 @@ struct Stretch<const TAPS: usize, const STRIDE: usize> {
 }
 
 impl<const TAPS: usize, const STRIDE: usize> Stretch<TAPS, STRIDE> {
+    /// # Safety
+    /// All that it names must have these channels.
+    #[inline(always)]
+    unsafe fn compute_block<V: Vector>(self, channels: Range<usize>) {
+        let (rest, reach) = (channels.len() % V::LANES, (STRETCH - 1) * STRIDE + TAPS);
+        let whole = (channels.start..channels.end - rest).step_by(V::LANES);
+        // SAFETY: The contract is the same.
+        unsafe {
+            if self.inside == (1 << reach) - 1 && self.outputs == STRETCH {
+                // Saying so in constants lets the compiler drop the tests.
+                for channel in whole {
+                    Stretch { inside: u32::MAX, outputs: STRETCH, ..self }.compute::<V>(channel, V::LANES);
+                }
+            } else {
+                for channel in whole {
+                    self.compute::<V>(channel, V::LANES);
+                }
+            }
+            if rest > 0 {
+                self.compute::<V>(channels.end - rest, rest);
+            }
+        }
+    }
+
     /// # Safety
     /// All that it names must have `count` channels from `channel` on.
     #[inline(always)]

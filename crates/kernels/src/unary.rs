@@ -106,8 +106,8 @@ impl Map {
                 function(Unrolled::load(self.input.add(at))).store(self.output.add(at));
             }
             if let rest @ 1.. = self.len - whole {
-                let results = function(Unrolled::load_partial(self.input.add(whole), rest));
-                results.store_partial(self.output.add(whole), rest);
+                let results = function(Unrolled::load_up_to(self.input.add(whole), rest));
+                results.store_up_to(self.output.add(whole), rest);
             }
         }
     }

@@ -8,7 +8,7 @@ use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, OpResult, Region, Ro
 use tensmith_kernels::Context;
 use tensmith_ops::{Executor, LstmOperands, State, custom_parts};
 
-use crate::loops::Counted;
+use crate::loops::KnownLoop;
 use crate::lower::lower_late;
 use crate::memory::Operands;
 use crate::overlap::Task;
@@ -31,7 +31,7 @@ pub(crate) struct Prepared {
     pub registers: Registers,
     pub schedules: FxHashMap<Region, Option<Schedule>>,
     /// What is known of each loop that has run.
-    pub loops: FxHashMap<OpId, Option<Arc<Counted>>>,
+    pub loops: FxHashMap<OpId, Option<Arc<KnownLoop>>>,
     /// The same again, for each of the parts that have run at once.
     pub lanes: Vec<Prepared>,
 }
@@ -214,7 +214,7 @@ impl Run<'_, '_, '_> {
             return outcome.map(|()| (vec![result], node.description(self.cx.isa).0)).map_err(blame);
         }
         match module[op].def().role {
-            Role::Loop => Ok((self.run_loop(module, op, operands)?, "loop")),
+            Role::Loop => self.run_loop(module, op, operands),
             _ => Ok((self.run_op(module, op, &operands)?, "reference")),
         }
     }

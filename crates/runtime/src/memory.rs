@@ -82,6 +82,12 @@ impl Arena {
         node.run(cx, &operands, cast_slice_mut(workspace), &mut output[..place.len()])
     }
 
+    /// Whether a node only gives a new name to what lies in its place.
+    pub fn has_already(&self, node: &Node) -> bool {
+        let (Kernel::Identity(input), None) = (&node.kernel, node.activation) else { return false };
+        self.places.get(*input).is_some_and(|input| input.range == self.places[node.output].range)
+    }
+
     #[cfg(test)]
     pub fn len(&self) -> usize {
         size_of_val(self.buffer.floats())

@@ -107,7 +107,6 @@ impl Node {
             Kernel::Depthwise { .. } => return ("depthwise", Some(Factors::Floats)),
             Kernel::Bands(bands) => return ("bands", bands.nodes().find_map(|node| node.description(isa).1)),
             Kernel::InFloats(wrapped) => return wrapped.node.description(isa),
-            Kernel::Identity(_) => "alias",
             Kernel::Unary(..) | Kernel::Binary { .. } => "elementwise",
             Kernel::Formula(..) => "formula",
             Kernel::Lookup(..) => "lookup",
@@ -115,7 +114,7 @@ impl Node {
             Kernel::Softmax { .. } => "softmax",
             Kernel::Resize { .. } => "resize",
             Kernel::Reduce { .. } => "reduce",
-            Kernel::View(..) | Kernel::Assemble { .. } => "copy",
+            Kernel::Identity(_) | Kernel::View(..) | Kernel::Assemble { .. } => "copy",
             Kernel::Cast(..) | Kernel::Convert(..) => "convert",
             Kernel::Steered(_) => "index",
         };

@@ -119,8 +119,11 @@ impl Schedule {
         if purpose.visibility == Visibility::Results {
             steps = chain(cx, module, steps);
         }
-        let (steps, ends) = add_traffic(module, region, steps, registers);
+        let (mut steps, ends) = add_traffic(module, region, steps, registers);
         let arena = Arena::new(cx, &steps, &ends, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
+        if purpose.visibility == Visibility::Results {
+            steps.retain(|step| !step.node().is_some_and(|node| arena.has_already(node)));
+        }
         Ok(Schedule { steps, arena, ends })
     }
 }
@@ -196,6 +199,6 @@ mod tests {
             let x = b.mul(x, gate)?;
             Ok(vec![b.unary(UnaryKind::Floor, x)?])
         };
-        assert_eq!(cost(chain), [3, 1, 1]);
+        assert_eq!(cost(chain), [2, 1, 1]);
     }
 }

@@ -95,7 +95,9 @@ fn data((pairs, holds_calls): Samples) -> PyResult<Data> {
 
 #[pyfunction]
 pub fn write_atomically(py: Python, path: PathBuf, contents: &[u8]) -> PyResult<()> {
-    let fill = |file: &mut File, _: &Path| file.write_all(contents).map_err(|cause| Error::Write { path: path.clone(), cause });
+    let fill = |file: &mut File, _: &Path| {
+        file.write_all(contents).map_err(|cause| Error::Write { path: path.clone(), cause })
+    };
     py.detach(|| tensmith::write_atomically(&path, fill)).or_raise()
 }
 

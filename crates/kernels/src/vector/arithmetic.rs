@@ -121,12 +121,12 @@ impl<V: Vector> Unrolled<V> {
         }
     }
 
-    /// Loads the first `count` lanes and zeroes the rest.
+    /// Loads `count` lanes or all of them, whichever is fewer, and zeroes the rest.
     ///
     /// # Safety
-    /// `count` floats must be readable.
+    /// That many floats must be readable.
     #[inline(always)]
-    pub unsafe fn load_partial(from: *const f32, count: usize) -> Self {
+    pub unsafe fn load_up_to(from: *const f32, count: usize) -> Self {
         let mut vectors = [V::splat(0.0); _];
         for (at, vector) in vectors.iter_mut().enumerate() {
             if at * V::LANES < count {
@@ -138,9 +138,9 @@ impl<V: Vector> Unrolled<V> {
     }
 
     /// # Safety
-    /// `count` floats must be writable.
+    /// That many floats must be writable.
     #[inline(always)]
-    pub unsafe fn store_partial(self, to: *mut f32, count: usize) {
+    pub unsafe fn store_up_to(self, to: *mut f32, count: usize) {
         for (at, vector) in self.0.iter().enumerate() {
             if at * V::LANES < count {
                 // SAFETY: The caller vouches for the memory.

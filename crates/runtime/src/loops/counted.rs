@@ -24,8 +24,8 @@ pub(crate) struct Counted {
     pub(super) slots: Vec<Slot>,
     /// The slot of a counter, and its bound: a constant, or a value from outside the loop.
     limits: Vec<(usize, Value)>,
-    /// Whether its turns give the same in any order.
-    pub(super) is_independent: bool,
+    /// Whether it touches no state.
+    pub(super) is_pure: bool,
 }
 
 impl Counted {
@@ -45,7 +45,7 @@ impl Counted {
         let slot = |index: usize| match written_row(module, arguments[index], results[index]) {
             _ if counters[index] => Slot::Counter,
             _ if module.uses(arguments[index]).is_empty() => Slot::Latest,
-            row => row.and_then(|row| counter_in(body, row)).map_or(Slot::Recurrent, Slot::List),
+            row => row.and_then(|(row, _)| counter_in(body, row)).map_or(Slot::Recurrent, Slot::List),
         };
         let slots: Vec<Slot> = (0..arguments.len()).map(slot).collect();
 
@@ -61,8 +61,7 @@ impl Counted {
             limits.push((counter_in(condition, counter).filter(|_| is_fixed && is_one_integer(module, bound))?, bound));
         }
         let is_pure = |op| Reach::of(module, op).is_some_and(|reach| reach.resources.is_empty());
-        let is_independent = !slots.contains(&Slot::Recurrent) && is_pure(op);
-        module.ops(condition).all(is_pure).then_some(Counted { slots, limits, is_independent })
+        module.ops(condition).all(is_pure).then_some(Counted { slots, limits, is_pure: is_pure(op) })
     }
 
     /// How many turns it takes, given the tensors of its bounds and those that its slots start from.
@@ -93,13 +92,13 @@ fn is_one_integer(module: &Module, value: Value) -> bool {
     })
 }
 
-fn operands_of(module: &Module, value: Value, wanted: BinaryKind) -> Option<(Value, Value)> {
+pub(super) fn operands_of(module: &Module, value: Value, wanted: BinaryKind) -> Option<(Value, Value)> {
     let Binary { kind, lhs, rhs, activation } = module.view(module.producer(value)?)?;
     (kind == wanted && activation == Activation::None).then_some((lhs, rhs))
 }
 
-/// The index of the one row in which `result` differs from `list`, if that is all that either is used for.
-fn written_row(module: &Module, list: Value, result: Value) -> Option<Value> {
+/// The index and the update of the one row in which `result` differs from `list`, if neither has another use.
+pub(super) fn written_row(module: &Module, list: Value, result: Value) -> Option<(Value, Value)> {
     let op = module.producer(result).filter(|_| module.uses(result).len() == 1)?;
     let (input, update, begin, reads) = match module.view(op) {
         Some(UpdateSlice { input, update, begin }) => (input, update, begin, 1),
@@ -107,7 +106,8 @@ fn written_row(module: &Module, list: Value, result: Value) -> Option<Value> {
     };
     let is_row = module.tensor_type(update)?.shape.first()?.fixed() == Some(1);
     let is_fixed = module.tensor_type(list)?.shape.is_fixed();
-    (input == list && module.uses(list).len() == reads && is_row && is_fixed).then(|| first_element(module, begin))
+    (input == list && module.uses(list).len() == reads && is_row && is_fixed)
+        .then(|| (first_element(module, begin), update))
 }
 
 /// Follows the first element of a value back through the ops that only arrange it.

@@ -2,6 +2,7 @@
 
 mod counted;
 mod hoist;
+mod lstm;
 mod parallel;
 
 use std::ops::Range;
@@ -11,11 +12,18 @@ use bytemuck::cast_slice;
 use tensmith_ir::{DType, Diagnostic, Module, OpId, OpResult, Region, Tensor, Value, op_error};
 use tensmith_ops::holds;
 
-pub(crate) use self::counted::Counted;
+use self::counted::Counted;
 pub(crate) use self::hoist::hoist;
+use self::lstm::LstmLoop;
 use crate::execute::{Prepared, Run};
 use crate::registers::check_type;
 use crate::schedule::Schedule;
+
+/// What is known of a loop that counts its turns.
+pub(crate) struct KnownLoop {
+    counted: Counted,
+    lstm: Option<LstmLoop>,
+}
 
 /// One run of a loop.
 struct Loop<'a> {
@@ -30,19 +38,38 @@ struct Loop<'a> {
 }
 
 impl Run<'_, '_, '_> {
-    pub fn run_loop(&mut self, module: &Module, op: OpId, start: Vec<Tensor>) -> Result<Vec<Tensor>, Diagnostic> {
+    /// Gives the results, and the name of what computed them.
+    pub fn run_loop(
+        &mut self,
+        module: &Module,
+        op: OpId,
+        start: Vec<Tensor>,
+    ) -> Result<(Vec<Tensor>, &'static str), Diagnostic> {
         let Prepared { registers, loops, .. } = &mut *self.prepared;
-        // A watcher is shown the condition's values too.
-        let counted = loops.entry(op).or_insert_with(|| Counted::of(module, op).map(Arc::new));
-        let counted = counted.clone().filter(|_| self.watcher.is_none());
+        let study = || {
+            // A watcher is shown every value, the condition's too.
+            let counted = Counted::of(module, op).filter(|_| self.watcher.is_none())?;
+            let lstm = LstmLoop::of(self.cx, module, op, &counted, &self.model.weights);
+            Some(Arc::new(KnownLoop { counted, lstm }))
+        };
+        let known = loops.entry(op).or_insert_with(study).clone();
         let bound = |value| module.constant(value).or_else(|| registers.get(value));
-        let turns = counted.as_ref().and_then(|counted| counted.turns(bound, |slot| start.get(slot)));
-        match (counted, turns, self.cx.workers.count() as u64) {
-            (Some(counted), Some(turns), threads) if counted.is_worth_sharing(&start, turns, threads) => {
-                self.share_turns(module, op, &counted, &start, turns)
+        let turns = known.as_ref().and_then(|known| known.counted.turns(bound, |slot| start.get(slot)));
+        if let (Some(KnownLoop { counted, lstm }), Some(turns)) = (known.as_deref(), turns) {
+            if let Some(lstm) = lstm
+                && let Some(inputs) = lstm.inputs(registers, &counted.slots, &start, turns)
+            {
+                let results = (module, module.yielded(module[op].regions()[1]));
+                let ends = (0..turns)
+                    .try_for_each(|turn| self.state.count_turn(turn))
+                    .and_then(|()| lstm.run(self.cx, results, &counted.slots, &start, inputs));
+                return Ok((ends.map_err(|cause| module.diagnose(op, cause))?, "lstm"));
             }
-            _ => self.run_turns(module, op, start, turns.map(|turns| 0..turns)),
+            if counted.is_worth_sharing(&start, turns, self.cx.workers.count() as u64) {
+                return Ok((self.share_turns(module, op, counted, &start, turns)?, "map"));
+            }
         }
+        Ok((self.run_turns(module, op, start, turns.map(|turns| 0..turns))?, "loop"))
     }
 
     /// Runs these `turns`, or else asks the condition before each.

@@ -21,7 +21,8 @@ impl Counted {
             _ => true,
         };
         let is_even = turns >= threads && (turns.is_multiple_of(threads) || turns / threads >= MIN_UNEVEN_SHARE);
-        self.is_independent && threads > 1 && is_even && self.slots.iter().zip(start).all(has_rows)
+        let is_independent = self.is_pure && !self.slots.contains(&Slot::Recurrent);
+        is_independent && threads > 1 && is_even && self.slots.iter().zip(start).all(has_rows)
     }
 }
 

@@ -9,6 +9,9 @@ use tensmith_ops::{
 use super::Lowering;
 use crate::node::{CASTABLE, Kernel, Node};
 
+/// An image of fewer elements is reduced by one thread.
+const MIN_LARGE_IMAGE: usize = 32 << 10;
+
 pub(crate) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
     Some(match kind {
         UnaryKind::Abs => kernels::Unary::Abs,
@@ -143,6 +146,12 @@ pub(super) fn reduction(lowering: &Lowering, op: &Reduce) -> Option<(Reduction, 
         let len: usize = run.iter().map(|&(size, _)| size).product();
         inner /= len;
         if run[0].1 { stages.push([outer, len, inner]) } else { outer *= len }
+    }
+    // A large image is reduced line by line first, so that each thread keeps to the lines that it has computed.
+    if let (&[[1, len, inner @ (2..)]], &[(&lines, true), (_, true), ..]) = (&stages[..], &axes[..])
+        && len * inner >= MIN_LARGE_IMAGE
+    {
+        stages = vec![[lines, len / lines, inner], [1, lines, inner]];
     }
     (stages.len() <= 2).then_some((reduction, stages))
 }

@@ -5,7 +5,7 @@
 mod matrix;
 
 use tensmith_ir::{DType, Module, OpId, Tensor, Value};
-use tensmith_kernels::{Clamp, Context, Epilogue, Source, Unary};
+use tensmith_kernels::{Clamp, Context, Epilogue, LstmCell, Source, Unary};
 use tensmith_ops::{Lstm, LstmKind, LstmOperands, expressed};
 
 use self::matrix::Matrix;
@@ -31,6 +31,8 @@ pub(crate) struct Cell {
     squash: Option<Unary>,
     /// Of the cell and of the projection.
     clips: [Clamp; 2],
+    /// The kernel for a whole step, unless the cell has some variation.
+    plain: Option<LstmCell>,
     /// Whether the input is `[batch, time, depth]`.
     is_batch_major: bool,
 }
@@ -83,7 +85,10 @@ impl Cell {
         let clips = [op.cell_clip, op.projection_clip]
             .map(|max| if max > 0.0 { Clamp { min: -max, max } } else { Clamp::NONE });
         let is_batch_major = op.kind == LstmKind::Sequence && op.time_major != Some(true);
-        Some(Cell { units, input, recurrent, bias, gates, projection, squash, clips, is_batch_major })
+        let is_plain = gates.len() == 4 && gates.iter().all(|gate| gate.peephole.is_empty() && gate.norm.is_empty());
+        let quarters = std::array::from_fn(|gate| GATES.iter().take_while(|&&other| other != gate).count());
+        let plain = (is_plain && squash == Some(Unary::Tanh)).then_some(LstmCell { quarters, clip: clips[0] });
+        Some(Cell { units, input, recurrent, bias, gates, projection, squash, clips, plain, is_batch_major })
     }
 
     /// Gives the outputs of all steps, and then the last output and the last cell. The `operands` must fit the op, and
@@ -127,6 +132,9 @@ impl Cell {
 
     /// Takes one member's cell a step on, and gives what it shows of itself.
     fn update(&self, cx: Context, sums: &mut [f32], memory: &mut [f32], shown: &mut [f32]) {
+        if let Some(plain) = self.plain {
+            return plain.step(cx.isa, sums, memory, shown);
+        }
         let (forget, rest) = sums.split_at_mut(self.units);
         let (candidate, rest) = rest.split_at_mut(self.units);
         let (output, admit) = rest.split_at_mut(self.units);

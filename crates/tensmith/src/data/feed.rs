@@ -132,7 +132,5 @@ pub fn misnamed(names: &[&str], inputs: &[impl AsRef<str>]) -> Error {
     let by_position = names.len() > inputs.len() && names.iter().all(|name| name.starts_with("arr_"));
     let advice = if by_position { "leave out any labels" } else { "name one for each input, and no others" };
     let (names, inputs) = (quoted(names), quoted(inputs));
-    Error::Usage(format!(
-        "the arrays are named {names}, but the model's inputs are {inputs}; {advice}"
-    ))
+    Error::Usage(format!("the arrays are named {names}, but the model's inputs are {inputs}; {advice}"))
 }
