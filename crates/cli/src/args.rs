@@ -1,6 +1,7 @@
 //! The command line, and its help.
 
 use std::num::NonZeroUsize;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -125,7 +126,7 @@ impl Parts {
 
 #[derive(Args)]
 pub struct Convert {
-    /// The .tflite file to write
+    /// The file to write: StableHLO if it is named *.mlir, and otherwise a .tflite file
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     #[command(flatten)]
@@ -224,13 +225,27 @@ pub struct Opt {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Print where each op came from
-    #[arg(long)]
+    #[arg(long, visible_alias = "mlir-print-debuginfo")]
     pub locations: bool,
     /// Show how long each pass took, on standard error
-    #[arg(long)]
+    #[arg(long, visible_alias = "mlir-timing")]
     pub timings: bool,
+    /// Print the module after each pass, with the pass's time
+    #[arg(long, visible_alias = "mlir-print-ir-after-all")]
+    pub print_after_each: bool,
     #[command(flatten)]
     pub passes: Passes,
+}
+
+/// Upstream's tools take a long flag behind one dash too, and so does `opt`.
+pub fn with_long_flags(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let mut arguments = Vec::from_iter(arguments);
+    let all = <Cli as clap::CommandFactory>::command();
+    let opt = all.find_subcommand("opt").filter(|_| arguments.iter().find(|argument| *argument != "--json").is_some_and(|first| first == "opt"));
+    for flag in opt.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long_and_visible_aliases).flatten() {
+        arguments.iter_mut().filter(|argument| **argument == *format!("-{flag}")).for_each(|argument| *argument = format!("--{flag}").into());
+    }
+    arguments
 }
 
 /// A flag for each pass, in the order in which they were given.
@@ -241,7 +256,7 @@ impl Args for Passes {
         // Only a flag that takes a value keeps the position of each repeat.
         let flag = |(name, summary): (&'static str, &'static str)| {
             let flag = Arg::new(name).long(name).help(summary.trim_end_matches('.')).help_heading("Passes");
-            flag.action(ArgAction::Append).num_args(0).default_missing_value(name)
+            flag.visible_aliases(tensmith::upstream_names(name)).action(ArgAction::Append).num_args(0).default_missing_value(name)
         };
         command.args(tensmith::passes().map(flag))
     }

@@ -62,7 +62,7 @@ pub fn options_of(command: &str) -> Vec<(String, bool)> {
 }
 
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command> {
-    let parsed = Cli::try_parse_from(std::iter::once("tensmith".into()).chain(arguments));
+    let parsed = Cli::try_parse_from(std::iter::once("tensmith".into()).chain(args::with_long_flags(arguments)));
     parsed.map(|cli| cli.command).map_err(|mistake| {
         let text = mistake.to_string();
         let cause = text.split("\n\n").filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));

@@ -1,4 +1,4 @@
-//! Copying ops and regions within a module.
+//! Copying and moving ops and regions within a module.
 
 use rustc_hash::FxHashMap;
 
@@ -36,6 +36,28 @@ impl Module {
         let copy = self.insert(position, copy);
         map.bind(self[op].results(), self[copy].results());
         copy
+    }
+
+    /// Puts the ops of `region` in place of `op`, which gives first what the region's last op takes. Its other
+    /// results only order ops, which their new order does now, so whatever reads one stops doing so.
+    pub fn dissolve(&mut self, op: OpId, region: Region) {
+        let mut inner: Vec<OpId> = self.ops(region).collect();
+        let yielded = inner.pop().map_or(Vec::new(), |end| self[end].operands().to_vec());
+        inner.into_iter().for_each(|inner| self.move_op(inner, Position::Before(op)));
+        for (index, result) in self[op].results().to_vec().into_iter().enumerate() {
+            match yielded.get(index) {
+                Some(&value) => self.replace_uses(result, value),
+                None => self.drop_uses(result),
+            }
+        }
+        self.erase(op);
+    }
+
+    /// Takes a value from the operands of all that read it.
+    pub fn drop_uses(&mut self, value: Value) {
+        while let Some(&at) = self.uses(value).first() {
+            self.set_operands(at.op, self[at.op].operands().to_vec().into_iter().filter(|&own| own != value));
+        }
     }
 
     /// Copies a region, for a new op to own.

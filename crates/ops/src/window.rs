@@ -78,6 +78,12 @@ impl Window {
         (total / 2, total - total / 2)
     }
 
+    /// For each of its places, how many of its taps, which lie side by side, fall on an axis of size `input`.
+    pub fn taps_inside(self, input: i64) -> Vec<i64> {
+        let starts = (0..self.outputs(Dim::Fixed(input)).fixed().unwrap_or(0)).map(|place| place * self.stride - self.overhang(input).0);
+        starts.map(|start| (start + self.size).min(input) - start.max(0)).collect()
+    }
+
     /// For each of its places, the taps that fall on an axis of size `input`, with the index that each reads.
     pub(crate) fn taps(self, input: usize) -> Vec<Vec<(usize, usize)>> {
         let before = self.overhang(input as i64).0;

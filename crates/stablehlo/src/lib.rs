@@ -1,4 +1,4 @@
-//! Reads StableHLO and JAX's exports, and lowers them to the core ops.
+//! Reads StableHLO and JAX's exports, lowers them to the core ops, and raises core ops to StableHLO.
 //!
 //! Text, bytecode and an export all give the same module: generic `stablehlo.*` ops, with their attributes as upstream
 //! spells them.
@@ -9,6 +9,7 @@ mod dialect;
 mod error;
 mod export;
 mod lower;
+mod raise;
 mod signature;
 
 pub use attributes::{ConvAxes, DotAxes, IndexAxes};
@@ -17,4 +18,5 @@ pub use dialect::{dialect, is_hlo};
 pub use error::ReadError;
 pub use export::{is_export, read_export};
 pub use lower::{Window, call, convolve, dot, gather, lower, padded, supported_ops};
+pub use raise::raise;
 pub use signature::{choose_platform, name_entry_point};

@@ -43,7 +43,7 @@ impl IntegerKernel {
         Self { scaling, takes_int16: true, max_rank: usize::MAX, sums_in_32_bits: false }
     }
 
-    const fn int8(scaling: Scaling) -> Self {
+    pub(crate) const fn int8(scaling: Scaling) -> Self {
         Self { takes_int16: false, ..Self::both(scaling) }
     }
 

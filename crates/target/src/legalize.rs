@@ -60,6 +60,9 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<Vec<Repair>, Vec
 }
 
 fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
+    if target.widens_quantized && rw.is_quantized(rw.root()) {
+        return types::dequantize(rw);
+    }
     rw.require(!rw.is_quantized(rw.root()), "it is quantized, so any other form would round differently")?;
     let support = target.support(rw[rw.root()].name());
     match (misfit, support) {
@@ -69,6 +72,7 @@ fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
             .or_else(|_| decompose::apply(rw))
             .or_else(|declined| types::widen(rw, support, dtype).map_err(|_| declined)),
         (Misfit::Rank(_), _) => repair::apply_first(rw, rank::RULES).or_else(|_| decompose::apply(rw)),
+        (Misfit::Absent, _) => decompose::apply_to_absent(rw),
         _ => decompose::apply(rw),
     }
 }

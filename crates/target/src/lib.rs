@@ -13,6 +13,7 @@ mod need;
 mod repair;
 mod stale_shape;
 mod table;
+mod xla;
 
 pub use finish::finish;
 pub use integer::{IntegerKernel, Scaling};
@@ -20,3 +21,4 @@ pub use legalize::{Repair, legalize};
 pub use litert::litert;
 pub use need::Need;
 pub use table::{Misfit, Operands, Support, Target};
+pub use xla::xla;

@@ -101,6 +101,8 @@ impl Need {
             Self::ForwardAxes => module.view::<ReverseSequence>(op).is_some_and(|op| op.axis.min(op.batch_axis) >= 0),
             Self::Bias => operands.get(2).is_some_and(|&bias| module.tensor_type(bias).is_some()),
             Self::EqualShapes => have_one_shape(module, operands[0], operands[1]),
+            // One axis has no neighbours, whichever it is.
+            Self::AdjacentAxes if facts.ints(operands[1]).is_none() => facts.dims(operands[1]) == Ok([Dim::Fixed(1)]),
             Self::AdjacentAxes => facts.ints(operands[1]).is_some_and(|axes| {
                 axes.first()
                     .is_some_and(|&first| first >= 0 && axes.iter().copied().eq(first..first + axes.len() as i64))

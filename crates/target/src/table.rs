@@ -16,6 +16,8 @@ pub struct Target {
     /// The ops whose weights cannot have a scale for each channel.
     with_one_scale: &'static [&'static str],
     lacks: Option<Box<Lacks>>,
+    /// Whether a quantized op that it lacks may compute in floats, between two conversions.
+    pub(crate) widens_quantized: bool,
 }
 
 /// Says why a target lacks an op in a form that its table has, as it reads on from the target's name.
@@ -81,7 +83,7 @@ pub enum Misfit {
 }
 
 impl Target {
-    /// A target from rows of op names, with how it takes them plain and how it takes them quantized.
+    /// A target from rows of op names, without `tfl.`, with how it takes them plain and how it takes them quantized.
     pub fn new(name: &str, plain: &[(&'static str, Support)], quantized: &[(&'static str, IntegerKernel)]) -> Self {
         fn by_name<T: Copy>(rows: &[(&'static str, T)]) -> FxHashMap<&'static str, T> {
             rows.iter().flat_map(|&(names, row)| names.split_whitespace().map(move |name| (name, row))).collect()
@@ -92,12 +94,18 @@ impl Target {
             integer_kernels: by_name(quantized),
             with_one_scale: &[],
             lacks: None,
+            widens_quantized: false,
         }
     }
 
     /// This target, under another name and without the ops for which `lacks` gives a reason.
     pub fn narrowed(self, name: String, lacks: impl Fn(&Module, OpId) -> Option<String> + Sync + 'static) -> Self {
         Self { name, lacks: Some(Box::new(lacks)), ..self }
+    }
+
+    /// This target, on which a quantized op means no more than the float one between two conversions.
+    pub(crate) fn with_floats_for_quantized(self) -> Self {
+        Self { widens_quantized: true, ..self }
     }
 
     /// This target without the op of that name.
@@ -118,7 +126,7 @@ impl Target {
 
     /// How it takes the op of that name, if it does.
     pub fn support(&self, name: &str) -> Option<&Support> {
-        self.ops.get(name.strip_prefix("tfl.")?)
+        self.ops.get(name.strip_prefix("tfl.").or(name.starts_with("core.").then_some(name))?)
     }
 
     /// How it runs the op of that name on quantized tensors, if it does.

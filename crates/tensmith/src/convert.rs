@@ -1,4 +1,4 @@
-//! Conversion to a .tflite file.
+//! Conversion to a .tflite file, or to StableHLO.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -12,6 +12,7 @@ use crate::output::{reserve, spare_source};
 use crate::page::{Conversion, Page};
 use crate::pipeline::Pipeline;
 use crate::quantize::Job;
+use crate::stablehlo;
 use crate::verify::{Given, Reference};
 use crate::{
     Data, Error, Format, Mode, Model, Monitor, OpenOptions, Progress, Quantization, QuantizeOptions, Result,
@@ -118,7 +119,8 @@ pub struct Report {
     pub timings: Vec<Timing>,
 }
 
-/// Converts the model at `source` to a .tflite file at `output`, which is written only if everything succeeds.
+/// Converts the model at `source` to a .tflite file at `output`, or to StableHLO if that is named `*.mlir`. It is
+/// written only if everything succeeds.
 ///
 /// ```
 /// use tensmith::{ConvertOptions, Data, Mode, QuantizeOptions};
@@ -148,6 +150,23 @@ impl Model {
     }
 }
 
+/// What is about to be written.
+enum Content {
+    Tflite(tensmith_tflite::ModelFile),
+    StableHlo(tensmith_ir::Module),
+}
+
+impl Content {
+    /// Gives the size of the file.
+    fn write_to(&self, file: &mut std::fs::File) -> std::io::Result<u64> {
+        match self {
+            Self::Tflite(layout) => reserve(file, layout.size()).and_then(|()| layout.write_to(file))?,
+            Self::StableHlo(raised) => stablehlo::write(raised, &mut *file)?,
+        }
+        Ok(file.metadata()?.len())
+    }
+}
+
 fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
     // A .tflite file loses nothing by being replaced with its own conversion.
     if model.format != Format::Tflite {
@@ -157,10 +176,16 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
         crate::order::order_like(&mut model.module, old)?;
     }
     options.check_quantization()?;
-    let written_as = options.written_as(&model)?;
+    let is_stablehlo = stablehlo::is_wanted(output);
+    if is_stablehlo {
+        stablehlo::check_options(options)?;
+    }
+    let (target, written_as) = (if is_stablehlo { tensmith_target::xla() } else { options.target() }, options.written_as(&model)?);
     let (source, imported) = (&model.source.path, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
+    // StableHLO defines its quantized ops in floats, so they are a step off LiteRT's here and there.
+    let rounds_otherwise = is_stablehlo && module.walk(module.body()).into_iter().any(|op| module.is_quantized(op));
     let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;
     let given = match (&mut job, &options.check) {
         (Some(job), _) => job.given.take(),
@@ -176,30 +201,41 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
             scope.spawn(reference);
         }
         let quantization = match &job {
-            Some(job) => Some(job.run(&mut pipeline, &mut module, &reference)?),
-            None => pipeline.optimize(&mut module).map(|()| None)?,
+            Some(job) => Some(job.run(&mut pipeline, &mut module, &target, &reference)?),
+            None => pipeline.optimize(&mut module, &target).map(|()| None)?,
         };
         options.monitor.check()?;
-        pipeline.legalize(&mut module, &options.target())?;
-        let layout = pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?;
-        let verification = write_atomically(output, |file, draft| {
-            let written = pipeline.stage("write", || reserve(file, layout.size()).and_then(|()| layout.write_to(file)));
-            written.map_err(|cause| Error::Write { path: output.into(), cause })?;
+        let content = if is_stablehlo {
+            Content::StableHlo(stablehlo::raise(&mut pipeline, &mut module)?)
+        } else {
+            pipeline.legalize(&mut module, &target)?;
+            Content::Tflite(pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?)
+        };
+        let (bytes, verification) = write_atomically(output, |file, draft| {
+            let written = pipeline.stage("write", || content.write_to(file));
+            let bytes = written.map_err(|cause| Error::Write { path: output.into(), cause })?;
             let verify = || {
-                let (_, written) = crate::model::read(&draft.into(), &Default::default())?;
-                job.as_ref().map_or_else(|| reference()?.check(&written), |job| job.verify(reference()?, &written))
+                let (_, mut written) = crate::model::read(&draft.into(), &Default::default())?;
+                if is_stablehlo {
+                    written = Pipeline::new(&mut |_| {}).import(written, Default::default())?;
+                }
+                match &job {
+                    Some(job) => job.verify(reference()?, &written),
+                    None if rounds_otherwise => reference()?.measure(&written),
+                    None => reference()?.check(&written),
+                }
             };
             let verified =
                 if is_checked { pipeline.stage("verify", verify) } else { Ok(Verification::new(Vec::new())) };
             options.monitor.check()?;
             if let Some(page) = &page {
                 let (reference, quantization) = (is_checked.then(reference).transpose()?, quantization.as_ref());
-                let conversion = Conversion { options, module: &module, bytes: layout.size(), quantization, reference };
+                let conversion = Conversion { options, module: &module, bytes, quantization, reference };
                 page.write(&conversion, &verified, &mut pipeline)?;
             }
-            verified
+            verified.map(|verification| (bytes, verification))
         })?;
         let (model, timings) = (Summary::of(&module), std::mem::take(&mut pipeline.timings));
-        Ok(Report { bytes: layout.size(), model, quantization, verification, timings })
+        Ok(Report { bytes, model, quantization, verification, timings })
     })
 }

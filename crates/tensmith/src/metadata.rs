@@ -10,7 +10,7 @@ use crate::error::quoted;
 use crate::{DataSource, Error, Format, Model, Result, Source};
 
 /// What to tell apps of a model with one signature, in the format that Android Studio and MediaPipe read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MetadataOptions {
     /// Files with a label on each line, each for the output that it names, or for the only one.
     pub labels: Vec<DataSource>,

@@ -1,33 +1,60 @@
 //! Running single passes on a model, and printing it as MLIR text.
 
 use std::path::Path;
+use std::time::Instant;
 
 use tensmith_ir::Module;
 
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
-use crate::{Error, Result, Timing, source};
+use crate::{Error, Format, Result, Timing, model, source};
 
 type Stage = fn(&mut Pipeline, &mut Module) -> Result<()>;
 
-/// The stages of a conversion, each of which runs several passes.
+/// The steps of a conversion that are no single passes on core.
 const STAGES: &[(&str, &str, Stage)] = &[
+    ("unwrap-executors", "Puts the ops of TensorFlow's graphs, islands and clusters in their place.", |_, module| {
+        tensmith_tensorflow::unwrap_executors(module);
+        Ok(())
+    }),
+    ("lower", "Lowers `tf` or StableHLO ops to core ops.", |pipeline, module| {
+        pipeline.passes(module, &[tensmith_passes::INLINE])?;
+        pipeline.lower(std::mem::take(module), Default::default()).map(|lowered| *module = lowered)
+    }),
     ("import", "Inlines, lowers to core ops, freezes variables and infers shapes.", |pipeline, module| {
         pipeline.import(std::mem::take(module), Default::default()).map(|imported| *module = imported)
     }),
-    ("optimize", "Runs the optimizing passes, as a conversion does.", |pipeline, module| pipeline.optimize(module)),
+    ("optimize", "Runs the optimizing passes, as a conversion does.", |pipeline, module| pipeline.optimize(module, &tensmith_target::litert())),
     ("legalize", "Rewrites core ops into those that LiteRT takes.", |pipeline, module| {
         pipeline.legalize(module, &tensmith_target::litert())
     }),
+    ("raise", "Rewrites core ops into StableHLO.", |pipeline, module| {
+        crate::stablehlo::raise(pipeline, module).map(|raised| *module = raised)
+    }),
+];
+
+/// The steps that take upstream's `tf` ops as they are. Ahead of any other, those become what the readers give.
+const STRUCTURAL: &[&str] = &["unwrap-executors", "inline", "merge-functions", "cse", "dce"];
+
+/// Upstream's flags for the same jobs.
+const UPSTREAM: &[(&str, &[&str])] = &[
+    ("unwrap-executors", &["tf-executor-to-functional-conversion"]),
+    ("lower", &["tfl-legalize-tf", "tfl-legalize-hlo"]),
+    ("infer", &["tf-shape-inference", "sccp"]),
+    ("simplify", &["canonicalize"]),
+    ("layout", &["tfl-push-transpose-through-ewise"]),
+    ("optimize", &["tfl-optimize"]),
 ];
 
 /// What [`opt`] does.
 #[derive(Clone, Debug, Default)]
 pub struct OptOptions {
-    /// Names from [`passes`], in the order in which to run them.
+    /// Names from [`passes`], or upstream's, in the order in which to run them.
     pub passes: Vec<String>,
     /// Whether to print where each op came from.
     pub locations: bool,
+    /// Whether to print the module after each pass, under a comment with the pass's time.
+    pub after_each: bool,
 }
 
 /// The name and summary of everything that [`opt`] can run.
@@ -36,26 +63,34 @@ pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
     single.chain(STAGES.iter().map(|&(name, summary, _)| (name, summary)))
 }
 
-/// Reads a model of any format, runs passes on it, and gives it as MLIR text. The IR is verified after each pass.
+/// What upstream's tools call one of the [`passes`].
+pub fn upstream_names(pass: &str) -> &'static [&'static str] {
+    UPSTREAM.iter().find(|(own, _)| *own == pass).map_or(&[], |(_, names)| names)
+}
+
+/// Reads a model of any format, runs passes on it, and gives it as MLIR text. The IR is verified around each pass.
 pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
-    let (_, mut module) = source::read(&path.into(), &Default::default())?;
-    let mut quiet = |_: &str| {};
+    let (format, mut module) = source::read(&path.into(), &Default::default())?;
+    let print = |module: &Module| if options.locations { format!("{module:#}") } else { module.to_string() };
+    let (mut quiet, mut steps, mut is_adopted) = (|_: &str| {}, Vec::new(), format != Format::Mlir);
     let mut pipeline = Pipeline::new(&mut quiet);
-    for name in &options.passes {
-        tensmith_ir::verify(&module)?;
-        if let Some(pass) = tensmith_passes::ALL.iter().find(|pass| pass.name == name) {
-            pipeline.passes(&mut module, std::slice::from_ref(pass))?;
-        } else if let Some((.., stage)) = STAGES.iter().find(|(own, ..)| own == name) {
-            stage(&mut pipeline, &mut module)?;
-        } else {
-            return Err(Error::Usage(format!(
-                "there is no pass `{name}`; there are {}",
-                quoted(passes().map(|pass| pass.0))
-            )));
+    for asked in &options.passes {
+        let name = passes().map(|(name, _)| name).find(|name| name == asked || upstream_names(name).contains(&asked.as_str()));
+        let unknown = || Error::Usage(format!("there is no pass `{asked}`; there are {}", quoted(passes().map(|pass| pass.0))));
+        let (name, start) = (name.ok_or_else(unknown)?, Instant::now());
+        if !STRUCTURAL.contains(&name) && !std::mem::replace(&mut is_adopted, true) {
+            model::adopt_mlir(&mut module);
         }
+        tensmith_ir::verify(&module)?;
+        match STAGES.iter().find(|(own, ..)| *own == name) {
+            Some((.., stage)) => stage(&mut pipeline, &mut module)?,
+            None => pipeline.passes(&mut module, tensmith_passes::ALL.iter().find(|pass| pass.name == name).map_or(&[], std::slice::from_ref))?,
+        }
+        let ms = start.elapsed().as_secs_f64() * 1e3;
+        steps.extend(options.after_each.then(|| format!("// After {name}, in {ms:.2} ms\n{}", print(&module))));
     }
     if !options.passes.is_empty() {
         tensmith_ir::verify(&module)?;
     }
-    Ok((if options.locations { format!("{module:#}") } else { module.to_string() }, pipeline.timings))
+    Ok((if steps.is_empty() { print(&module) } else { steps.join("\n// -----\n") }, pipeline.timings))
 }

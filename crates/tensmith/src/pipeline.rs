@@ -51,17 +51,28 @@ impl<'a, 'p> Pipeline<'a, 'p> {
     /// From any dialect to core, with variables frozen and shapes inferred.
     pub fn import(&mut self, mut module: Module, escapes: Escapes) -> Result<Module> {
         self.passes(&mut module, FLATTEN)?;
+        let mut module = self.lower(module, escapes)?;
+        self.passes(&mut module, SETTLE)?;
+        Ok(module)
+    }
+
+    /// From a module whose calls are inlined to core, unless it is that already.
+    pub fn lower(&mut self, mut module: Module, escapes: Escapes) -> Result<Module> {
         if module.walk(module.body()).into_iter().any(|op| module[op].name().starts_with("tf.")) {
             module = self.stage("lower", || tensmith_tensorflow::lower(&module, escapes))?;
         } else if tensmith_stablehlo::is_hlo(&module) {
             module = self.stage("lower", || tensmith_stablehlo::lower(&module))?;
         }
-        self.passes(&mut module, SETTLE)?;
         Ok(module)
     }
 
-    pub fn optimize(&mut self, module: &mut Module) -> Result<()> {
-        self.passes(module, OPTIMIZE)
+    pub fn optimize(&mut self, module: &mut Module, target: &Target) -> Result<()> {
+        self.optimize_with(module, target.support("tfl.unidirectional_sequence_lstm").is_some())
+    }
+
+    fn optimize_with(&mut self, module: &mut Module, fuses_lstms: bool) -> Result<()> {
+        let is_wanted = |pass: &&Pass| pass.name != FUSE_LSTM.name || fuses_lstms;
+        OPTIMIZE.iter().filter(is_wanted).try_for_each(|pass| self.passes(module, std::slice::from_ref(pass)))
     }
 
     /// From a module as imported to the float one that is calibrated and quantized.
@@ -70,24 +81,30 @@ impl<'a, 'p> Pipeline<'a, 'p> {
             self.passes(module, &[DROP_NAN_CHECKS])?;
         }
         // LiteRT has no fused LSTM in 16x8, but it has the ops of the loop.
-        let is_wanted = |pass: &&Pass| pass.name != FUSE_LSTM.name || options.recipe.mode != Mode::Int16;
-        OPTIMIZE.iter().filter(is_wanted).try_for_each(|pass| self.passes(module, std::slice::from_ref(pass)))?;
+        match options.recipe.mode {
+            Mode::Int16 => self.optimize_with(module, false)?,
+            _ => self.optimize(module, target)?,
+        }
         if options.quantizes_activations() {
             tensmith_quant::keep_trained_ranges(module);
         }
         self.repair(module, target)?;
         self.stage("prepare", || tensmith_quant::prepare(module, options.quantizes_activations()))?;
-        self.repair(module, target)?;
-        self.passes(module, TIDY)?;
+        self.fit(module, target)?;
         tensmith_quant::separate_cells(module);
         Ok(())
     }
 
     /// From core to a module that `target` takes as it is.
     pub fn legalize(&mut self, module: &mut Module, target: &Target) -> Result<()> {
-        self.repair(module, target)?;
-        self.passes(module, TIDY)?;
+        self.fit(module, target)?;
         Ok(self.stage("finish", || tensmith_target::finish(module))?)
+    }
+
+    /// From core to the ops that `target` has.
+    pub fn fit(&mut self, module: &mut Module, target: &Target) -> Result<()> {
+        self.repair(module, target)?;
+        self.passes(module, TIDY)
     }
 
     pub fn passes(&mut self, module: &mut Module, passes: &[Pass]) -> Result<()> {

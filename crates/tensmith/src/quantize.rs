@@ -56,9 +56,10 @@ impl<'a> Job<'a> {
         &self,
         pipeline: &mut Pipeline,
         module: &mut Module,
+        target: &tensmith_target::Target,
         reference: &(impl Fn() -> Result<&'r Reference> + Sync),
     ) -> Result<Quantization> {
-        let (options, target) = (&self.options.quantize, &self.options.target());
+        let options = &self.options.quantize;
         pipeline.prepare(module, target, options)?;
         let left_out = |count| if self.sets_aside { set_aside(count) } else { Vec::new() };
         let calibrates = options.recipe.modes().any(|mode| !matches!(mode, Mode::Float | Mode::F16));

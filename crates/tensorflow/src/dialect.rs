@@ -2,9 +2,10 @@
 
 use tensmith_ir::{Effects, OpDef, Role};
 
-static DEFS: [OpDef; 2] = [
+static DEFS: [OpDef; 3] = [
     OpDef::new("tf.PartitionedCall", Role::Call { callee: "f" }, Effects::Unknown),
     OpDef::new("tf.StatefulPartitionedCall", Role::Call { callee: "f" }, Effects::Unknown),
+    OpDef::new("tf.Yield", Role::Terminator, Effects::Pure),
 ];
 
 /// The definition of the `tf` op called `name`, if it has one.

@@ -53,20 +53,29 @@ pub const ROWS: &[Row] = rows! {
     "batch_norm_inference" => One(batch_norm),
 };
 
+/// The functions that have another name in core.
+pub const RENAMED: &[(&str, UnaryKind)] = &[
+    ("cosine", UnaryKind::Cos),
+    ("exponential", UnaryKind::Exp),
+    ("exponential_minus_one", UnaryKind::Expm1),
+    ("log_plus_one", UnaryKind::Log1p),
+    ("negate", UnaryKind::Neg),
+    ("round_nearest_even", UnaryKind::Round),
+    ("sine", UnaryKind::Sin),
+];
+
+pub const COMPARISONS: &[(&str, BinaryKind)] = &[
+    ("EQ", BinaryKind::Equal),
+    ("NE", BinaryKind::NotEqual),
+    ("GE", BinaryKind::GreaterEqual),
+    ("GT", BinaryKind::Greater),
+    ("LE", BinaryKind::LessEqual),
+    ("LT", BinaryKind::Less),
+];
+
 fn function(call: Call) -> OpResult<Term> {
-    let kind = match call.name {
-        "cosine" => UnaryKind::Cos,
-        "exponential" => UnaryKind::Exp,
-        "exponential_minus_one" => UnaryKind::Expm1,
-        "log_plus_one" => UnaryKind::Log1p,
-        "negate" => UnaryKind::Neg,
-        "round_nearest_even" => UnaryKind::Round,
-        "sine" => UnaryKind::Sin,
-        name => {
-            let is_namesake = |kind: &&UnaryKind| kind.def().name.split('.').next_back() == Some(name);
-            *UnaryKind::ALL.iter().find(is_namesake).expect("the others have core's names")
-        }
-    };
+    let namesakes = UnaryKind::ALL.iter().filter_map(|&kind| Some((kind.def().name.split_once('.')?.1, kind)));
+    let (_, kind) = RENAMED.iter().copied().chain(namesakes).find(|(name, _)| *name == call.name).expect("each row has a kind");
     let x = call.input()?;
     if x.dtype()?.is_complex() { imaginary::function(kind, x) } else { Ok(x.unary(kind)) }
 }
@@ -126,15 +135,9 @@ pub fn comparable<'f>(x: Term<'f>, is_total: bool) -> OpResult<Term<'f>> {
 
 fn compare(call: Call) -> OpResult<Term> {
     let ([a, b], is_total) = (call.inputs()?, call.member("compare_type") == Ok("TOTALORDER"));
-    let kind = match call.member("comparison_direction")? {
-        "EQ" => BinaryKind::Equal,
-        "NE" => BinaryKind::NotEqual,
-        "GE" => BinaryKind::GreaterEqual,
-        "GT" => BinaryKind::Greater,
-        "LE" => BinaryKind::LessEqual,
-        "LT" => BinaryKind::Less,
-        other => return Err(op_error!("there is no comparison {other}")),
-    };
+    let direction = call.member("comparison_direction")?;
+    let found = COMPARISONS.iter().find(|(name, _)| *name == direction);
+    let &(_, kind) = found.ok_or_else(|| op_error!("there is no comparison {direction}"))?;
     Ok(comparable(a, is_total)?.binary(kind, comparable(b, is_total)?))
 }
 

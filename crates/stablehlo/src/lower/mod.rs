@@ -33,6 +33,7 @@ pub use self::arrange::padded;
 use self::array::Array;
 use self::call::Call;
 pub use self::convolution::convolve;
+pub(crate) use self::elementwise::{COMPARISONS, RENAMED};
 pub use self::indexing::gather;
 pub use self::product::dot;
 use self::table::Lowering;

@@ -1,6 +1,6 @@
 //! Reductions over windows: pooling, running sums, and any other by doubling.
 
-use tensmith_ir::{DType, Dim, OpResult, Tensor, ensure, op_error};
+use tensmith_ir::{DType, OpResult, Tensor, ensure, op_error};
 use tensmith_ops::{Activation, Cumsum, Padding, Pool2D, PoolKind, ReduceKind, Term};
 
 use super::arrange::padded;
@@ -116,10 +116,8 @@ fn pool_images<'f>(kind: PoolKind, mut images: Term<'f>, windows: [Window<'f>; 2
         graph.emit(Pool2D { kind, input: images.value, size, stride, padding, activation: Activation::None })
     };
     let taps_along = |axis: usize| {
-        let (window, size) = (windows[axis].with(padding), shape[axis + 1].fixed().unwrap_or(0));
-        let starts = (0..window.outputs(Dim::Fixed(size)).fixed().unwrap_or(0))
-            .map(|place| place * window.stride - window.overhang(size).0);
-        graph.reals(starts.map(|start| ((start + window.size).min(size) - start.max(0)) as f64))
+        let counts = windows[axis].with(padding).taps_inside(shape[axis + 1].fixed().unwrap_or(0));
+        graph.reals(counts.into_iter().map(|count| count as f64))
     };
     Ok(match (is_sum, is_same) {
         (false, _) => pool(images),

@@ -1,5 +1,6 @@
 //! Decompositions: rules that express one core op in others. None leads back to the op that it starts from.
 
+mod compound;
 mod complex;
 mod elementwise;
 mod fourier;
@@ -25,4 +26,9 @@ const RULES: &[&[Rule]] = &[
 /// Applies the first decomposition that fits the root.
 pub fn apply(rw: &mut Rewriter) -> Rewrite {
     crate::repair::apply_first(rw, RULES.iter().copied().flatten())
+}
+
+/// Like [`apply`], for a root that the target has in no form at all.
+pub fn apply_to_absent(rw: &mut Rewriter) -> Rewrite {
+    crate::repair::apply_first(rw, compound::RULES.iter().chain(RULES.iter().copied().flatten()))
 }

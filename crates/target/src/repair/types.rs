@@ -2,7 +2,7 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
 use tensmith_ir::{DType, Module, OpResult, Value, Values};
-use tensmith_ops::{Bitcast, Concat, Emit, MatrixDiag, Pad, SpaceToBatch};
+use tensmith_ops::{Bitcast, Concat, Dequantize, Emit, MatrixDiag, Pad, Quantize, SpaceToBatch};
 
 use crate::Support;
 
@@ -22,6 +22,26 @@ pub fn widen(rw: &mut Rewriter, support: &Support, narrow: DType) -> Rewrite {
     let decomposed = (narrow == DType::U32).then_some(&DType::I64);
     let wide = *wider.iter().find(|wide| support.types.contains(wide)).or(decomposed).ok_or(Decline::NoMatch)?;
     run_as(rw, support, [narrow, wide], |rw, value, to| rw.cast(value, to))
+}
+
+/// Runs a quantized op on the floats that its operands stand for, and rounds its results.
+pub fn dequantize(rw: &mut Rewriter) -> Rewrite {
+    let (root, mut changes) = (rw.root(), Vec::new());
+    let is_quantized = |rw: &Rewriter, value| rw.ty(value).element().is_some_and(|element| element.quantized().is_some());
+    rw.matches(rw[root].def().semantics.is_some() && rw[root].regions().is_empty())?;
+    for (index, input) in rw[root].operands().to_vec().into_iter().enumerate() {
+        if is_quantized(rw, input) {
+            changes.push((index, rw.emit(Dequantize { input })?));
+        }
+    }
+    let mut results = rw.emit_like(root, &changes)?;
+    for (new, old) in results.iter_mut().zip(Values::from_slice(rw[root].results())) {
+        if is_quantized(rw, old) {
+            let to = rw.facts().element(old)?;
+            *new = rw.emit(Quantize { input: *new, to })?;
+        }
+    }
+    Ok(results)
 }
 
 /// Runs an op that only moves elements on their bits, as another type of the same width.

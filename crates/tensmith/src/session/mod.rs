@@ -245,7 +245,7 @@ fn prepare(
     custom_ops: &[(String, Arc<CustomOp>)],
 ) -> Result<tensmith_runtime::Session> {
     if !is_final {
-        Pipeline::new(&mut |_| {}).optimize(&mut module)?;
+        Pipeline::new(&mut |_| {}).optimize(&mut module, &tensmith_target::litert())?;
     }
     let mut runtime = tensmith_runtime::Session::new(module, options)?;
     register_all(&mut runtime, custom_ops);

@@ -15,6 +15,11 @@ static TYPES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
     rows.map(|row| row.split_once(' ').unwrap_or((row, ""))).collect()
 });
 
+/// The row of one of TensorFlow's own ops.
+pub fn output_types(op: &str) -> Option<&'static str> {
+    TYPES.get(op).copied()
+}
+
 /// Whether TensorFlow itself has an op of this name.
 pub fn is_tensorflows(op: &str) -> bool {
     TYPES.contains_key(op)

@@ -3,13 +3,13 @@
 //! A region reads all that does not change from outside, so that constants and variables are known for what they are.
 
 use tensmith_ir::{
-    Attribute, Builder, DType, Function, OpId, OpResult, Position, Region, Shape, TensorType, Value, ensure, op_error,
+    Attribute, Builder, DType, Function, NewOp, OpId, OpResult, Position, Region, Shape, TensorType, Value, ensure, op_error,
 };
 use tensmith_ops::{BinaryKind, Emit, If, Yield};
 
 use super::table::Lowering::Structural;
 use super::table::Row;
-use super::{Lowered, Lowerer, gaps_among};
+use super::{Lowered, Lowerer, gaps_among, tensors};
 
 /// How deep branches and loops may nest.
 const MAX_NESTING: usize = 24;
@@ -20,9 +20,29 @@ pub const ROWS: &[Row] = &[
     (&["LoopCond", "RefIdentity", "Snapshot", "StopGradient"], Structural(pass_on)),
     // Checks and logs have no place in a deployed model, and TensorFlow's converter drops them too.
     (&["Assert", "DisableCopyOnRead", "NoOp", "PrintV2"], Structural(|_, _, _, _| Ok(Vec::new()))),
-    (&["If", "StatelessIf"], Structural(lower_if)),
-    (&["Case", "StatelessCase"], Structural(lower_case)),
+    (&["If", "IfRegion", "StatelessIf"], Structural(lower_if)),
+    (&["Case", "CaseRegion", "StatelessCase"], Structural(lower_case)),
 ];
+
+/// A core op among the `tf` ones, as text that is partly converted has them, stays as it is.
+pub fn keep(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
+    let (source, gaps) = (lowerer.source, gaps_among(operands));
+    if !gaps.is_empty() {
+        return Ok(vec![Lowered::Missing(lowerer.gap(op, None, gaps)); source[op].results().len()]);
+    }
+    let types = |values: &[Value]| values.iter().map(|&value| source.ty(value).without_symbols()).collect::<Vec<_>>();
+    let mut kept = NewOp::new(source[op].op_name().clone()).operands(tensors(operands)?).results(types(source[op].results()));
+    kept.attributes = source[op].attributes().clone();
+    for &region in source[op].regions() {
+        let copy = lowerer.core.new_region(types(source.arguments(region)));
+        let inputs: Vec<_> = lowerer.core.arguments(copy).iter().copied().map(Lowered::Tensor).collect();
+        let results = lowerer.region(region, &inputs, copy);
+        lowerer.fatal.extend(gaps_among(&results));
+        lowerer.end_region(copy, tensors(&results)?)?;
+        kept.regions.push(copy);
+    }
+    Ok(lowerer.builder(op, into).emit_generic(kept)?.into_iter().map(Lowered::Tensor).collect())
+}
 
 fn pass_on(_: &mut Lowerer, _: OpId, operands: &[Lowered], _: Region) -> OpResult<Vec<Lowered>> {
     Ok(operands.to_vec())
@@ -35,6 +55,15 @@ impl Lowerer<'_> {
         let callee = name.and_then(Attribute::as_str).and_then(|name| self.functions.get(name));
         let fits = |callee: &&Function| self.source.arguments(callee.body).len() == inputs;
         callee.filter(fits).copied().ok_or_else(|| op_error!("one of its functions is missing, or does not fit it"))
+    }
+
+    /// One of an op's regions, as MLIR may have them, or else the function that the attribute `name` gives in its place.
+    pub(super) fn body(&self, op: OpId, region: usize, name: &str, inputs: usize) -> OpResult<Function> {
+        let Some(&body) = self.source[op].regions().get(region) else {
+            return self.callee(self.source[op].attributes().get(name), inputs);
+        };
+        ensure!(self.source.arguments(body).len() == inputs, "one of its regions does not fit it");
+        Ok(Function { op, body })
     }
 
     /// Lowers a function of `op` to the end of `into`.
@@ -155,22 +184,23 @@ impl Lowered {
 }
 
 fn lower_if(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
-    let (attributes, condition) = (lowerer.source[op].attributes(), lowerer.condition(op, operands.first(), into)?);
+    let condition = lowerer.condition(op, operands.first(), into)?;
     lowerer.branch(op, condition, into, |lowerer, holds, into| {
-        let callee =
-            lowerer.callee(attributes.get(if holds { "then_branch" } else { "else_branch" }), operands.len() - 1)?;
+        let name = if holds { "then_branch" } else { "else_branch" };
+        let callee = lowerer.body(op, usize::from(!holds), name, operands.len() - 1)?;
         Ok(lowerer.call(op, callee, &operands[1..], into))
     })
 }
 
 fn lower_case(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
     let names = lowerer.source[op].attributes().get("branches").and_then(Attribute::as_list).unwrap_or_default();
-    let ([index, inputs @ ..], [_, ..]) = (operands, names) else {
+    let regions = lowerer.source[op].regions().len();
+    let ([index, inputs @ ..], 1..) = (operands, names.len() + regions) else {
         return Err(op_error!("it has no index or no branches"));
     };
     lowerer.fatal.extend(gaps_among(&[*index]));
     let index = if let Lowered::Missing(_) = index { lowerer.placeholder(DType::I32) } else { index.tensor()? };
-    let branches: Vec<_> =
-        names.iter().map(|name| lowerer.callee(Some(name), inputs.len())).collect::<OpResult<_>>()?;
+    let named = names.iter().map(|name| lowerer.callee(Some(name), inputs.len()));
+    let branches: Vec<_> = named.chain((0..regions).map(|region| lowerer.body(op, region, "", inputs.len()))).collect::<OpResult<_>>()?;
     lowerer.choose(op, (index, 0), &branches, inputs, into)
 }

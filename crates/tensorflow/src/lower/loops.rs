@@ -11,7 +11,7 @@ use super::{Lowered, Lowerer, gaps_among};
 /// The most trials that one loop may take. Each but the last widens what is assumed.
 const MAX_TRIALS: usize = 64;
 
-pub const ROWS: &[Row] = &[(&["While", "StatelessWhile"], Structural(lower_while))];
+pub const ROWS: &[Row] = &[(&["While", "StatelessWhile", "WhileRegion"], Structural(lower_while))];
 
 /// What is assumed of one of a loop's values.
 #[derive(Clone, PartialEq)]
@@ -23,8 +23,7 @@ struct Slot {
 }
 
 fn lower_while(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
-    let attributes = lowerer.source[op].attributes();
-    let [test, step] = ["cond", "body"].map(|name| lowerer.callee(attributes.get(name), operands.len()));
+    let [test, step] = [(0, "cond"), (1, "body")].map(|(region, name)| lowerer.body(op, region, name, operands.len()));
     let (test, step): (Function, Function) = (test?, step?);
     lowerer.repeat(
         op,

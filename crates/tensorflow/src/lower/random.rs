@@ -26,7 +26,7 @@ pub const ROWS: &[Row] = rows! {
     }),
     "Multinomial" => |n| n.formula(|call| {
         let [logits, count] = call.inputs()?;
-        choose(call, logits, draw(call, RandomKind::Uniform, call.graph.vector(&[logits.size(0), count]))?)
+        choose(call, logits, draw(call, RandomKind::Uniform, call.graph.vector(&[logits.size(0), count.reshape(&[])]))?)
     }),
 
     "StatelessRandomGetKeyCounter" | "StatelessRandomGetKeyCounterAlg" => |n| n.formulas(key_and_counter),

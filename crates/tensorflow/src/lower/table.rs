@@ -92,8 +92,10 @@ pub fn find(op: &Op) -> Option<Lowering> {
         });
         by_name(FAMILIES).chain(widened).collect()
     });
-    let name = if op.def().role == Role::Constant { "Const" } else { op.name().strip_prefix("tf.")? };
-    BY_NAME.get(name).copied()
+    if op.def().role == Role::Constant || tensmith_ops::dialect(op.name()).is_some() {
+        return Some(Lowering::Structural(control::keep));
+    }
+    BY_NAME.get(op.name().strip_prefix("tf.")?).copied()
 }
 
 fn compute(node: &mut Node) -> OpResult<Values> {

@@ -64,6 +64,11 @@ const GRAPH: Schema = &[
 const DATA_TYPES: &str = "INVALID FLOAT DOUBLE INT32 UINT8 INT16 INT8 STRING COMPLEX64 INT64 BOOL QINT8 QUINT8 QINT32 \
     BFLOAT16 QINT16 QUINT16 UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64";
 
+/// The binary form of a tensor.
+pub fn tensor_from_text(source: &str) -> Option<Vec<u8>> {
+    Parser { rest: source }.fields(TENSOR, None, 0).ok()
+}
+
 /// The binary form of a graph, unless the text does not begin with one of a graph's fields.
 pub fn graph_from_text(source: &str) -> Option<Result<Vec<u8>, Fault>> {
     let mut parser = Parser { rest: source };

@@ -1,0 +1,98 @@
+"""MLIR text as upstream writes it, and single passes on it."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import litert, tensmith
+from harness.compare import assert_agree
+
+X = np.float32([[1, -2, 3], [-4, 5, 6]])
+
+MIXED = """
+!rows = tensor<2x3xf32>
+func.func @main(%x: !rows) -> tensor<2x5xf32> attributes {tf.entry_function = {inputs = "x:0", outputs = "y:0"}} {
+  %two = "tfl.pseudo_const"() <{value = dense<2.0> : !rows}> : () -> !rows
+  %ends = arith.constant dense<[[0, 0], [1, 1]]> : tensor<2x2xi32>
+  %0, %done = tfl.control_node controls "tf.Relu"(%x) : (!rows) -> !rows
+  %1 = tfl.mul %0, %two {fused_activation_function = "NONE"} : !rows
+  %2 = "tfl.mirror_pad"(%1, %ends) <{mode = #tfl<mirror_pad_attr REFLECT>}> : (!rows, tensor<2x2xi32>) -> tensor<2x5xf32>
+  return %2 : tensor<2x5xf32>
+}
+"""
+
+SAVED = """
+!rows = tensor<2x3xf32>
+!variable = tensor<!tf_type.resource<tensor<f32>>>
+module attributes {tf_saved_model.semantics} {
+  "tf_saved_model.global_tensor"() {is_mutable, sym_name = "gain", type = tensor<f32>, value = dense<3.0> : tensor<f32>} : () -> ()
+  func.func @scale(%x: !rows {tf_saved_model.index_path = ["x"]}, %gain: !variable {tf_saved_model.bound_input = @gain})
+      -> (!rows {tf_saved_model.index_path = ["y"]}) attributes {tf_saved_model.exported_names = ["serving_default"]} {
+    %0 = "tf.ReadVariableOp"(%gain) : (!variable) -> tensor<f32>
+    %1 = "tf.Mul"(%x, %0) : (!rows, tensor<f32>) -> !rows
+    return %1 : !rows
+  }
+}
+"""
+
+ISLANDS = """
+func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = tf_executor.graph {
+    %a, %first = tf_executor.island wraps "tf.Neg"(%x) : (tensor<f32>) -> tensor<f32>
+    %b, %second = tf_executor.island(%first) wraps "tf.Abs"(%a) : (tensor<f32>) -> tensor<f32>
+    tf_executor.fetch %b, %second : tensor<f32>, !tf_executor.control
+  }
+  return %0 : tensor<f32>
+}
+"""
+
+
+def written(tmp_path, text):
+    (tmp_path / "model.mlir").write_text(text)
+    return tmp_path / "model.mlir"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [(MIXED, np.pad(np.maximum(X, 0) * 2, [(0, 0), (1, 1)], "reflect")), (SAVED, X * 3)],
+    ids=["tf_and_tfl", "saved_model"],
+)
+def test_module_converts_with_its_names(text, expected, tmp_path, output):
+    tensmith.succeed("convert", written(tmp_path, text), "-o", output)
+    assert_agree(litert.run(output, [{"x": X}]), [{"y": expected}])
+
+
+@pytest.mark.parametrize("passes", ["", "tf-standard-pipeline,tf-functional-control-flow-to-regions"])
+def test_what_tensorflow_prints(passes, tmp_path, output):
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def function(x):
+        left, right = tf.split(x, 2)
+        total = tf.while_loop(lambda x: tf.reduce_sum(x) < 50, lambda x: [x + tf.abs(right)], [left])[0]
+        return tf.cond(x[0, 0] > 0, lambda: tf.cast(total, tf.int32), lambda: tf.argsort(left))
+
+    text = tf.mlir.experimental.convert_function(function.get_concrete_function(), passes)
+    assert ("tf.WhileRegion" if passes else "tf_executor.island") in text
+    tensmith.succeed("convert", written(tmp_path, text), "-o", output)
+    [name], [result] = litert.signatures(output)["serving_default"]
+    assert_agree(litert.run(output, [{name: X}, {name: -X}]), [{result: function(X)}, {result: function(-X)}])
+
+
+def test_syntax_error_shows_its_place(tmp_path, output):
+    message = tensmith.refuse(written(tmp_path, ISLANDS.replace("%b, %second :", "%b, %third :")), output)
+    line = "    tf_executor.fetch %b, %third : tensor<f32>, !tf_executor.control"
+    assert f"model.mlir:6:27: `%third` is not defined\n{line}\n{' ' * 26}^" in message
+
+
+def test_opt_takes_upstream_flags_and_prints_each_step(tmp_path):
+    flags = ["-tf-executor-to-functional-conversion", "--tfl-legalize-tf", "-canonicalize", "--raise"]
+    steps = tensmith.succeed("opt", written(tmp_path, ISLANDS), *flags, "-mlir-print-ir-after-all").split("// -----")
+    assert [re.search(r"// After (\S+), in [\d.]+ ms", step)[1] for step in steps] == ["unwrap-executors", "lower", "simplify", "raise"]
+    assert [re.findall(r'= "(\S+)"\(', step) for step in steps[::3]] == [["tf.Neg", "tf.Abs"], ["stablehlo.negate", "stablehlo.abs"]]
+
+
+def test_opt_lists_its_passes_and_runs_each_alone(tmp_path):
+    names = re.findall(r"^ {6}--(\S+)", tensmith.succeed("opt", "--help").partition("Passes:")[2], re.MULTILINE)
+    assert {"inline", "fuse", "legalize", "raise"} <= set(names)
+    core = written(tmp_path, tensmith.succeed("opt", written(tmp_path, MIXED), "--import"))
+    assert all("func.func @main" in tensmith.succeed("opt", core, f"--{name}") for name in names)
