@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from harness import litert, tensmith
 from harness.compare import assert_agree
 
@@ -17,7 +18,8 @@ func.func @main(%x: !rows) -> tensor<2x5xf32> attributes {tf.entry_function = {i
   %ends = arith.constant dense<[[0, 0], [1, 1]]> : tensor<2x2xi32>
   %0, %done = tfl.control_node controls "tf.Relu"(%x) : (!rows) -> !rows
   %1 = tfl.mul %0, %two {fused_activation_function = "NONE"} : !rows
-  %2 = "tfl.mirror_pad"(%1, %ends) <{mode = #tfl<mirror_pad_attr REFLECT>}> : (!rows, tensor<2x2xi32>) -> tensor<2x5xf32>
+  %2 = "tfl.mirror_pad"(%1, %ends) <{mode = #tfl<mirror_pad_attr REFLECT>}>
+      : (!rows, tensor<2x2xi32>) -> tensor<2x5xf32>
   return %2 : tensor<2x5xf32>
 }
 """
@@ -26,7 +28,8 @@ SAVED = """
 !rows = tensor<2x3xf32>
 !variable = tensor<!tf_type.resource<tensor<f32>>>
 module attributes {tf_saved_model.semantics} {
-  "tf_saved_model.global_tensor"() {is_mutable, sym_name = "gain", type = tensor<f32>, value = dense<3.0> : tensor<f32>} : () -> ()
+  "tf_saved_model.global_tensor"() {is_mutable, sym_name = "gain",
+      type = tensor<f32>, value = dense<3.0> : tensor<f32>} : () -> ()
   func.func @scale(%x: !rows {tf_saved_model.index_path = ["x"]}, %gain: !variable {tf_saved_model.bound_input = @gain})
       -> (!rows {tf_saved_model.index_path = ["y"]}) attributes {tf_saved_model.exported_names = ["serving_default"]} {
     %0 = "tf.ReadVariableOp"(%gain) : (!variable) -> tensor<f32>
@@ -87,8 +90,16 @@ def test_syntax_error_shows_its_place(tmp_path, output):
 def test_opt_takes_upstream_flags_and_prints_each_step(tmp_path):
     flags = ["-tf-executor-to-functional-conversion", "--tfl-legalize-tf", "-canonicalize", "--raise"]
     steps = tensmith.succeed("opt", written(tmp_path, ISLANDS), *flags, "-mlir-print-ir-after-all").split("// -----")
-    assert [re.search(r"// After (\S+), in [\d.]+ ms", step)[1] for step in steps] == ["unwrap-executors", "lower", "simplify", "raise"]
-    assert [re.findall(r'= "(\S+)"\(', step) for step in steps[::3]] == [["tf.Neg", "tf.Abs"], ["stablehlo.negate", "stablehlo.abs"]]
+    assert [re.search(r"// After (\S+), in [\d.]+ ms", step)[1] for step in steps] == [
+        "unwrap-executors",
+        "lower",
+        "simplify",
+        "raise",
+    ]
+    assert [re.findall(r'= "(\S+)"\(', step) for step in steps[::3]] == [
+        ["tf.Neg", "tf.Abs"],
+        ["stablehlo.negate", "stablehlo.abs"],
+    ]
 
 
 def test_opt_lists_its_passes_and_runs_each_alone(tmp_path):

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from harness import jax_forms, litert, tensmith, xla
 from harness.compare import assert_agree, sqnr
 from jax_models import functions

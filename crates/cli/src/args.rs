@@ -1,7 +1,7 @@
 //! The command line, and its help.
 
-use std::num::NonZeroUsize;
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -241,9 +241,16 @@ pub struct Opt {
 pub fn with_long_flags(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments = Vec::from_iter(arguments);
     let all = <Cli as clap::CommandFactory>::command();
-    let opt = all.find_subcommand("opt").filter(|_| arguments.iter().find(|argument| *argument != "--json").is_some_and(|first| first == "opt"));
-    for flag in opt.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long_and_visible_aliases).flatten() {
-        arguments.iter_mut().filter(|argument| **argument == *format!("-{flag}")).for_each(|argument| *argument = format!("--{flag}").into());
+    let opt = all
+        .find_subcommand("opt")
+        .filter(|_| arguments.iter().find(|argument| *argument != "--json").is_some_and(|first| first == "opt"));
+    for flag in
+        opt.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long_and_visible_aliases).flatten()
+    {
+        arguments
+            .iter_mut()
+            .filter(|argument| **argument == *format!("-{flag}"))
+            .for_each(|argument| *argument = format!("--{flag}").into());
     }
     arguments
 }
@@ -256,7 +263,10 @@ impl Args for Passes {
         // Only a flag that takes a value keeps the position of each repeat.
         let flag = |(name, summary): (&'static str, &'static str)| {
             let flag = Arg::new(name).long(name).help(summary.trim_end_matches('.')).help_heading("Passes");
-            flag.visible_aliases(tensmith::upstream_names(name)).action(ArgAction::Append).num_args(0).default_missing_value(name)
+            flag.visible_aliases(tensmith::upstream_names(name))
+                .action(ArgAction::Append)
+                .num_args(0)
+                .default_missing_value(name)
         };
         command.args(tensmith::passes().map(flag))
     }

@@ -143,7 +143,10 @@ fn ops() -> Output {
 }
 
 fn opt(args: Opt) -> Result<Output> {
-    let (text, timings) = tensmith::opt(&args.model, &OptOptions { passes: args.passes.0, locations: args.locations, after_each: args.print_after_each })?;
+    let (text, timings) = tensmith::opt(
+        &args.model,
+        &OptOptions { passes: args.passes.0, locations: args.locations, after_each: args.print_after_each },
+    )?;
     if args.timings {
         eprint!("{}", show::timings(&timings));
     }

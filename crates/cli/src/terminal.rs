@@ -16,7 +16,8 @@ const INTERRUPTED: i32 = 130;
 
 /// Runs the command that `arguments` begin with, and gives the status to exit with. It takes over Ctrl-C.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Cli { command, json } = Cli::parse_from(std::iter::once("tensmith".into()).chain(crate::args::with_long_flags(arguments)));
+    let Cli { command, json } =
+        Cli::parse_from(std::iter::once("tensmith".into()).chain(crate::args::with_long_flags(arguments)));
     let interrupted = || {
         tensmith::discard_drafts();
         std::process::exit(INTERRUPTED);

@@ -80,7 +80,8 @@ impl Window {
 
     /// For each of its places, how many of its taps, which lie side by side, fall on an axis of size `input`.
     pub fn taps_inside(self, input: i64) -> Vec<i64> {
-        let starts = (0..self.outputs(Dim::Fixed(input)).fixed().unwrap_or(0)).map(|place| place * self.stride - self.overhang(input).0);
+        let starts = (0..self.outputs(Dim::Fixed(input)).fixed().unwrap_or(0))
+            .map(|place| place * self.stride - self.overhang(input).0);
         starts.map(|start| (start + self.size).min(input) - start.max(0)).collect()
     }
 

@@ -37,8 +37,10 @@ fn transpose_on_fewer_axes(rw: &mut Rewriter, op: Transpose) -> Rewrite {
     // The axes of size 1 that are left stay where they are.
     let shape = rw.shape(input)?;
     let is_unit = |axis: &usize| shape[*axis] == Dim::Fixed(1);
-    let mut moved = order.iter().filter_map(|axis| kept.iter().position(|own| own == axis)).filter(|axis| !is_unit(axis));
-    let order: Vec<usize> = (0..kept.len()).filter_map(|axis| if is_unit(&axis) { Some(axis) } else { moved.next() }).collect();
+    let mut moved =
+        order.iter().filter_map(|axis| kept.iter().position(|own| own == axis)).filter(|axis| !is_unit(axis));
+    let order: Vec<usize> =
+        (0..kept.len()).filter_map(|axis| if is_unit(&axis) { Some(axis) } else { moved.next() }).collect();
     let transposed = rw.transpose(input, &order)?;
     reshape_to_result(rw, transposed)
 }

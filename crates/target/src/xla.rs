@@ -66,18 +66,36 @@ fn keeps_its_types(module: &Module, op: OpId) -> bool {
         return true;
     }
     let quant = |value| module.ty(value).element().and_then(|element| element.quantized());
-    let (operand, result) = (|at: usize| own.operands().get(at).and_then(|&value| quant(value)), own.results().first().and_then(|&value| quant(value)));
-    let activation = own.attributes().get("fused_activation_function").and_then(|name| name.as_str()).filter(|&name| name != "NONE");
-    match QUANTIZED.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|(_, kernel)| kernel.scaling) {
+    let (operand, result) = (
+        |at: usize| own.operands().get(at).and_then(|&value| quant(value)),
+        own.results().first().and_then(|&value| quant(value)),
+    );
+    let activation =
+        own.attributes().get("fused_activation_function").and_then(|name| name.as_str()).filter(|&name| name != "NONE");
+    match QUANTIZED
+        .iter()
+        .find(|(names, _)| names.split(' ').any(|known| known == name))
+        .map(|(_, kernel)| kernel.scaling)
+    {
         Some(Scaling::Product { input, bias, .. }) => {
-            let is_fixed = |at: usize| own.operands().get(at).is_none_or(|&value| module.tensor_type(value).is_none() || module.constant(value).is_some());
+            let is_fixed = |at: usize| {
+                own.operands()
+                    .get(at)
+                    .is_none_or(|&value| module.tensor_type(value).is_none() || module.constant(value).is_some())
+            };
             let is_symmetric = operand(1).is_some_and(|weights| weights.zero_points.iter().all(|&zero| zero == 0));
-            let is_narrow = operand(input).zip(operand(1)).is_none_or(|(input, weights)| input.storage == weights.storage);
-            let is_whole = operand(input).is_some() == result.is_some() && (result.is_some() || operand(bias).is_none());
+            let is_narrow =
+                operand(input).zip(operand(1)).is_none_or(|(input, weights)| input.storage == weights.storage);
+            let is_whole =
+                operand(input).is_some() == result.is_some() && (result.is_some() || operand(bias).is_none());
             is_fixed(1) && is_fixed(bias) && is_symmetric && is_narrow && is_whole && activation != Some("TANH")
         }
         Some(_) => {
-            let is_alike = own.operands().iter().filter_map(|&value| quant(value)).all(|own| Some(own) == result && own.axis.is_none());
+            let is_alike = own
+                .operands()
+                .iter()
+                .filter_map(|&value| quant(value))
+                .all(|own| Some(own) == result && own.axis.is_none());
             is_alike && activation.is_none()
         }
         None => false,

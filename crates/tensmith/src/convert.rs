@@ -180,7 +180,8 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
     if is_stablehlo {
         stablehlo::check_options(options)?;
     }
-    let (target, written_as) = (if is_stablehlo { tensmith_target::xla() } else { options.target() }, options.written_as(&model)?);
+    let (target, written_as) =
+        (if is_stablehlo { tensmith_target::xla() } else { options.target() }, options.written_as(&model)?);
     let (source, imported) = (&model.source.path, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();

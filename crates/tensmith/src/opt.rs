@@ -24,7 +24,9 @@ const STAGES: &[(&str, &str, Stage)] = &[
     ("import", "Inlines, lowers to core ops, freezes variables and infers shapes.", |pipeline, module| {
         pipeline.import(std::mem::take(module), Default::default()).map(|imported| *module = imported)
     }),
-    ("optimize", "Runs the optimizing passes, as a conversion does.", |pipeline, module| pipeline.optimize(module, &tensmith_target::litert())),
+    ("optimize", "Runs the optimizing passes, as a conversion does.", |pipeline, module| {
+        pipeline.optimize(module, &tensmith_target::litert())
+    }),
     ("legalize", "Rewrites core ops into those that LiteRT takes.", |pipeline, module| {
         pipeline.legalize(module, &tensmith_target::litert())
     }),
@@ -75,8 +77,10 @@ pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
     let (mut quiet, mut steps, mut is_adopted) = (|_: &str| {}, Vec::new(), format != Format::Mlir);
     let mut pipeline = Pipeline::new(&mut quiet);
     for asked in &options.passes {
-        let name = passes().map(|(name, _)| name).find(|name| name == asked || upstream_names(name).contains(&asked.as_str()));
-        let unknown = || Error::Usage(format!("there is no pass `{asked}`; there are {}", quoted(passes().map(|pass| pass.0))));
+        let name =
+            passes().map(|(name, _)| name).find(|name| name == asked || upstream_names(name).contains(&asked.as_str()));
+        let unknown =
+            || Error::Usage(format!("there is no pass `{asked}`; there are {}", quoted(passes().map(|pass| pass.0))));
         let (name, start) = (name.ok_or_else(unknown)?, Instant::now());
         if !STRUCTURAL.contains(&name) && !std::mem::replace(&mut is_adopted, true) {
             model::adopt_mlir(&mut module);
@@ -84,7 +88,10 @@ pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
         tensmith_ir::verify(&module)?;
         match STAGES.iter().find(|(own, ..)| *own == name) {
             Some((.., stage)) => stage(&mut pipeline, &mut module)?,
-            None => pipeline.passes(&mut module, tensmith_passes::ALL.iter().find(|pass| pass.name == name).map_or(&[], std::slice::from_ref))?,
+            None => pipeline.passes(
+                &mut module,
+                tensmith_passes::ALL.iter().find(|pass| pass.name == name).map_or(&[], std::slice::from_ref),
+            )?,
         }
         let ms = start.elapsed().as_secs_f64() * 1e3;
         steps.extend(options.after_each.then(|| format!("// After {name}, in {ms:.2} ms\n{}", print(&module))));

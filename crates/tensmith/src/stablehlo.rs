@@ -27,7 +27,9 @@ pub(crate) fn check_options(options: &ConvertOptions) -> Result<()> {
         (has_mode(Mode::Int16), "`16x8`"),
     ];
     match given.into_iter().find(|(is_given, _)| *is_given) {
-        Some((_, option)) => Err(Error::Usage(format!("{option} applies only to a .tflite file, and not to StableHLO"))),
+        Some((_, option)) => {
+            Err(Error::Usage(format!("{option} applies only to a .tflite file, and not to StableHLO")))
+        }
         None => Ok(()),
     }
 }

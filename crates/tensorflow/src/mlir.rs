@@ -3,7 +3,9 @@
 //! MLIR wraps ops in graphs, islands and clusters, leaves out the attributes that types imply, and passes variables as
 //! arguments.
 
-use tensmith_ir::{Attribute, Builder, DType, ElementType, Function, Module, NewOp, OpId, OpName, Signature, SmolStr, Tensor, Type};
+use tensmith_ir::{
+    Attribute, Builder, DType, ElementType, Function, Module, NewOp, OpId, OpName, Signature, SmolStr, Tensor, Type,
+};
 
 use crate::import::output_types;
 use crate::proto;
@@ -31,7 +33,9 @@ pub fn adopt_mlir(module: &mut Module, key: &str) {
 pub fn unwrap_executors(module: &mut Module) {
     for op in module.walk(module.body()).into_iter().rev() {
         match (module[op].name(), module[op].regions(), module[op].results()) {
-            (name, &[body], _) if WRAPPERS.contains(&name) && module.arguments(body).is_empty() => module.dissolve(op, body),
+            (name, &[body], _) if WRAPPERS.contains(&name) && module.arguments(body).is_empty() => {
+                module.dissolve(op, body)
+            }
             ("tf_executor.ControlTrigger", [], &[control]) => {
                 module.drop_uses(control);
                 module.erase(op);
@@ -49,12 +53,15 @@ fn derive_attributes(module: &mut Module, op: OpId) {
         let (ty, repeats) = output.split_once('*').unwrap_or((output, ""));
         let name = ty.split('=').next().unwrap_or_default();
         let element = module[op].results().get(index).and_then(|&result| module.ty(result).element());
-        let dtype = element.and_then(ElementType::plain).map(|dtype| Attribute::Type(Type::Scalar(dtype.into()).into()));
+        let dtype =
+            element.and_then(ElementType::plain).map(|dtype| Attribute::Type(Type::Scalar(dtype.into()).into()));
         // Older text spells a type as a string.
         let is_written = |name| module[op].attributes().get(name).is_some_and(|own| own.as_str().is_none());
         let derived = [(name, dtype), (repeats, Some(Attribute::Int(count as i64, DType::I64)))];
         let derived: Vec<_> = derived.into_iter().filter(|(name, _)| !name.is_empty() && !is_written(name)).collect();
-        derived.into_iter().for_each(|(name, value)| value.into_iter().for_each(|value| module.attributes_mut(op).set(name, value)));
+        derived
+            .into_iter()
+            .for_each(|(name, value)| value.into_iter().for_each(|value| module.attributes_mut(op).set(name, value)));
     }
     // This op's `T` is that of its operand, and its result's type is `type`.
     if module[op].name() == "tf.Bitcast"
@@ -79,7 +86,12 @@ fn run_initializers(module: &mut Module) {
     let names = module[list].attributes().get("initializers").and_then(Attribute::as_list).unwrap_or_default();
     let initializers: Vec<Function> = names.iter().filter_map(|name| module.function(name.as_str()?)).collect();
     for initializer in initializers {
-        let own = |value, name, key| module.producer(value).filter(|&op| module[op].name() == name).and_then(|op| module[op].attributes().get(key).cloned());
+        let own = |value, name, key| {
+            module
+                .producer(value)
+                .filter(|&op| module[op].name() == name)
+                .and_then(|op| module[op].attributes().get(key).cloned())
+        };
         let assigned = |op: OpId| match (module[op].name(), module[op].operands()) {
             ("tf.AssignVariableOp", &[handle, value]) => {
                 Some(own(handle, "tf.VarHandleOp", "shared_name").zip(own(value, "tf.Const", "value")))
@@ -87,7 +99,9 @@ fn run_initializers(module: &mut Module) {
             ("tf.Const" | "tf.VarHandleOp" | "tf.NoOp" | "func.return", _) => None,
             _ => Some(None),
         };
-        let Some(values) = module.ops(initializer.body).filter_map(assigned).collect::<Option<Vec<_>>>() else { continue };
+        let Some(values) = module.ops(initializer.body).filter_map(assigned).collect::<Option<Vec<_>>>() else {
+            continue;
+        };
         module.erase(initializer.op);
         for op in module.walk(module.body()) {
             let name = module[op].attributes().get("shared_name").filter(|_| module[op].name() == "tf.VarHandleOp");
@@ -106,7 +120,8 @@ fn bind_variables(module: &mut Module, function: Function) {
     for (index, argument) in arguments.into_iter().enumerate().rev() {
         let name = each[index].as_dict().and_then(|own| own.get("tf_saved_model.bound_input")?.as_str());
         let is_named = |&op: &OpId| module[op].attributes().get("sym_name").and_then(Attribute::as_str) == name;
-        let value = module.ops(module.body()).find(is_named).and_then(|global| module[global].attributes().get("value"));
+        let value =
+            module.ops(module.body()).find(is_named).and_then(|global| module[global].attributes().get("value"));
         let Some((name, value)) = name.zip(value.cloned()) else { continue };
         let handle = NewOp::new(OpName::resolve("tf.VarHandleOp", &[])).results([module.ty(argument).clone()]);
         let handle = handle.attribute("shared_name", Attribute::String(name.into())).attribute("initial_value", value);
@@ -126,7 +141,8 @@ fn name_edges(module: &mut Module, function: Function, key: &str) {
         let names: Vec<SmolStr> = listed.map(Into::into).collect();
         (names.len() == count && names.iter().collect::<rustc_hash::FxHashSet<_>>().len() == count).then_some(names)
     };
-    let (inputs, outputs) = (names("inputs", module.arguments(function.body).len()), names("outputs", module.yielded(function.body).len()));
+    let (inputs, outputs) =
+        (names("inputs", module.arguments(function.body).len()), names("outputs", module.yielded(function.body).len()));
     if let Some((inputs, outputs)) = inputs.zip(outputs).filter(|_| module.entry_points().next().is_none()) {
         function.set_signatures(module, &[Signature { key: key.into(), inputs, outputs }]);
     }

@@ -1,6 +1,6 @@
 //! From `tfl` ops as upstream's MLIR has them to the core ops of the same names.
 
-use tensmith_ir::{Attribute, Builder, Module, NewOp, OpId, OpView, Position, Use, ValueMap, builtin};
+use tensmith_ir::{Attribute, Builder, Module, NewOp, OpId, OpView, Position, Use, ValueMap, Values, builtin};
 use tensmith_ops::{Composite, INTERMEDIATES, Lstm, LstmOperands, STATE_TENSOR, Yield, encode_options};
 
 /// What MLIR says a second time, or only of where an op came from.
@@ -30,13 +30,18 @@ pub fn adopt_mlir(module: &mut Module) {
             ("tfl.pseudo_const" | "tfl.pseudo_qconst" | "stablehlo.constant", [], [], &[result]) => {
                 let Some(value) = module[op].attributes().get("value").and_then(Attribute::as_tensor) else { continue };
                 // MLIR has no unsigned storage, only unsigned readings of it.
-                let storage = module.ty(result).element().and_then(|element| element.quantized()).map(|quant| quant.storage);
-                let value = storage.filter(|_| value.dtype().is_integer()).map_or_else(|| value.clone(), |storage| value.cast(storage));
+                let storage =
+                    module.ty(result).element().and_then(|element| element.quantized()).map(|quant| quant.storage);
+                let value = storage
+                    .filter(|_| value.dtype().is_integer())
+                    .map_or_else(|| value.clone(), |storage| value.cast(storage));
                 substitute(module, op, builtin::constant(value, module.ty(result).clone()));
             }
             ("tfl.control_node", &[body], ..) => module.dissolve(op, body),
             // Ranges for a calibration that has yet to happen.
-            ("quantfork.stats" | "quantization.stats" | "quant.stats", [], &[input], [_]) => module.replace(op, &[input]),
+            ("quantfork.stats" | "quantization.stats" | "quant.stats", [], &[input], [_]) => {
+                module.replace(op, &[input])
+            }
             ("stablehlo.composite", [], ..) => adopt_composite(module, op),
             (name, ..) if name.starts_with("tfl.") => respell(module, op),
             _ => {}
@@ -46,13 +51,15 @@ pub fn adopt_mlir(module: &mut Module) {
 
 fn substitute(module: &mut Module, op: OpId, new: NewOp) {
     let new = Builder::before(module, op).insert(new);
-    module.replace(op, &module[new].results().to_vec());
+    let results = Values::from_slice(module[new].results());
+    module.replace(op, &results);
 }
 
 /// A copy of an op, but for its regions.
 fn copy(module: &Module, op: OpId) -> NewOp {
     let results = module[op].results().iter().map(|&result| module.ty(result).clone());
-    let copy = NewOp::new(module[op].op_name().clone()).operands(module[op].operands().iter().copied()).results(results);
+    let copy =
+        NewOp::new(module[op].op_name().clone()).operands(module[op].operands().iter().copied()).results(results);
     NewOp { attributes: module[op].attributes().clone(), ..copy }
 }
 
@@ -60,11 +67,21 @@ fn copy(module: &Module, op: OpId) -> NewOp {
 fn respell(module: &mut Module, op: OpId) {
     let mut attributes = module[op].attributes().clone();
     for (name, value) in module[op].attributes().iter() {
-        let body = if let Attribute::Opaque(text) = value { text.strip_prefix("#tfl<").and_then(|text| text.strip_suffix('>')) } else { None };
+        let body = if let Attribute::Opaque(text) = value {
+            text.strip_prefix("#tfl<").and_then(|text| text.strip_suffix('>'))
+        } else {
+            None
+        };
         match body.map(|body| body.split('"').nth(1).ok_or(body)) {
-            Some(Ok(digits)) => const_hex::decode(digits).into_iter().for_each(|bytes| attributes.set(name, Attribute::Bytes(bytes.into()))),
-            Some(Err(member)) => attributes.set(name, Attribute::String(member.rsplit(' ').next().unwrap_or_default().into())),
-            None if name.starts_with('_') || (IDLE.contains(&name) && !module.is::<Composite>(op)) => _ = attributes.remove(name),
+            Some(Ok(digits)) => const_hex::decode(digits)
+                .into_iter()
+                .for_each(|bytes| attributes.set(name, Attribute::Bytes(bytes.into()))),
+            Some(Err(member)) => {
+                attributes.set(name, Attribute::String(member.rsplit(' ').next().unwrap_or_default().into()))
+            }
+            None if name.starts_with('_') || (IDLE.contains(&name) && !module.is::<Composite>(op)) => {
+                _ = attributes.remove(name)
+            }
             None if (name, value) == ("narrow_range", &Attribute::Bool(false)) => _ = attributes.remove(name),
             None => {}
         }
@@ -97,9 +114,11 @@ fn adopt_lstm(module: &mut Module, op: OpId) {
 fn adopt_composite(module: &mut Module, op: OpId) {
     let mut whole = NewOp { name: (&Composite::defs()[0]).into(), ..copy(module, op) };
     let function = whole.attributes.remove("decomposition").and_then(|name| module.function(name.as_str()?));
-    let options = whole.attributes.get("composite_attributes").and_then(Attribute::as_dict).cloned().unwrap_or_default();
+    let options =
+        whole.attributes.get("composite_attributes").and_then(Attribute::as_dict).cloned().unwrap_or_default();
     let (Some(function), Ok(options)) = (function, encode_options(&options)) else { return };
-    let is_inside = std::iter::successors(Some(op), |&op| module.owner(module[op].parent()?)).any(|outer| outer == function.op);
+    let is_inside =
+        std::iter::successors(Some(op), |&op| module.owner(module[op].parent()?)).any(|outer| outer == function.op);
     if is_inside || module.terminator(function.body).is_none() {
         return;
     }

@@ -75,7 +75,8 @@ pub const COMPARISONS: &[(&str, BinaryKind)] = &[
 
 fn function(call: Call) -> OpResult<Term> {
     let namesakes = UnaryKind::ALL.iter().filter_map(|&kind| Some((kind.def().name.split_once('.')?.1, kind)));
-    let (_, kind) = RENAMED.iter().copied().chain(namesakes).find(|(name, _)| *name == call.name).expect("each row has a kind");
+    let (_, kind) =
+        RENAMED.iter().copied().chain(namesakes).find(|(name, _)| *name == call.name).expect("each row has a kind");
     let x = call.input()?;
     if x.dtype()?.is_complex() { imaginary::function(kind, x) } else { Ok(x.unary(kind)) }
 }

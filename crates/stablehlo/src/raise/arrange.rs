@@ -41,7 +41,9 @@ pub fn reversed(w: &mut Writer, input: Value, axes: impl IntoIterator<Item = usi
 
 fn reverse(w: &mut Writer, op: Reverse) -> OpResult<Value> {
     let rank = w.result().shape.rank();
-    w.ints(op.axes, "axes")?.into_iter().try_fold(w.value(op.input), |input, own| Ok(reversed(w, input, [axis(own, rank)?])))
+    w.ints(op.axes, "axes")?
+        .into_iter()
+        .try_fold(w.value(op.input), |input, own| Ok(reversed(w, input, [axis(own, rank)?])))
 }
 
 fn broadcast_to(w: &mut Writer, op: BroadcastTo) -> OpResult<Value> {
@@ -115,9 +117,11 @@ pub fn padded(w: &mut Writer, input: Value, ends: &[[i64; 2]], fill: Option<Valu
         Some(fill) => w.reshape(fill, &[]),
         None => w.splat(0.0, &w.scalar_type(input))?,
     };
-    let grown = w.sizes(input).into_iter().zip(ends).map(|(size, [before, after])| (size as i64 + before + after) as usize);
+    let grown =
+        w.sizes(input).into_iter().zip(ends).map(|(size, [before, after])| (size as i64 + before + after) as usize);
     let [low, high] = [0, 1].map(|end| array(ends.iter().map(|ends| ends[end])));
-    let attrs = [("edge_padding_low", low), ("edge_padding_high", high), ("interior_padding", array(vec![0; ends.len()]))];
+    let attrs =
+        [("edge_padding_low", low), ("edge_padding_high", high), ("interior_padding", array(vec![0; ends.len()]))];
     Ok(w.arrange("pad", &[input, fill], &attrs, &grown.collect::<Vec<_>>()))
 }
 
@@ -181,15 +185,32 @@ fn update_slice(w: &mut Writer, op: UpdateSlice) -> OpResult<Value> {
 
 fn gathered(w: &mut Writer, input: Value, indices: Value, axes: &IndexAxes) -> Value {
     let is_picked = |axis| axes.collapsed.contains(&axis) || axes.operand_batch.contains(&axis);
-    let lens = w.sizes(w.value(input)).into_iter().enumerate().map(|(axis, size)| if is_picked(axis) { size.min(1) } else { size });
-    w.emit("gather", &w.values(&[input, indices]), &[("dimension_numbers", axes.to_attribute()), ("slice_sizes", array(lens))], w.result())
+    let lens = w
+        .sizes(w.value(input))
+        .into_iter()
+        .enumerate()
+        .map(|(axis, size)| if is_picked(axis) { size.min(1) } else { size });
+    w.emit(
+        "gather",
+        &w.values(&[input, indices]),
+        &[("dimension_numbers", axes.to_attribute()), ("slice_sizes", array(lens))],
+        w.result(),
+    )
 }
 
 fn gather(w: &mut Writer, op: Gather) -> OpResult<Value> {
     let ((axis, batch), index_vector) = (op.axes(&w.facts())?, w.facts().shape(op.indices)?.rank());
     let window = (batch..axis).chain(axis + index_vector - batch..w.result().shape.rank()).collect();
     let (operand_batch, index_batch) = ((0..batch).collect(), (0..batch).collect());
-    let axes = IndexAxes { scatters: false, window, collapsed: vec![axis], operand_batch, index_batch, started: vec![axis], index_vector };
+    let axes = IndexAxes {
+        scatters: false,
+        window,
+        collapsed: vec![axis],
+        operand_batch,
+        index_batch,
+        started: vec![axis],
+        index_vector,
+    };
     Ok(gathered(w, op.input, op.indices, &axes))
 }
 

@@ -95,7 +95,9 @@ fn dequantize(w: &mut Writer, op: Dequantize) -> OpResult<Value> {
     Ok(match (element.quantized(), w.core.constant(op.input)) {
         (None, _) => w.convert(input, DType::F32.into()),
         // MLIR's quantized types have at most 32 bits.
-        (Some(quant), Some(wide)) if quant.storage == DType::I64 => w.constant(expressed(wide, &element)?, DType::F32.into()),
+        (Some(quant), Some(wide)) if quant.storage == DType::I64 => {
+            w.constant(expressed(wide, &element)?, DType::F32.into())
+        }
         _ => w.emit("uniform_dequantize", &[input], &[], w.result()),
     })
 }

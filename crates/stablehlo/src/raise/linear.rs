@@ -12,7 +12,8 @@ use super::writer::{Attrs, Writer, int, padding, sizes};
 use super::{Form, forms};
 use crate::attributes::{ConvAxes, DotAxes, array};
 
-pub const FORMS: &[Form] = forms![conv, depthwise, conv_3d, transpose_conv, transpose_conv_3d, fully_connected, batch_matmul;];
+pub const FORMS: &[Form] =
+    forms![conv, depthwise, conv_3d, transpose_conv, transpose_conv_3d, fully_connected, batch_matmul;];
 
 /// What the products share. The input and the weights are raised, and the bias is not yet.
 struct Product {
@@ -29,14 +30,20 @@ type Parts = (Value, Value, Option<Value>, Activation);
 
 impl Product {
     /// Constant weights get their outputs last, as upstream's passes expect. Those of a transpose are `mirrored`.
-    fn new(w: &mut Writer, (input, weights, bias, activation): Parts, layout: &[usize], mirrored: bool) -> OpResult<Self> {
+    fn new(
+        w: &mut Writer,
+        (input, weights, bias, activation): Parts,
+        layout: &[usize],
+        mirrored: bool,
+    ) -> OpResult<Self> {
         let (input, last) = (w.value(input), layout.len() - 1);
         let flipped = if mirrored { &layout[1..last] } else { &[] };
         let Some(stored) = w.core.constant(weights) else {
             let weights = if mirrored { reversed(w, w.value(weights), flipped.to_vec()) } else { w.value(weights) };
             return Ok(Self { input, weights, layout: layout.into(), bias, activation });
         };
-        let flip = |tensor: Tensor, &axis: &usize| tensor.sliced(axis, tensor.shape()[axis] - 1, tensor.shape()[axis], -1);
+        let flip =
+            |tensor: Tensor, &axis: &usize| tensor.sliced(axis, tensor.shape()[axis] - 1, tensor.shape()[axis], -1);
         let order = [&layout[1..], &layout[..1]].concat();
         let element = match w.facts().element(weights)? {
             ElementType::Quantized(quant) => {
@@ -56,7 +63,10 @@ impl Product {
         let sums_along = |axis: usize| match scale.zip(weights.quantized()) {
             Some((scale, weights)) => {
                 let scales: Vec<f64> = weights.scales.iter().map(|own| own * scale).collect();
-                ElementType::Quantized(QuantType::new(DType::I32, weights.axis.map(|_| axis), scales.clone(), vec![0; scales.len()]).into())
+                ElementType::Quantized(
+                    QuantType::new(DType::I32, weights.axis.map(|_| axis), scales.clone(), vec![0; scales.len()])
+                        .into(),
+                )
             }
             None => result.element.clone(),
         };
@@ -82,13 +92,18 @@ impl Product {
 fn rescaled(bias: &Tensor, element: &ElementType, sums: &QuantType) -> Tensor {
     let own = element.quantized().map_or(&[1.0][..], |quant| &quant.scales);
     let ratios = own.iter().cycle().zip(sums.scales.iter().cycle()).map(|(own, wanted)| own / wanted);
-    let levels = bias.to_reals().into_iter().zip(ratios).map(|(level, ratio)| (level * ratio).round().clamp(i32::MIN.into(), i32::MAX.into()));
+    let levels = bias
+        .to_reals()
+        .into_iter()
+        .zip(ratios)
+        .map(|(level, ratio)| (level * ratio).round().clamp(i32::MIN.into(), i32::MAX.into()));
     Tensor::from_reals(DType::I32, &[bias.count()], levels)
 }
 
 /// The activation of a quantized op, unless its type has no other numbers anyway.
 fn clamped(w: &mut Writer, value: Value, activation: Activation) -> OpResult<Value> {
-    let (ty, (least, greatest)) = (w.scalar_type(value), activation.range().expect("legalization splits off the others"));
+    let (ty, (least, greatest)) =
+        (w.scalar_type(value), activation.range().expect("legalization splits off the others"));
     let ends = |ends: [f64; 2]| stored(&Tensor::vector(ends.map(|end| end as f32)), &ty.element);
     if ends([least, greatest])? == ends([f64::NEG_INFINITY, f64::INFINITY])? {
         return Ok(value);
@@ -115,7 +130,11 @@ fn window_attrs(windows: &[Window], ends: Vec<[i64; 2]>, is_transposed: bool) ->
 
 fn forward(w: &mut Writer, parts: Parts, layout: &[usize], windows: &[Window]) -> OpResult<Value> {
     let product = Product::new(w, parts, layout, false)?;
-    let ends = windows.iter().zip(&w.sizes(product.input)[1..]).map(|(window, &size)| window.overhang(size as i64).into()).collect();
+    let ends = windows
+        .iter()
+        .zip(&w.sizes(product.input)[1..])
+        .map(|(window, &size)| window.overhang(size as i64).into())
+        .collect();
     convolution(w, product, &window_attrs(windows, ends, false))
 }
 
@@ -139,7 +158,13 @@ fn depthwise(w: &mut Writer, op: DepthwiseConv2D) -> OpResult<Value> {
     forward(w, (op.input, op.filter, op.bias, op.activation), &[3, 1, 2, 0], &op.windows(&w.facts())?)
 }
 
-fn volume_windows(w: &Writer, filter: Value, stride: [i32; 3], dilation: [i32; 3], padding: Padding) -> OpResult<[Window; 3]> {
+fn volume_windows(
+    w: &Writer,
+    filter: Value,
+    stride: [i32; 3],
+    dilation: [i32; 3],
+    padding: Padding,
+) -> OpResult<[Window; 3]> {
     let [depth, height, width, _, _] = w.facts().dims(filter)?;
     Window::each([depth, height, width], stride, dilation, padding)
 }
@@ -159,7 +184,8 @@ fn transpose_conv_3d(w: &mut Writer, op: TransposeConv3D) -> OpResult<Value> {
 }
 
 fn fully_connected(w: &mut Writer, op: FullyConnected) -> OpResult<Value> {
-    let (mut product, mut rows) = (Product::new(w, (op.input, op.weights, op.bias, op.activation), &[0, 1], false)?, sizes(&w.result()));
+    let (mut product, mut rows) =
+        (Product::new(w, (op.input, op.weights, op.bias, op.activation), &[0, 1], false)?, sizes(&w.result()));
     let (last, depth) = (rows.len() - 1, product.layout[1]);
     rows[last] = w.sizes(product.weights)[depth];
     product.input = w.reshape(product.input, &rows);

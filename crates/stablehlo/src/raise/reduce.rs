@@ -20,7 +20,8 @@ fn reduce(w: &mut Writer, op: Reduce) -> OpResult<Value> {
         ReduceKind::Sum => ("add", 0.0),
         ReduceKind::Mean => return Err(op_error!("XLA has no such op")),
     };
-    let (input, is_reduced) = (w.value(op.input), op.reduced(&w.facts())?.ok_or_else(|| op_error!("XLA needs its axes to be constant"))?);
+    let (input, is_reduced) =
+        (w.value(op.input), op.reduced(&w.facts())?.ok_or_else(|| op_error!("XLA needs its axes to be constant"))?);
     let (axes, kept): (Vec<usize>, Vec<usize>) = (0..is_reduced.len()).partition(|&axis| is_reduced[axis]);
     let ty = w.ty(input).with_shape(&kept.iter().map(|&axis| w.sizes(input)[axis]).collect::<Vec<_>>()[..]);
     let (start, body) = (w.splat(start, &w.scalar_type(input))?, w.combiner(name, input)?);
@@ -43,13 +44,20 @@ fn arg_reduce(w: &mut Writer, op: ArgReduce) -> OpResult<Value> {
     let starts = [w.splat(start, &pair[0])?, w.splat(0.0, &pair[1])?];
     let body = w.region(&[pair.clone(), pair].concat(), |w, four| {
         let &[a, at_a, b, at_b] = four else { unreachable!("it takes two pairs") };
-        let [is_better, is_nan, is_equal, is_earlier] = [(wins, a, b), ("NE", a, a), ("EQ", a, b), ("LT", at_a, at_b)].map(|(direction, lhs, rhs)| w.compare(direction, lhs, rhs));
+        let [is_better, is_nan, is_equal, is_earlier] = [(wins, a, b), ("NE", a, a), ("EQ", a, b), ("LT", at_a, at_b)]
+            .map(|(direction, lhs, rhs)| w.compare(direction, lhs, rhs));
         let (stays, is_first) = (w.map("or", &[is_better, is_nan]), w.map("and", &[is_equal, is_earlier]));
         let place_stays = w.map("or", &[stays, is_first]);
         Ok(vec![w.map("select", &[stays, a, b]), w.map("select", &[place_stays, at_a, at_b])])
     })?;
     let results = vec![w.ty(input).with_shape(result.shape.clone()), result];
-    Ok(w.emit_all("reduce", &[input, places, starts[0], starts[1]], &[("dimensions", array([along]))], &[body], results)[1])
+    Ok(w.emit_all(
+        "reduce",
+        &[input, places, starts[0], starts[1]],
+        &[("dimensions", array([along]))],
+        &[body],
+        results,
+    )[1])
 }
 
 /// Sums, or takes the greatest, over a window that has a size, a stride and two ends for each axis.
@@ -70,13 +78,22 @@ fn pool(w: &mut Writer, op: Pool2D) -> OpResult<Value> {
     let (input, windows, result) = (w.value(op.input), op.windows()?, w.result());
     let [height, width] = [1, 2].map(|axis| w.sizes(input)[axis] as i64);
     let along = |window: Window, size| (window.size, window.stride, window.overhang(size).into());
-    let pooled = slide(w, input, op.kind == PoolKind::Average, &[IDLE, along(windows[0], height), along(windows[1], width), IDLE])?;
+    let pooled = slide(
+        w,
+        input,
+        op.kind == PoolKind::Average,
+        &[IDLE, along(windows[0], height), along(windows[1], width), IDLE],
+    )?;
     if op.kind != PoolKind::Average {
         return Ok(pooled);
     }
     let (shape, columns) = (sizes(&result), windows[1].taps_inside(width));
-    let counts = windows[0].taps_inside(height).into_iter().flat_map(|rows| columns.iter().map(move |columns| (rows * columns) as f64));
-    let counts = w.constant(Tensor::from_reals(w.facts().dtype(op.input)?, &[shape[1], shape[2], 1], counts), result.element);
+    let counts = windows[0]
+        .taps_inside(height)
+        .into_iter()
+        .flat_map(|rows| columns.iter().map(move |columns| (rows * columns) as f64));
+    let counts =
+        w.constant(Tensor::from_reals(w.facts().dtype(op.input)?, &[shape[1], shape[2], 1], counts), result.element);
     let counts = w.broadcast(counts, &shape);
     Ok(w.map("divide", &[pooled, counts]))
 }

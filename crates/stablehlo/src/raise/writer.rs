@@ -36,7 +36,8 @@ impl<'m> Writer<'m> {
         let inputs = self.out.arguments(raised.body).to_vec();
         self.into = raised.body;
         let results = self.check(arguments).and_then(|()| self.inline(function.body, &inputs));
-        let results = results.map_err(|cause| self.fault.take().unwrap_or_else(|| core.diagnose(function.op, cause)))?;
+        let results =
+            results.map_err(|cause| self.fault.take().unwrap_or_else(|| core.diagnose(function.op, cause)))?;
         raised.finish(&mut self.out, results);
         Ok(raised)
     }
@@ -45,11 +46,13 @@ impl<'m> Writer<'m> {
     pub fn inline(&mut self, region: Region, inputs: &[Value]) -> OpResult<Vec<Value>> {
         let (core, outer) = (self.core, self.op);
         self.raised.extend(core.arguments(region).iter().copied().zip(inputs.iter().copied()));
-        let is_computed = |&op: &OpId| core[op].def().role != Role::Terminator && core[op].name() != tensmith_ops::NO_VALUE.name;
+        let is_computed =
+            |&op: &OpId| core[op].def().role != Role::Terminator && core[op].name() != tensmith_ops::NO_VALUE.name;
         for op in core.ops(region).filter(is_computed) {
             self.op = op;
             let results = self.check(core[op].results()).and_then(|()| self.raise(op));
-            let results = results.inspect_err(|cause| _ = self.fault.get_or_insert_with(|| core.diagnose(op, cause.clone())))?;
+            let results =
+                results.inspect_err(|cause| _ = self.fault.get_or_insert_with(|| core.diagnose(op, cause.clone())))?;
             self.raised.extend(core[op].results().iter().copied().zip(results));
         }
         self.op = outer;
@@ -60,21 +63,40 @@ impl<'m> Writer<'m> {
         if let Some(value) = self.core[op].results().first().and_then(|&result| self.core.constant(result)) {
             return Ok(vec![self.constant(value.clone(), self.result().element)]);
         }
-        FORMS.iter().copied().flatten().find_map(|form| form(self, op)).unwrap_or_else(|| Err(op_error!("XLA has no such op")))
+        FORMS
+            .iter()
+            .copied()
+            .flatten()
+            .find_map(|form| form(self, op))
+            .unwrap_or_else(|| Err(op_error!("XLA has no such op")))
     }
 
     fn check(&self, values: &[Value]) -> OpResult<()> {
         for &value in values {
             let ty = self.facts().ty(value)?;
-            ensure!(ty.element.storage().is_some_and(|dtype| dtype != DType::String), "XLA has no tensors such as {ty}");
-            ensure!(ty.shape.is_fixed(), "XLA needs every size, and this has the shape {}; fix open inputs with `--input-shape`", ty.shape);
-            ensure!(ty.element.quantized().is_none_or(|quant| quant.blocks.is_none()), "StableHLO has no scales for blocks; choose another mode");
+            ensure!(
+                ty.element.storage().is_some_and(|dtype| dtype != DType::String),
+                "XLA has no tensors such as {ty}"
+            );
+            ensure!(
+                ty.shape.is_fixed(),
+                "XLA needs every size, and this has the shape {}; fix open inputs with `--input-shape`",
+                ty.shape
+            );
+            ensure!(
+                ty.element.quantized().is_none_or(|quant| quant.blocks.is_none()),
+                "StableHLO has no scales for blocks; choose another mode"
+            );
         }
         Ok(())
     }
 
     /// A region that `write` fills, and that ends with what that gives.
-    pub fn region(&mut self, arguments: &[TensorType], write: impl FnOnce(&mut Self, &[Value]) -> OpResult<Vec<Value>>) -> OpResult<Region> {
+    pub fn region(
+        &mut self,
+        arguments: &[TensorType],
+        write: impl FnOnce(&mut Self, &[Value]) -> OpResult<Vec<Value>>,
+    ) -> OpResult<Region> {
         let region = self.out.new_region(arguments.iter().cloned().map(Type::from));
         let (outer, inputs) = (std::mem::replace(&mut self.into, region), self.out.arguments(region).to_vec());
         let results = write(self, &inputs)?;
@@ -129,11 +151,20 @@ impl<'m> Writer<'m> {
 
 /// Emitting.
 impl Writer<'_> {
-    pub fn emit_all(&mut self, name: &str, operands: &[Value], attrs: Attrs, regions: &[Region], results: Vec<TensorType>) -> Vec<Value> {
+    pub fn emit_all(
+        &mut self,
+        name: &str,
+        operands: &[Value],
+        attrs: Attrs,
+        regions: &[Region],
+        results: Vec<TensorType>,
+    ) -> Vec<Value> {
         let op = NewOp::new(OpName::resolve(format!("stablehlo.{name}"), &[])).operands(operands.iter().copied());
         let op = NewOp { attributes: attrs.iter().cloned().collect(), ..op }.regions(regions.iter().copied());
-        let location = Some(self.core[self.op].location().clone()).filter(|own| own.name().is_some()).unwrap_or(Location::Unknown);
-        let op = self.out.insert(Position::End(self.into), op.results(results.into_iter().map(Type::from)).at(location));
+        let location =
+            Some(self.core[self.op].location().clone()).filter(|own| own.name().is_some()).unwrap_or(Location::Unknown);
+        let op =
+            self.out.insert(Position::End(self.into), op.results(results.into_iter().map(Type::from)).at(location));
         self.out[op].results().to_vec()
     }
 
@@ -191,7 +222,8 @@ impl Writer<'_> {
     pub fn slice(&mut self, value: Value, axis: usize, first: usize, len: usize, step: usize) -> Value {
         let (mut sizes, whole) = (self.sizes(value), self.sizes(value));
         let (mut starts, mut limits, mut strides) = (vec![0; sizes.len()], sizes.clone(), vec![1; sizes.len()]);
-        (starts[axis], limits[axis], strides[axis], sizes[axis]) = (first, whole[axis].min(first + len * step), step, len);
+        (starts[axis], limits[axis], strides[axis], sizes[axis]) =
+            (first, whole[axis].min(first + len * step), step, len);
         let attrs = [("start_indices", array(starts)), ("limit_indices", array(limits)), ("strides", array(strides))];
         if sizes == whole { value } else { self.arrange("slice", &[value], &attrs, &sizes) }
     }

@@ -89,7 +89,9 @@ fn sloped_or_floored(rw: &mut Rewriter, op: Binary) -> Rewrite {
     let operands = [op.lhs, op.rhs];
     match op.kind {
         BinaryKind::Prelu => replace_by(rw, operands, |[x, slope]| Ok(x.ge(0.0).select(x, x * slope))),
-        BinaryKind::FloorDiv if rw.facts().dtype(op.lhs)?.is_float() => replace_by(rw, operands, |[a, b]| Ok((a / b).floor())),
+        BinaryKind::FloorDiv if rw.facts().dtype(op.lhs)?.is_float() => {
+            replace_by(rw, operands, |[a, b]| Ok((a / b).floor()))
+        }
         BinaryKind::FloorDiv => replace_by(rw, operands, |[a, b]| Ok(a / b - truncated(a, b).0.cast_like(a))),
         BinaryKind::FloorMod => replace_by(rw, operands, |[a, b]| {
             let (is_up, remainder) = truncated(a, b);
@@ -108,7 +110,8 @@ fn mean(rw: &mut Rewriter, op: Reduce) -> Rewrite {
             own if own.is_float() => own,
             _ => DType::I64,
         };
-        let count = (0..reduced.len()).filter(|&axis| reduced[axis]).fold(x.graph.int(1), |count, axis| count * x.size(axis));
+        let count =
+            (0..reduced.len()).filter(|&axis| reduced[axis]).fold(x.graph.int(1), |count, axis| count * x.size(axis));
         let sum = x.graph.emit(Reduce { kind: ReduceKind::Sum, input: x.cast(wide).value, ..op });
         Ok((sum / count.cast(wide)).cast_like(x))
     })
@@ -124,7 +127,9 @@ fn root_mean_square_pool(rw: &mut Rewriter, op: Pool2D) -> Rewrite {
 }
 
 fn select_rows(rw: &mut Rewriter, op: SelectRows) -> Rewrite {
-    replace_by(rw, [op.condition, op.on_true, op.on_false], |[rows, a, b]| Ok(rows.before_ones(a.rank()? - rows.rank()?).select(a, b)))
+    replace_by(rw, [op.condition, op.on_true, op.on_false], |[rows, a, b]| {
+        Ok(rows.before_ones(a.rank()? - rows.rank()?).select(a, b))
+    })
 }
 
 fn fixed_fake_quant(rw: &mut Rewriter, op: FixedFakeQuant) -> Rewrite {
@@ -148,7 +153,9 @@ fn one_hot(rw: &mut Rewriter, op: OneHot) -> Rewrite {
 }
 
 fn matrix_diag(rw: &mut Rewriter, op: MatrixDiag) -> Rewrite {
-    replace_by(rw, [op.diagonal], |[x]| Ok(x.positions(-1).expand(1).eq(x.positions(-1)).select(x.expand(-1), x.zero())))
+    replace_by(rw, [op.diagonal], |[x]| {
+        Ok(x.positions(-1).expand(1).eq(x.positions(-1)).select(x.expand(-1), x.zero()))
+    })
 }
 
 fn matrix_set_diag(rw: &mut Rewriter, op: MatrixSetDiag) -> Rewrite {
@@ -172,7 +179,10 @@ fn mirror_pad(rw: &mut Rewriter, op: MirrorPad) -> Rewrite {
     replace_by(rw, [op.input], |[x]| {
         let padded = amounts.as_chunks().0.iter().enumerate().filter(|(_, ends)| **ends != [0, 0]);
         Ok(padded.fold(x, |x, (axis, &[before, after])| {
-            let (head, tail) = (x.slice(axis, skipped, before as f64), x.slice(axis, x.size(axis) - (after as f64 + skipped), after as f64));
+            let (head, tail) = (
+                x.slice(axis, skipped, before as f64),
+                x.slice(axis, x.size(axis) - (after as f64 + skipped), after as f64),
+            );
             x.graph.concat(&[head.reverse(axis), x, tail.reverse(axis)], axis)
         }))
     })
@@ -196,7 +206,8 @@ fn depth_shuffle(rw: &mut Rewriter, op: DepthShuffle) -> Rewrite {
 fn reverse_sequence(rw: &mut Rewriter, op: ReverseSequence) -> Rewrite {
     replace_by(rw, [op.input, op.lengths], |[x, lengths]| {
         let (batch, axis) = (x.axis(op.batch_axis)?, x.axis(op.axis)?);
-        let (places, lengths, behind) = (x.size(axis).iota(), lengths.to_index().expand(1), axis + usize::from(axis < batch));
+        let (places, lengths, behind) =
+            (x.size(axis).iota(), lengths.to_index().expand(1), axis + usize::from(axis < batch));
         let sources = places.lt(lengths).select(lengths - 1.0 - places, places);
         Ok(x.move_axis(batch, 0).take_batched(behind, sources, 1).move_axis(0, batch))
     })

@@ -1,7 +1,7 @@
 //! Decompositions: rules that express one core op in others. None leads back to the op that it starts from.
 
-mod compound;
 mod complex;
+mod compound;
 mod elementwise;
 mod fourier;
 mod indexing;

@@ -27,7 +27,8 @@ pub fn widen(rw: &mut Rewriter, support: &Support, narrow: DType) -> Rewrite {
 /// Runs a quantized op on the floats that its operands stand for, and rounds its results.
 pub fn dequantize(rw: &mut Rewriter) -> Rewrite {
     let (root, mut changes) = (rw.root(), Vec::new());
-    let is_quantized = |rw: &Rewriter, value| rw.ty(value).element().is_some_and(|element| element.quantized().is_some());
+    let is_quantized =
+        |rw: &Rewriter, value| rw.ty(value).element().is_some_and(|element| element.quantized().is_some());
     rw.matches(rw[root].def().semantics.is_some() && rw[root].regions().is_empty())?;
     for (index, input) in rw[root].operands().to_vec().into_iter().enumerate() {
         if is_quantized(rw, input) {

@@ -3,7 +3,8 @@
 //! A region reads all that does not change from outside, so that constants and variables are known for what they are.
 
 use tensmith_ir::{
-    Attribute, Builder, DType, Function, NewOp, OpId, OpResult, Position, Region, Shape, TensorType, Value, ensure, op_error,
+    Attribute, Builder, DType, Function, NewOp, OpId, OpResult, Position, Region, Shape, TensorType, Value, ensure,
+    op_error,
 };
 use tensmith_ops::{BinaryKind, Emit, If, Yield};
 
@@ -31,7 +32,8 @@ pub fn keep(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region)
         return Ok(vec![Lowered::Missing(lowerer.gap(op, None, gaps)); source[op].results().len()]);
     }
     let types = |values: &[Value]| values.iter().map(|&value| source.ty(value).without_symbols()).collect::<Vec<_>>();
-    let mut kept = NewOp::new(source[op].op_name().clone()).operands(tensors(operands)?).results(types(source[op].results()));
+    let mut kept =
+        NewOp::new(source[op].op_name().clone()).operands(tensors(operands)?).results(types(source[op].results()));
     kept.attributes = source[op].attributes().clone();
     for &region in source[op].regions() {
         let copy = lowerer.core.new_region(types(source.arguments(region)));
@@ -201,6 +203,7 @@ fn lower_case(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Regio
     lowerer.fatal.extend(gaps_among(&[*index]));
     let index = if let Lowered::Missing(_) = index { lowerer.placeholder(DType::I32) } else { index.tensor()? };
     let named = names.iter().map(|name| lowerer.callee(Some(name), inputs.len()));
-    let branches: Vec<_> = named.chain((0..regions).map(|region| lowerer.body(op, region, "", inputs.len()))).collect::<OpResult<_>>()?;
+    let branches: Vec<_> =
+        named.chain((0..regions).map(|region| lowerer.body(op, region, "", inputs.len()))).collect::<OpResult<_>>()?;
     lowerer.choose(op, (index, 0), &branches, inputs, into)
 }

@@ -12,7 +12,13 @@ mod text_format;
 use bytes::Bytes;
 use prost::Message;
 
-pub use self::{bundle::*, graph::*, saved_model::*, tensor::*, text_format::{graph_from_text, tensor_from_text}};
+pub use self::{
+    bundle::*,
+    graph::*,
+    saved_model::*,
+    tensor::*,
+    text_format::{graph_from_text, tensor_from_text},
+};
 
 /// One entry of a map from strings to strings or to messages that are decoded on demand.
 #[derive(Clone, Message)]
