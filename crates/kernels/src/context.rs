@@ -13,9 +13,9 @@ pub trait Workers: Sync {
     /// How many threads there are, the calling one included.
     fn count(&self) -> usize;
 
-    /// Calls `job` on this thread and on any others that are free, and returns when all those calls have. Each passes
-    /// its own number, which is below the count.
-    fn broadcast(&self, job: &(dyn Fn(usize) + Sync));
+    /// Calls `job` once with each number below `parts`, each on the thread of that number if it is free, and returns
+    /// when all those calls have. This thread is number 0.
+    fn run_each(&self, parts: usize, job: &(dyn Fn(usize) + Sync));
 }
 
 /// Just the calling thread.
@@ -26,8 +26,8 @@ impl Workers for SingleThread {
         1
     }
 
-    fn broadcast(&self, job: &(dyn Fn(usize) + Sync)) {
-        job(0);
+    fn run_each(&self, parts: usize, job: &(dyn Fn(usize) + Sync)) {
+        (0..parts).for_each(job);
     }
 }
 
@@ -63,15 +63,17 @@ impl Context<'_> {
     /// Each thread starts on its own share of the numbers, and then helps with the others'. So from kernel to kernel it
     /// tends to stay with one part of the image, which its cache holds.
     pub fn for_each_task(self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        let threads = self.workers.count();
-        if count <= 1 || threads <= 1 {
+        let threads = if count <= 1 { 1 } else { self.workers.count() };
+        if threads <= 1 {
             return (0..count).for_each(task);
+        } else if count <= threads {
+            return self.workers.run_each(count, task);
         }
         // Each bit says whether a batch of tasks is taken.
         let (taken, batch_len) = (&OwnLine(AtomicUsize::new(0)), count.div_ceil(usize::BITS as usize));
         let batches = count.div_ceil(batch_len);
-        self.workers.broadcast(&move |thread| {
-            let first = thread % threads * batches / threads;
+        self.workers.run_each(threads, &move |thread| {
+            let first = thread * batches / threads;
             for batch in (first..batches).chain((0..first).rev()) {
                 if taken.0.fetch_or(1 << batch, Ordering::Relaxed) & (1 << batch) == 0 {
                     nth_range(batch, batch_len, count).for_each(task);

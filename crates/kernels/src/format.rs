@@ -11,6 +11,8 @@ pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
 /// The type of a stored number. A kernel takes such numbers as bytes, which must be aligned for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+// As a byte it would leave padding in a `Format`, whose copies then stall on their odd pieces.
+#[repr(u32)]
 pub enum Storage {
     I8,
     U8,

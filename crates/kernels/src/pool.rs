@@ -1,11 +1,13 @@
 //! A thread pool for jobs of a few microseconds: workers spin before they park, and the caller works too.
 //!
-//! The caller waits only for workers that have joined a job, so a worker that is asleep or preempted delays nothing.
+//! Each worker is offered its own part of a job, in a cache line of its own: every line that crosses between cores costs
+//! as much as a small kernel. The caller takes back a part that has not been started, so a worker that is asleep or
+//! preempted delays nothing.
 
 use core::panic::AssertUnwindSafe;
 use core::ptr;
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::vec::Vec;
@@ -15,63 +17,68 @@ use crate::Workers;
 /// Long enough to bridge the gap between two kernels, at some tens of nanoseconds each.
 const SPINS: usize = 4000;
 
+/// The states of a [`Mailbox`]. Just the worker leaves `RUNNING`, and just the caller enters `OFFERED` and `CLOSED`.
+const IDLE: u8 = 0;
+const OFFERED: u8 = 1;
+const RUNNING: u8 = 2;
+const PANICKED: u8 = 3;
+const CLOSED: u8 = 4;
+
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 #[derive(Default)]
-struct State {
-    /// The address of the [`Job`] that workers may join, or null.
+#[repr(align(128))]
+struct Mailbox {
+    state: AtomicU8,
+    /// The address of the [`Job`] that was last offered.
     job: AtomicPtr<()>,
-    /// Counts the jobs posted.
-    generation: AtomicUsize,
-    /// Counts the workers that may be using the job.
-    joined: AtomicUsize,
-    in_use: AtomicBool,
-    panicked: AtomicBool,
-    closing: AtomicBool,
 }
 
 /// Threads that live as long as the pool does.
 pub struct ThreadPool {
-    state: Arc<State>,
-    helpers: Vec<JoinHandle<()>>,
+    helpers: Vec<(Arc<Mailbox>, JoinHandle<()>)>,
+    in_use: AtomicBool,
 }
 
 impl ThreadPool {
     /// A pool of `threads` threads, the caller among them, or of fewer if the system will not start that many.
     pub fn new(threads: usize) -> ThreadPool {
-        let state = Arc::new(State::default());
         let spawn = |number| {
-            let state = Arc::clone(&state);
-            thread::Builder::new().name("tensmith-worker".into()).spawn(move || state.serve(number)).ok()
+            let mailbox = Arc::new(Mailbox::default());
+            let (own, builder) = (Arc::clone(&mailbox), thread::Builder::new().name("tensmith-worker".into()));
+            Some((mailbox, builder.spawn(move || own.serve(number)).ok()?))
         };
-        ThreadPool { helpers: (1..threads).map_while(spawn).collect(), state }
-    }
-
-    fn wake_helpers(&self) {
-        self.state.generation.fetch_add(1, SeqCst);
-        self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        ThreadPool { helpers: (1..threads).map_while(spawn).collect(), in_use: AtomicBool::new(false) }
     }
 }
 
-impl State {
+impl Mailbox {
     fn serve(&self, number: usize) {
-        let mut seen = 0;
         loop {
-            spin_until(|| self.generation.load(SeqCst) != seen, thread::park);
-            seen = self.generation.load(SeqCst);
-            if self.closing.load(SeqCst) {
-                return;
+            spin_until(|| matches!(self.state.load(Relaxed), OFFERED | CLOSED), thread::park);
+            match self.state.compare_exchange(OFFERED, RUNNING, Acquire, Relaxed) {
+                Ok(_) => {
+                    // SAFETY: The job was stored ahead of the offer, and `run_each` does not return while it is running.
+                    let job = unsafe { *self.job.load(Relaxed).cast::<Job>() };
+                    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| job(number)));
+                    self.state.store(if outcome.is_ok() { IDLE } else { PANICKED }, Release);
+                }
+                Err(CLOSED) => return,
+                Err(_) => {}
             }
-            self.joined.fetch_add(1, SeqCst);
-            // SAFETY: `broadcast` withdraws the job and then waits for `joined` to be zero. So a job that is still
-            // posted after the increment above lives until the decrement below.
-            if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job>().as_ref() }
-                && std::panic::catch_unwind(AssertUnwindSafe(|| job(number))).is_err()
-            {
-                self.panicked.store(true, SeqCst);
-            }
-            self.joined.fetch_sub(1, SeqCst);
         }
+    }
+
+    /// Takes the offer back, unless the worker has started on it.
+    fn withdraw(&self) -> bool {
+        self.state.load(Relaxed) == OFFERED && self.state.compare_exchange(OFFERED, IDLE, Relaxed, Relaxed).is_ok()
+    }
+
+    /// Returns once the worker has no more use for the job, and says whether that has panicked.
+    fn finish(&self) -> bool {
+        self.withdraw();
+        spin_until(|| self.state.load(Acquire) != RUNNING, thread::yield_now);
+        self.state.load(Relaxed) == PANICKED
     }
 }
 
@@ -87,30 +94,36 @@ impl Workers for ThreadPool {
         self.helpers.len() + 1
     }
 
-    fn broadcast(&self, job: Job) {
-        let state = &*self.state;
-        if self.helpers.is_empty() || state.in_use.swap(true, SeqCst) {
-            return job(0);
+    fn run_each(&self, parts: usize, job: Job) {
+        let Some(helpers) = self.helpers.get(..parts.wrapping_sub(1)).filter(|_| !self.in_use.swap(true, Acquire))
+        else {
+            return (0..parts).for_each(job);
+        };
+        for (mailbox, helper) in helpers {
+            mailbox.job.store(ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+            mailbox.state.store(OFFERED, Release);
+            helper.thread().unpark();
         }
-        state.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
-        self.wake_helpers();
-        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| job(0)));
-        state.job.store(ptr::null_mut(), SeqCst);
-        spin_until(|| state.joined.load(SeqCst) == 0, thread::yield_now);
-        let helper_panicked = state.panicked.swap(false, SeqCst);
-        state.in_use.store(false, SeqCst);
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| {
+            job(0);
+            (1..).zip(helpers).filter(|(_, (mailbox, _))| mailbox.withdraw()).for_each(|(number, _)| job(number));
+        }));
+        let panics = helpers.iter().filter(|(mailbox, _)| mailbox.finish()).count();
+        self.in_use.store(false, Release);
         if let Err(payload) = outcome {
             std::panic::resume_unwind(payload);
         }
-        assert!(!helper_panicked, "a worker thread panicked");
+        assert_eq!(panics, 0, "a worker thread panicked");
     }
 }
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.state.closing.store(true, SeqCst);
-        self.wake_helpers();
-        for helper in self.helpers.drain(..) {
+        for (mailbox, helper) in &self.helpers {
+            mailbox.state.store(CLOSED, Release);
+            helper.thread().unpark();
+        }
+        for (_, helper) in self.helpers.drain(..) {
             helper.join().expect("workers catch their jobs' panics");
         }
     }
@@ -118,6 +131,8 @@ impl Drop for ThreadPool {
 
 #[cfg(test)]
 mod tests {
+    use core::sync::atomic::AtomicUsize;
+    use core::sync::atomic::Ordering::SeqCst;
     use std::sync::Barrier;
 
     use super::*;
@@ -137,7 +152,7 @@ mod tests {
     #[should_panic = "a worker thread panicked"]
     fn a_panic_in_a_worker_reaches_the_caller() {
         let both_joined = Barrier::new(2);
-        ThreadPool::new(2).broadcast(&|number| {
+        ThreadPool::new(2).run_each(2, &|number| {
             both_joined.wait();
             assert_eq!(number, 0);
         });

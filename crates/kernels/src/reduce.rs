@@ -33,7 +33,7 @@ impl Reduction {
             let input = cast_slice::<u8, T>(input);
             assert_eq!(input.len(), volume(&[outer, len, inner]), "input length");
             assert_eq!(output.len(), volume(&[outer, inner]), "output length");
-            cx.for_each_rows(output, inner, input.len(), &|first, output| {
+            cx.for_each_rows(output, inner, 2 * input.len(), &|first, output| {
                 cx.isa.run(Reduce { reduction: self, input: &input[first * len * inner..], len, inner, output });
             });
         });

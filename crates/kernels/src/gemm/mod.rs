@@ -208,6 +208,7 @@ impl Gemm {
         }
     }
 
+    #[inline]
     fn output_dims(&self) -> [usize; 4] {
         match *self {
             Gemm::Conv(Conv { window, filters, .. }) | Gemm::TransposeConv(Conv { window, filters, .. }) => {
@@ -224,6 +225,7 @@ impl Gemm {
     }
 
     /// The most taps and channels that a product has, and the columns of each.
+    #[inline]
     fn deepest(&self) -> ([usize; 3], usize) {
         match *self {
             Gemm::Conv(Conv { window: Window { y, x, channels, .. }, filters, groups, .. }) => {
@@ -236,6 +238,7 @@ impl Gemm {
         }
     }
 
+    #[inline]
     fn product_count(&self) -> usize {
         match *self {
             Gemm::Conv(conv) => conv.groups,
@@ -246,6 +249,7 @@ impl Gemm {
         }
     }
 
+    #[inline(always)]
     fn product(&self, index: usize) -> Product {
         match self {
             Gemm::Conv(conv) => Product::group(conv, index),

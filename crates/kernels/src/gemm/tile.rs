@@ -152,7 +152,7 @@ impl Ahead {
     pub fn new(panel_width: usize, rows: usize, depth: usize, distance: usize) -> Ahead {
         const LINE: usize = 64;
         let (row_len, strips) = (panel_width * size_of::<f32>(), rows.div_ceil(TILE_ROWS));
-        let step = if strips > row_len { 0 } else { row_len.div_ceil(strips).min(LINE) };
+        let step = if rows < TILE_ROWS || strips > row_len { 0 } else { row_len.div_ceil(strips).min(LINE) };
         Ahead { offset: distance * size_of::<f32>(), steps: [step, step * depth] }
     }
 
@@ -248,6 +248,10 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
                 _ => self.tile::<V, 4, 2, false>(shift, column, width),
             }
             column += 4 / ROWS * width;
+        }
+        if const { ROWS == 1 && V::TILE_VECTORS == 4 } && column + 2 * width <= columns {
+            self.tile::<V, 4, 2, false>(shift, column, width);
+            column += 2 * width;
         }
         while column + width <= columns {
             self.tile_of_width::<V>(shift, column, width);

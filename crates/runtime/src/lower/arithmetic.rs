@@ -10,7 +10,7 @@ use super::Lowering;
 use crate::node::{CASTABLE, Kernel, Node};
 
 /// An image of fewer elements is reduced by one thread.
-const MIN_LARGE_IMAGE: usize = 32 << 10;
+const MIN_LARGE_IMAGE: usize = 16 << 10;
 
 pub(crate) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
     Some(match kind {

@@ -49,6 +49,7 @@ impl Operands<'_> {
     ///
     /// # Safety
     /// The operands must hold the product's views, and nothing else may be using this piece of the output.
+    #[inline(always)]
     pub unsafe fn multiply(&self, rows: Range<usize>, columns: Range<usize>) {
         let (panel, Operands { product, runs, finisher, .. }) = (self.isa.widths().panel, self);
         if rows.is_empty() {

@@ -64,6 +64,7 @@ pub(super) struct Finisher<'a> {
 pub(super) struct WideSums([[f64; BLOCK_WIDTH]; WIDE_ROWS]);
 
 impl<'a> Finisher<'a> {
+    #[inline(always)]
     pub fn new(
         isa: Isa,
         finish: Finish<'a>,
@@ -96,6 +97,7 @@ impl<'a> Finisher<'a> {
     }
 
     /// How a tile may store its sums itself from a column on, if they fit an `i32` and become bytes.
+    #[inline(always)]
     pub fn requantize(&self, column: usize) -> Option<Requantize> {
         let (Bias::Narrow(bias), 1) = (self.bias, self.format.storage.width()) else { return None };
         let (bias, scales) = (bias[column..].as_ptr().cast(), self.scales[column..].as_ptr());

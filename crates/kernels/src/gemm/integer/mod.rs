@@ -57,6 +57,7 @@ impl Form {
     }
 
     /// The most terms in a sum.
+    #[inline]
     fn terms(&self) -> usize {
         match self {
             Form::Gemm(gemm) => volume(&gemm.deepest().0),
@@ -110,6 +111,7 @@ pub struct IntegerProduct {
 
 impl Integers {
     /// The most steps that one can be from zero, if every such count fits an `i16`.
+    #[inline]
     fn reach(self) -> Option<i64> {
         let range = self.storage.range();
         let [least, greatest] = [range.min, range.max].map(|bound| bound as i32).map(i64::from);
@@ -161,6 +163,7 @@ impl IntegerProduct {
     }
 
     /// The greatest magnitude of a bias that may be [`Bias::Narrow`]. It is negative if none may.
+    #[inline]
     pub fn max_narrow_bias(&self) -> i64 {
         i64::from(i32::MAX).saturating_sub(self.max_term().saturating_mul(self.form.terms() as i64))
     }
@@ -255,6 +258,7 @@ impl IntegerProduct {
         Depthwise { window, input, per_word: self.per_word(isa) }
     }
 
+    #[inline]
     fn max_term(&self) -> i64 {
         let input = match self.input {
             Input::Stored(input) => input.reach(),
@@ -278,6 +282,7 @@ impl IntegerProduct {
     }
 
     /// Whether dot products of bytes could compute it.
+    #[inline]
     fn takes_bytes(&self, isa: Isa) -> bool {
         let has_bytes = (matches!(self.form, Form::Gemm(_)) || !self.is_staged())
             && self.has_bytes_alone()
@@ -288,6 +293,7 @@ impl IntegerProduct {
     }
 
     /// The convolution of pairs, if Winograd's algorithm suits its shape and types.
+    #[inline]
     fn winograd(&self, isa: Isa) -> Option<Winograd> {
         let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, self.stage.gemm) else { return None };
         let window = Window { channels: conv.window.channels / 2, ..conv.window };

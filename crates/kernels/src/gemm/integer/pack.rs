@@ -77,6 +77,7 @@ impl IntegerProduct {
         }
     }
 
+    #[inline(always)]
     pub(super) fn layout(&self, isa: Isa) -> Layout {
         let (per_word, lanes) = (self.per_word(isa), isa.widths().vector);
         let Form::Gemm(gemm) = self.form else {
