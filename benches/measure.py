@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -27,3 +28,11 @@ def process(*command: object) -> Cost:
         timed = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, command)]
         done = subprocess.run(timed, capture_output=True, text=True, check=True)
         return Cost(time.perf_counter() - start, int(peak.read()) / 1024, done.stdout)
+
+
+def python_with(requirement: str) -> Path:
+    """The interpreter of an environment that has just this package, whose dependencies may conflict with the tests'."""
+    home, uv = MODELS / requirement, Path(sys.executable).with_name("uv")
+    process(uv, "venv", "--allow-existing", "--python", sys.executable, home)
+    process(uv, "pip", "install", "--compile-bytecode", "--python", home, requirement)
+    return home / "bin" / "python"

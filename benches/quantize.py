@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import MODELS, ROOT, TENSMITH, process
+from measure import MODELS, ROOT, TENSMITH, process, python_with
 
 NAMES = ["resnet18", "mobilenet_v2", "minilm"]
 MODES = ["int8", "16x8"]
@@ -62,13 +62,6 @@ def trained(name: str) -> Path:
     return folder
 
 
-def quantizer_python() -> Path:
-    home, uv = MODELS / QUANTIZER, Path(sys.executable).with_name("uv")
-    process(uv, "venv", "--allow-existing", "--python", sys.executable, home)
-    process(uv, "pip", "install", "--compile-bytecode", "--python", home, QUANTIZER)
-    return home / "bin" / "python"
-
-
 def results(model: Path, folder: Path, scratch: Path) -> np.ndarray:
     process(sys.executable, "-c", RUN, model, "", folder / "held_out.npz", scratch / "results.npy")
     return np.asarray(np.load(scratch / "results.npy"), np.float64)
@@ -107,7 +100,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--rounds", type=int, default=3)
-    options, python = parser.parse_args(), quantizer_python()
+    options, python = parser.parse_args(), python_with(QUANTIZER)
     print("| Model | Mode | TensorFlow | litert-quantizer | tensmith | With `--effort high` |")
     print("|---" * 6 + "|")
     for name in options.models:
