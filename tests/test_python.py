@@ -134,7 +134,7 @@ def test_errors_have_classes_and_leave_the_output_alone(options, error, message,
         ("convert", _options.ConvertOptions, {"output"}),
         ("calibrate", _options.CalibrateOptions, {"output", "calibration"}),
         ("compare", _options.CompareOptions, {"inputs"}),
-        ("inspect", _options.OpenOptions, set()),
+        ("inspect", _options.InspectOptions, set()),
     ],
 )
 def test_the_typed_options_are_those_of_the_command(name, options, own_parameters):

@@ -32,6 +32,10 @@ class OpenOptions(SourceOptions, total=False):
     keep_tensor_lists: bool
 
 
+class InspectOptions(OpenOptions, total=False):
+    target: StrPath | Sequence[StrPath]
+
+
 class ImageOptions(TypedDict, total=False):
     resize: Literal["stretch", "crop"]
     image_size: tuple[int, int]
@@ -44,7 +48,7 @@ class CompareOptions(SourceOptions, ImageOptions, total=False):
     pass
 
 
-class CalibrateOptions(OpenOptions, ImageOptions, total=False):
+class CalibrateOptions(InspectOptions, ImageOptions, total=False):
     quantize: Literal["dynamic", "f16", "int8", "16x8", "int4"] | None
     statistics: Statistics | StrPath | Sequence[Statistics | StrPath]
     max_runtime_version: str
@@ -56,6 +60,9 @@ class ConvertOptions(CalibrateOptions, total=False):
     check_inputs: Samples | None
     no_verify: bool
     order_like: StrPath
+    partition: bool
+    max_arena: int
+    c_source: StrPath
     sparse: bool
     report: StrPath
     timings: bool

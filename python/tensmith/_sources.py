@@ -1,6 +1,7 @@
 """Any source as files. A live model is exported by its own framework, which is imported already."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -51,5 +52,10 @@ def _exports(source: Any, example: Any, scratch: Scratch) -> Iterator[Export]:
         from tensmith import _tensorflow
 
         yield _tensorflow.export(source, example, scratch.path("model"))
+    elif "jax" in packages or (callable(source) and "jax" in sys.modules):
+        from tensmith import _jax
+
+        yield Export(scratch.file("model", _jax.serialized(source, example)))
     else:
-        raise TypeError(f"a source is a path, bytes, a Keras model, a tf.function or a tf.Module, but not {source!r}")
+        kinds = "a path, bytes, a Keras model, a tf.function, a tf.Module or a JAX function"
+        raise TypeError(f"a source is {kinds}, but not {source!r}")

@@ -16,7 +16,7 @@ from tensmith.errors import FileError, UsageError
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from tensmith._options import ConvertOptions, OpenOptions, StrPath
+    from tensmith._options import ConvertOptions, InspectOptions, StrPath
 
 
 class Conversion:
@@ -26,7 +26,7 @@ class Conversion:
         self._file, self._summary = file, summary
         self._stamp = _stamp(file) if isinstance(file, Path) else None
         self.details = details
-        """All that `tensmith convert --json` tells: `model`, `quantization`, `verification` and `timings`."""
+        """All that `tensmith convert --json` tells: `model`, `quantization`, `fit`, `verification` and more."""
 
     @property
     def sqnr(self) -> dict[str, dict[str, float]]:
@@ -115,8 +115,8 @@ def convert(
     return Conversion(path.absolute(), summary, details)
 
 
-def inspect(source: Any, *, example: Any = None, **options: Unpack[OpenOptions]) -> dict[str, Any]:
-    """A model's `format`, `signatures`, `ops`, `parameters` and `weight_bytes`."""
+def inspect(source: Any, *, example: Any = None, **options: Unpack[InspectOptions]) -> dict[str, Any]:
+    """A model's `format`, `signatures`, `ops`, `parameters` and `weight_bytes`, and its `fit` to a `target`."""
     check_keywords("inspect", options)
     with Scratch() as scratch:
         return dict(

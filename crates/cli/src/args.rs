@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
 use tensmith::{DataSource, Escapes, InputShape, OpenOptions, Release};
 
+use crate::devices::{Deployment, Targets};
 use crate::quantize::{Calibrate, Quantize};
 
 /// Turns TensorFlow models into optimized, verified LiteRT (.tflite) files, and runs them, with no TensorFlow.
@@ -45,8 +46,8 @@ pub enum Command {
     Compare(crate::compare::Compare),
     /// Time one inference of a model, after warm-up
     Bench(Bench),
-    /// List a model's signatures, ops, sizes and operation counts
-    Inspect(Parts),
+    /// List a model's signatures, ops, sizes and operation counts, and what a device will not take
+    Inspect(Inspect),
     /// List the TensorFlow ops that convert, and the forms in which LiteRT takes each core op
     Ops,
     /// Run compiler passes on a model, in the order given, and print it as MLIR text
@@ -125,6 +126,14 @@ impl Parts {
 }
 
 #[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    pub parts: Parts,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(Args)]
 pub struct Convert {
     /// The file to write: StableHLO if it is named *.mlir, and otherwise a .tflite file
     #[arg(short, long, value_name = "FILE")]
@@ -136,6 +145,8 @@ pub struct Convert {
     pub order_like: Option<PathBuf>,
     #[command(flatten)]
     pub target: TargetArgs,
+    #[command(flatten)]
+    pub deployment: Deployment,
     /// Store pruned weights without their zeros, where that is smaller
     #[arg(long)]
     pub sparse: bool,
@@ -160,6 +171,8 @@ pub struct Convert {
 /// What the runtime on the device takes.
 #[derive(Args)]
 pub struct TargetArgs {
+    #[command(flatten)]
+    pub targets: Targets,
     /// Write only ops that this release of TensorFlow Lite has, or say which layer needs a later one
     #[arg(long, value_name = "RELEASE")]
     pub max_runtime_version: Option<Release>,

@@ -6,10 +6,12 @@ use std::time::Instant;
 
 use serde_json::json;
 use tensmith::{
-    Arrays, Check, ConvertOptions, Error, Model, OptOptions, QuantizeOptions, Result, Reuse, Summary, Support,
+    Arrays, Check, ConvertOptions, DeviceOptions, Error, Fit, Model, OptOptions, QuantizeOptions, Result, Reuse,
+    Summary, Support,
 };
 
-use crate::args::{self, Bench, Command, Convert, Opt, Parts, Run};
+use crate::args::{self, Bench, Command, Convert, Inspect, Opt, Run};
+use crate::devices::{self, Deployment};
 use crate::quantize::{Calibrate, Samples};
 use crate::{Caller, Output, compare, show};
 
@@ -30,7 +32,12 @@ pub fn execute(command: Command, caller: Caller) -> Result<Output> {
 fn convert(args: Convert, caller: Caller) -> Result<Output> {
     let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
     let samples = data.calibration.iter().chain(&args.check_inputs).map(|source| &source.path);
-    let read = Vec::from_iter(samples.chain(statistics).chain(args.metadata.files()));
+    let read = Vec::from_iter(samples.chain(statistics).chain(args.metadata.files()).chain(&args.target.targets.names));
+    let header = args.deployment.c_source.as_ref().map(|source| source.with_extension("h"));
+    if header.is_some() && [&args.deployment.c_source, &Some(args.output.clone())].contains(&&header) {
+        return Err(Error::Usage("the header goes beside `--c-source`; name that as in model.cc".into()));
+    }
+    spare(&[&read[..], &[&args.parts.source.model]].concat(), args.deployment.c_source.iter().chain(&header))?;
     spare(&read, &args.quantize.save_recipe)?;
     spare(&[&read[..], &Vec::from_iter(&args.quantize.recipe)].concat(), args.report.iter().chain([&args.output]))?;
     let [calibration, given] = data.images.open([&data.calibration, &args.check_inputs])?;
@@ -40,9 +47,11 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
         None if args.no_verify => Check::Skip,
         None => Check::Drawn,
     };
+    let Deployment { partition, max_arena, c_source } = args.deployment;
     let options = ConvertOptions {
         open: args.parts.options(),
         order_like: args.order_like,
+        devices: DeviceOptions { devices: args.target.targets.devices()?, partition, max_arena, c_source },
         max_runtime_version: args.target.max_runtime_version,
         unfold_batch_matmul: args.target.unfold_batch_matmul,
         quantize,
@@ -75,6 +84,7 @@ fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
     let [calibration] = data.images.open([&data.calibration])?;
     let options = ConvertOptions {
         open: args.parts.options(),
+        devices: DeviceOptions { devices: args.target.targets.devices()?, ..Default::default() },
         max_runtime_version: args.target.max_runtime_version,
         unfold_batch_matmul: args.target.unfold_batch_matmul,
         quantize: QuantizeOptions { recipe: args.quantize.into(), ..Default::default() },
@@ -130,11 +140,17 @@ fn bench(args: Bench, caller: Caller) -> Result<Output> {
     Ok(Output { text, data })
 }
 
-fn inspect(args: Parts) -> Result<Output> {
-    let (format, summary) = Summary::read(&args.source.model, &args.options())?;
-    let mut data = json!(summary);
+fn inspect(Inspect { parts, targets }: Inspect) -> Result<Output> {
+    let (format, summary) = Summary::read(&parts.source.model, &parts.options())?;
+    let (mut text, mut data) = (show::summary(format, &summary), json!(summary));
     data["format"] = json!(format);
-    Ok(Output { text: show::summary(format, &summary), data })
+    if !targets.names.is_empty() {
+        let (fit, arena_bytes) = Fit::read(&parts.source.model, &parts.options(), targets.devices()?)?;
+        let nothing = if fit.devices.is_empty() && fit.left.is_empty() { "LiteRT takes every op.\n" } else { "" };
+        text += &format!("\n{nothing}{}", devices::show(&fit, arena_bytes));
+        (data["fit"], data["arena_bytes"]) = (json!(fit), json!(arena_bytes));
+    }
+    Ok(Output { text, data })
 }
 
 fn ops() -> Output {

@@ -6,6 +6,7 @@ mod args;
 mod commands;
 mod compare;
 mod data_args;
+mod devices;
 mod metadata_args;
 mod quantize;
 mod show;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser};
 use tensmith::{Data, Error, Monitor, OpenOptions, Progress, Result};
 
-use self::args::{Cli, Command};
+use self::args::{Cli, Command, Inspect};
 pub use self::show::error_data;
 pub use self::terminal::main;
 
@@ -49,8 +50,8 @@ pub fn execute(arguments: Vec<OsString>, caller: Caller) -> Result<Output> {
 /// What the options of `inspect` say of how to open a model.
 pub fn open_options(options: Vec<OsString>) -> Result<OpenOptions> {
     match parse(["inspect".into(), "model".into()].into_iter().chain(options))? {
-        Command::Inspect(parts) => Ok(parts.options()),
-        _ => unreachable!("the arguments begin with that command"),
+        Command::Inspect(Inspect { parts, targets }) if targets.names.is_empty() => Ok(parts.options()),
+        _ => Err(Error::Usage("a model is opened for no `--target`; convert it for one".into())),
     }
 }
 

@@ -8,10 +8,7 @@ use tensmith::{DType, Effort, Error, Mode, Quantization, QuantizeOptions, Reason
 
 use crate::args::{Parts, TargetArgs};
 use crate::data_args::Calibration;
-use crate::show::counted;
-
-/// How many layers are named for each reason to stay wide.
-const LAYERS_NAMED: usize = 3;
+use crate::show::{counted, some_of};
 
 fn mode(names: &'static [&'static str]) -> impl TypedValueParser<Value = Mode> {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Mode>())
@@ -151,14 +148,8 @@ pub fn show(Quantization { mode, work, wider, notes, .. }: &Quantization) -> Str
     }
     groups.sort_by_key(|((_, reason), _)| *reason == Reason::BesideWider);
     for ((mode, reason), layers) in groups {
-        let named: Vec<_> = layers.iter().take(LAYERS_NAMED).map(|it| format!("{} ({})", it.layer, it.op)).collect();
-        let more = if layers.len() > named.len() {
-            format!(" and {} more", layers.len() - named.len())
-        } else {
-            String::new()
-        };
-        text +=
-            &format!("  {} in {mode}, where {reason}:\n    {}{more}\n", counted(layers.len(), "op"), named.join(", "));
+        let named = Vec::from_iter(layers.iter().map(|it| format!("{} ({})", it.layer, it.op)));
+        text += &format!("  {} in {mode}, where {reason}:\n    {}\n", counted(layers.len(), "op"), some_of(&named));
     }
     notes.iter().fold(text, |text, note| text + note + "\n")
 }

@@ -11,7 +11,8 @@ pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
     let (size, ops, seconds) =
         (DecimalBytes(report.bytes), counted(report.model.op_count(), "op"), elapsed.as_secs_f64());
     let quantization = report.quantization.as_ref().map(crate::quantize::show).unwrap_or_default();
-    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{quantization}{}\n", path.display(), report.verification)
+    let fit = report.fit.as_ref().map(|fit| crate::devices::show(fit, report.arena_bytes)).unwrap_or_default();
+    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{quantization}{fit}{}\n", path.display(), report.verification)
 }
 
 pub fn timings(timings: &[Timing]) -> String {
@@ -109,6 +110,12 @@ pub fn error_data(error: &Error) -> serde_json::Value {
         .iter()
         .map(|fault| json!({"op": fault.op.as_str(), "layer": fault.location.to_string(), "cause": fault.cause.0}));
     json!({"error": error.to_string(), "ops": faults.collect::<Vec<_>>()})
+}
+
+/// The first few of some layers.
+pub fn some_of(layers: &[String]) -> String {
+    let (named, others) = layers.split_at(layers.len().min(3));
+    named.join(", ") + &if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) }
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

@@ -5,6 +5,11 @@ use rustc_hash::FxHashSet;
 use crate::{Diagnostic, Effects, Module, OpError, OpId, OpView, Origin, Region, Role, Tensor, TensorType, Value};
 
 impl Module {
+    /// The ops that were made since [`op_bound`](Self::op_bound) was `bound`, and are still there.
+    pub fn ops_since(&self, bound: usize) -> impl Iterator<Item = OpId> {
+        (bound..self.op_bound()).map(OpId::new).filter(|&op| self[op].parent().is_some())
+    }
+
     /// Every op in a region, at any depth, each ahead of those in its own regions.
     pub fn walk(&self, region: Region) -> Vec<OpId> {
         let mut found = Vec::new();

@@ -158,8 +158,7 @@ pub fn attempt(
 ) -> Result<Vec<OpId>, Decline> {
     let first_new = module.op_bound();
     let outcome = rewrite(&mut Rewriter { builder: Builder::before(module, op), root: op });
-    let is_live = |op: &OpId| module[*op].parent().is_some();
-    let new: Vec<OpId> = (first_new..module.op_bound()).map(OpId::new).filter(is_live).collect();
+    let new: Vec<OpId> = module.ops_since(first_new).collect();
     match outcome {
         Ok(values) => {
             for (old, &value) in Values::from_slice(module[op].results()).into_iter().zip(&values) {

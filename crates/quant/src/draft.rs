@@ -81,8 +81,8 @@ impl<'a> Draft<'a> {
             let mut module = materialize::materialize(self, &modes, &grids, &weights);
             if !fragile::widen_misfits(self, &module, &mut modes) {
                 edges::retype(&mut module, self)?;
-                // A device that takes only integers has kernels of its own, and trained weights keep their shape.
-                if !self.options.integer_only && !self.flow.is_trained() {
+                // Other runtimes have kernels of their own, and trained weights keep their shape.
+                if self.target.is_litert() && !self.options.integer_only && !self.flow.is_trained() {
                     pixel_pairs::pair_pixels(&mut module);
                 }
                 return Ok((module, Report::new(self, &modes, &weights)));

@@ -1,7 +1,7 @@
 //! Rewrites a module until a target takes every op.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, attempt};
-use tensmith_ir::{DType, Diagnostic, Location, Module, Role, SmolStr, op_error};
+use tensmith_ir::{DType, Diagnostic, Location, Module, OpId, Role, SmolStr, op_error};
 
 use crate::repair::{self, rank, types};
 use crate::{Misfit, Target, decompose};
@@ -20,14 +20,30 @@ pub struct Repair {
     pub replacements: Vec<SmolStr>,
 }
 
-/// Rewrites each op that `target` does not take into ops that it does, and tells which those were.
+/// Rewrites each op that `target` does not take into ops that it does, and tells which those were. An op that
+/// one of its delegates would take in another form gets that form.
 ///
 /// # Errors
 ///
 /// Lists every op for which there is no such form.
 pub fn legalize(module: &mut Module, target: &Target) -> Result<Vec<Repair>, Vec<Diagnostic>> {
-    let mut pending: Vec<_> = module.walk(module.body()).into_iter().rev().map(|op| (op, 0)).collect();
-    let (mut repairs, mut faults) = (Vec::new(), Vec::new());
+    let (mut repairs, ops) = (Vec::new(), module.walk(module.body()));
+    let faults = Vec::from_iter(ops.into_iter().flat_map(|op| legalize_op(module, target, op, &mut repairs)));
+    if !faults.is_empty() {
+        return Err(faults);
+    }
+    crate::partition::adapt(module, target, &mut repairs);
+    Ok(repairs)
+}
+
+/// Rewrites one op, and whatever takes its place. Gives those of them that have no form which the target takes.
+pub(crate) fn legalize_op(
+    module: &mut Module,
+    target: &Target,
+    op: OpId,
+    repairs: &mut Vec<Repair>,
+) -> Vec<Diagnostic> {
+    let (mut pending, mut faults) = (vec![(op, 0)], Vec::new());
     while let Some((op, depth)) = pending.pop() {
         if module[op].parent().is_none() || module.is_dead(op) {
             continue;
@@ -56,7 +72,7 @@ pub fn legalize(module: &mut Module, target: &Target) -> Result<Vec<Repair>, Vec
             }
         }
     }
-    if faults.is_empty() { Ok(repairs) } else { Err(faults) }
+    faults
 }
 
 fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
@@ -67,6 +83,7 @@ fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
     let support = target.support(rw[rw.root()].name());
     match (misfit, support) {
         (Misfit::Unmet(need), Some(support)) => need.meet(rw, support),
+        (Misfit::Breaks(condition), _) => condition.meet(rw),
         (Misfit::Type(DType::String), Some(support)) => types::move_indices(rw, support),
         (Misfit::Type(dtype), Some(support)) => types::reinterpret(rw, support, dtype)
             .or_else(|_| decompose::apply(rw))

@@ -1,5 +1,7 @@
 //! LiteRT's built-in ops, as its own kernels take them.
 
+use std::borrow::Cow;
+
 use tensmith_ir::DType::{self, *};
 
 use crate::Need::{self, *};
@@ -25,11 +27,11 @@ const fn takes(types: &'static [DType], max_rank: usize, needs: &'static [Need])
 }
 
 const fn takes_at(first: usize, types: &'static [DType], max_rank: usize, needs: &'static [Need]) -> Support {
-    Support { data: Operands::from(first), moves: false, types, max_rank, needs }
+    Support { data: Operands::from(first), moves: false, types: Cow::Borrowed(types), max_rank, needs }
 }
 
 const fn moves(data: Operands, types: &'static [DType], max_rank: usize, needs: &'static [Need]) -> Support {
-    Support { data, moves: true, types, max_rank, needs }
+    Support { data, moves: true, types: Cow::Borrowed(types), max_rank, needs }
 }
 
 const ROWS: &[(&str, Support)] = &[

@@ -124,10 +124,7 @@ impl Need {
     pub(crate) fn meet(self, rw: &mut Rewriter, support: &Support) -> Rewrite {
         let root = rw.root();
         match self {
-            Self::Int32(index) | Self::Index(index) => {
-                let narrow = as_int32(rw, rw[root].operands()[index])?;
-                Ok(rw.emit_like(root, &[(index, narrow)])?)
-            }
+            Self::Int32(index) | Self::Index(index) => narrow_indices(rw, index),
             Self::NoActivation | Self::FloatClamp => split_off_activation(rw),
             Self::OneGroup => convolve_each_group(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::Axes(..) | Self::PowersOfTwo | Self::SpatialBlocks => decompose::apply(rw),
@@ -142,6 +139,11 @@ impl Need {
             Self::CastResult => Err(Decline::NoMatch),
         }
     }
+}
+
+pub(crate) fn narrow_indices(rw: &mut Rewriter, at: usize) -> Rewrite {
+    let (root, narrow) = (rw.root(), as_int32(rw, rw[rw.root()].operands()[at])?);
+    Ok(rw.emit_like(root, &[(at, narrow)])?)
 }
 
 /// A constant past the range of `int32` can only mean "to the end", so it saturates.

@@ -1,11 +1,12 @@
 //! A target as data.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Module, OpId, Role};
 
-use crate::{IntegerKernel, Need};
+use crate::{Condition, Device, IntegerKernel, Need};
 
 /// The ops that a runtime or device takes.
 pub struct Target {
@@ -18,20 +19,32 @@ pub struct Target {
     lacks: Option<Box<Lacks>>,
     /// Whether a quantized op that it lacks may compute in floats, between two conversions.
     pub(crate) widens_quantized: bool,
+    /// What it is narrowed to, if anything.
+    device: Option<Device>,
+    pub(crate) delegates: Delegates,
+}
+
+/// The devices that a target hands ops to.
+#[derive(Default)]
+pub(crate) struct Delegates {
+    pub devices: Vec<Device>,
+    /// What each takes.
+    pub tables: Vec<Target>,
+    pub by_cost: bool,
 }
 
 /// Says why a target lacks an op in a form that its table has, as it reads on from the target's name.
 type Lacks = dyn Fn(&Module, OpId) -> Option<String> + Sync;
 
 /// The forms in which a target takes one op.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Support {
     /// The operands that hold the data, as opposed to indices, sizes and the like. The first one's type counts.
     pub data: Operands,
     /// Whether the op only moves elements, so that any type of the same width can stand in for theirs.
     pub moves: bool,
     /// The types that the data may have.
-    pub types: &'static [DType],
+    pub types: Cow<'static, [DType]>,
     /// The most axes that an operand or a result may have.
     pub max_rank: usize,
     /// What else must hold.
@@ -78,6 +91,8 @@ pub enum Misfit {
     Rank(usize),
     /// This does not hold.
     Unmet(Need),
+    /// This does not hold, which a device asks for.
+    Breaks(Condition),
     /// It lacks this form of the op, for this reason.
     Lacking(String),
 }
@@ -85,8 +100,8 @@ pub enum Misfit {
 impl Target {
     /// A target from rows of op names, without `tfl.`, with how it takes them plain and how it takes them quantized.
     pub fn new(name: &str, plain: &[(&'static str, Support)], quantized: &[(&'static str, IntegerKernel)]) -> Self {
-        fn by_name<T: Copy>(rows: &[(&'static str, T)]) -> FxHashMap<&'static str, T> {
-            rows.iter().flat_map(|&(names, row)| names.split_whitespace().map(move |name| (name, row))).collect()
+        fn by_name<T: Clone>(rows: &[(&'static str, T)]) -> FxHashMap<&'static str, T> {
+            rows.iter().flat_map(|(names, row)| names.split_whitespace().map(|name| (name, row.clone()))).collect()
         }
         Self {
             name: name.into(),
@@ -95,6 +110,8 @@ impl Target {
             with_one_scale: &[],
             lacks: None,
             widens_quantized: false,
+            device: None,
+            delegates: Delegates::default(),
         }
     }
 
@@ -106,6 +123,40 @@ impl Target {
     /// This target, on which a quantized op means no more than the float one between two conversions.
     pub(crate) fn with_floats_for_quantized(self) -> Self {
         Self { widens_quantized: true, ..self }
+    }
+
+    /// What of this target a device takes. With `ahead_of_quantizing`, floats stand in for the integers that they are to
+    /// become.
+    pub fn on(mut self, device: &Device, ahead_of_quantizing: bool) -> Self {
+        self.ops.retain(|name, support| {
+            let Some(row) = device.row(name) else { return ["no_value", "pseudo_variable"].contains(name) };
+            let stands_in = |dtype| ahead_of_quantizing && dtype == DType::F32 && row.takes_integers();
+            support.types.to_mut().retain(|&dtype| row.takes_plain(dtype) || stands_in(dtype));
+            support.max_rank = support.max_rank.min(row.max_rank.unwrap_or(usize::MAX));
+            true
+        });
+        self.integer_kernels.retain(|name, kernel| {
+            let row = device.row(name);
+            kernel.takes_int16 &= row.is_some_and(|row| row.takes_quantized(DType::I16));
+            row.is_some_and(|row| row.takes_quantized(DType::I8))
+        });
+        Self { name: device.name.clone(), device: Some(device.clone()), ..self }
+    }
+
+    /// This target, with devices that take what they can of a model: each op goes to the first that takes it, or
+    /// `by_cost` to the one where it is cheapest. `tables` has what each takes.
+    pub fn delegating(mut self, devices: &[Device], tables: Vec<Target>, by_cost: bool) -> Self {
+        // An integer kernel would keep an op from a delegate which takes it only in floats.
+        self.integer_kernels.retain(|name, _| {
+            let rows = Vec::from_iter(devices.iter().filter_map(|device| device.row(name)));
+            rows.iter().any(|row| row.takes_quantized(DType::I8)) || !rows.iter().any(|row| row.takes_plain(DType::F32))
+        });
+        Self { delegates: Delegates { devices: devices.into(), tables, by_cost }, ..self }
+    }
+
+    /// Whether it is LiteRT, whose kernels have ways of their own that a file can play to.
+    pub fn is_litert(&self) -> bool {
+        self.device.is_none()
     }
 
     /// This target without the op of that name.
@@ -155,6 +206,7 @@ impl Target {
             .or(data.filter(|dtype| !support.types.contains(dtype)).map(Misfit::Type))
             .or_else(|| unmet(false))
             .or_else(|| ranks.any(|rank| rank > support.max_rank).then_some(Misfit::Rank(support.max_rank)))
+            .or_else(|| self.device.as_ref()?.misfit(module, op))
             .or_else(|| self.lacks.as_ref()?(module, op).map(Misfit::Lacking))
     }
 }
@@ -164,6 +216,7 @@ impl fmt::Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Lacking(reason) => f.write_str(reason),
+            Self::Breaks(condition) => write!(f, "runs this op only with {}", condition.describe()),
             Self::Absent => write!(f, "has no such op"),
             Self::Type(dtype) => write!(f, "does not run this op in {dtype}; cast to another type first"),
             Self::Rank(limit) => write!(f, "runs this op on at most {limit} axes; reshape to fewer first"),

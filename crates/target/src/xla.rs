@@ -1,5 +1,7 @@
 //! The core ops that StableHLO has a direct form for.
 
+use std::borrow::Cow;
+
 use tensmith_ir::DType::{self, *};
 use tensmith_ir::{Module, OpId};
 
@@ -18,7 +20,7 @@ const fn takes(types: &'static [DType], needs: &'static [Need]) -> Support {
 }
 
 const fn takes_at(first: usize, types: &'static [DType], needs: &'static [Need]) -> Support {
-    Support { data: Operands::from(first), moves: false, types, max_rank: usize::MAX, needs }
+    Support { data: Operands::from(first), moves: false, types: Cow::Borrowed(types), max_rank: usize::MAX, needs }
 }
 
 const ROWS: &[(&str, Support)] = &[

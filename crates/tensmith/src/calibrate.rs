@@ -18,8 +18,10 @@ pub fn calibrate(source: &Path, options: &ConvertOptions, progress: &mut Progres
     }
     let mut pipeline = Pipeline::new(progress);
     let Model { mut module, .. } = Model::open_in(&mut pipeline, source.into(), &options.open)?;
+    options.devices.check()?;
+    options.devices.fix_batches(&mut pipeline, &mut module)?;
     let feed = options.calibration.as_ref().map(|data| data.bind(&module)).transpose()?;
-    pipeline.prepare(&mut module, &options.target(), &options.quantize)?;
+    pipeline.prepare(&mut module, &options.target(false), &options.quantize)?;
     let calls = feed.as_ref().map(|feed| Calls::new(feed, &module, &options.monitor, |_| Vec::new()));
     let statistics = statistics_of(&mut pipeline, &module, calls.as_ref(), options.statistics.as_ref())?;
     statistics.ok_or_else(|| Error::Usage("there is nothing to calibrate on; give `--calibration`".into()))

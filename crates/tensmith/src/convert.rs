@@ -8,6 +8,7 @@ use tensmith_target::Target;
 use tensmith_tflite::{Release, WriteOptions};
 
 use crate::data::Reading;
+use crate::devices::micro;
 use crate::output::{reserve, spare_source};
 use crate::page::{Conversion, Page};
 use crate::pipeline::Pipeline;
@@ -15,8 +16,8 @@ use crate::quantize::Job;
 use crate::stablehlo;
 use crate::verify::{Given, Reference};
 use crate::{
-    Data, Error, Format, Mode, Model, Monitor, OpenOptions, Progress, Quantization, QuantizeOptions, Result,
-    Statistics, Summary, Timing, Verification, write_atomically,
+    Data, DeviceOptions, Error, Fit, Format, Mode, Model, Monitor, OpenOptions, Progress, Quantization,
+    QuantizeOptions, Result, Statistics, Summary, Timing, Verification, write_atomically,
 };
 
 /// How to convert.
@@ -26,6 +27,8 @@ pub struct ConvertOptions {
     pub open: OpenOptions,
     /// A .tflite file whose order of inputs and outputs to keep, in place of the declared one.
     pub order_like: Option<PathBuf>,
+    /// Which devices it must fit.
+    pub devices: DeviceOptions,
     /// The oldest release of the runtime that must be able to run the file.
     pub max_runtime_version: Option<Release>,
     /// Whether each batch of matrix products becomes fully-connected ops, as some accelerators need.
@@ -56,6 +59,9 @@ impl ConvertOptions {
             let cause = "no version in a file tells which release runs its sparse weights";
             return Err(Error::Usage(format!("{cause}; leave out `--sparse` or `--max-runtime-version`")));
         }
+        if let Some(runtime) = self.devices.runtime().filter(|_| self.sparse) {
+            return Err(Error::Usage(format!("{} reads no sparse weights; leave out `--sparse`", runtime.name)));
+        }
         Ok(WriteOptions { sparse: self.sparse, metadata: self.metadata.resolve(model)? })
     }
 
@@ -64,7 +70,12 @@ impl ConvertOptions {
         self.unfold_batch_matmul && self.quantize.recipe.mode != Mode::Int16
     }
 
-    pub(crate) fn target(&self) -> Target {
+    /// What the model is held to. Ahead of quantizing, floats pass for the integers that they are to become.
+    pub(crate) fn target(&self, is_quantized: bool) -> Target {
+        self.devices.target(|| self.litert(), !is_quantized && self.quantize.quantizes_activations())
+    }
+
+    fn litert(&self) -> Target {
         let litert = tensmith_target::litert();
         let target = if self.unfolds() { litert.without("batch_matmul") } else { litert };
         let Some(oldest) = self.max_runtime_version else { return target };
@@ -113,6 +124,10 @@ pub struct Report {
     pub model: Summary,
     /// What the quantizer did, if anything was asked of it.
     pub quantization: Option<Quantization>,
+    /// Which device takes which ops, if any was named.
+    pub fit: Option<Fit>,
+    /// The memory that TFLite Micro needs for it, if it is for that.
+    pub arena_bytes: Option<usize>,
     /// How closely it matches the source.
     pub verification: Verification,
     /// Each stage, in order.
@@ -176,12 +191,14 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
         crate::order::order_like(&mut model.module, old)?;
     }
     options.check_quantization()?;
+    options.devices.check()?;
     let is_stablehlo = stablehlo::is_wanted(output);
     if is_stablehlo {
         stablehlo::check_options(options)?;
     }
+    let fixed_batches = options.devices.fix_batches(&mut pipeline, &mut model.module)?;
     let (target, written_as) =
-        (if is_stablehlo { tensmith_target::xla() } else { options.target() }, options.written_as(&model)?);
+        (if is_stablehlo { tensmith_target::xla() } else { options.target(false) }, options.written_as(&model)?);
     let (source, imported) = (&model.source.path, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
@@ -206,11 +223,14 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
             None => pipeline.optimize(&mut module, &target).map(|()| None)?,
         };
         options.monitor.check()?;
-        let content = if is_stablehlo {
-            Content::StableHlo(stablehlo::raise(&mut pipeline, &mut module)?)
+        let (content, fit, arena_bytes) = if is_stablehlo {
+            (Content::StableHlo(stablehlo::raise(&mut pipeline, &mut module)?), None, None)
         } else {
+            let (devices, target) = (&options.devices, options.target(true));
             pipeline.legalize(&mut module, &target)?;
-            Content::Tflite(pipeline.stage("lay out", || tensmith_tflite::lay_out(&module, &written_as))?)
+            let (layout, arena_bytes) = devices.lay_out(&mut pipeline, &mut module, &target, written_as)?;
+            let fit = (!devices.devices.is_empty()).then(|| Fit::of(&module, &target, devices, fixed_batches));
+            (Content::Tflite(layout), fit, arena_bytes)
         };
         let (bytes, verification) = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || content.write_to(file));
@@ -231,12 +251,17 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
             options.monitor.check()?;
             if let Some(page) = &page {
                 let (reference, quantization) = (is_checked.then(reference).transpose()?, quantization.as_ref());
-                let conversion = Conversion { options, module: &module, bytes, quantization, reference };
+                let conversion =
+                    Conversion { options, module: &module, bytes, quantization, fit: fit.as_ref(), reference };
                 page.write(&conversion, &verified, &mut pipeline)?;
             }
-            verified.map(|verification| (bytes, verification))
+            let verification = verified?;
+            if let Some((path, arena_bytes)) = options.devices.c_source.as_ref().zip(arena_bytes) {
+                micro::write_c(tensmith_ir::map_file(draft)?, arena_bytes, path)?;
+            }
+            Ok((bytes, verification))
         })?;
         let (model, timings) = (Summary::of(&module), std::mem::take(&mut pipeline.timings));
-        Ok(Report { bytes, model, quantization, verification, timings })
+        Ok(Report { bytes, model, quantization, fit, arena_bytes, verification, timings })
     })
 }

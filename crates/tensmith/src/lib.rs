@@ -30,6 +30,7 @@ mod calibrate;
 mod compare;
 mod convert;
 mod data;
+mod devices;
 mod error;
 mod metadata;
 mod model;
@@ -56,6 +57,7 @@ pub use compare::{
 };
 pub use convert::{Check, ConvertOptions, Report, convert};
 pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
+pub use devices::{DeviceOptions, Fit, LeftOp, Share, read_device};
 pub use error::{Error, Result};
 pub use metadata::{MetadataOptions, Normalization};
 pub use model::{InputShape, Model, OpenOptions};
@@ -74,6 +76,7 @@ pub use tensmith_quant::{
     Effort, Mode, Options as QuantizeOptions, Reason, Recipe, Report as Quantization, Rule, Statistics, WideLayer,
 };
 pub use tensmith_runtime::{Options as RunOptions, Reuse, RunError};
+pub use tensmith_target::Device;
 pub use tensmith_tensorflow::Escapes;
 pub use tensmith_tflite::{Contents, OperatorEntry, Release, SubgraphEntry, TensorEntry};
 pub use verify::{Accuracy, Checked, Inputs, Outcome, Verification};

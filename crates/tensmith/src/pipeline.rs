@@ -104,6 +104,10 @@ impl<'a, 'p> Pipeline<'a, 'p> {
     /// From core to the ops that `target` has.
     pub fn fit(&mut self, module: &mut Module, target: &Target) -> Result<()> {
         self.repair(module, target)?;
+        self.tidy(module)
+    }
+
+    pub fn tidy(&mut self, module: &mut Module) -> Result<()> {
         self.passes(module, TIDY)
     }
 

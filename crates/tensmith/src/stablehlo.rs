@@ -19,6 +19,7 @@ pub(crate) fn check_options(options: &ConvertOptions) -> Result<()> {
     let has_mode = |wanted| options.quantize.recipe.modes().any(|mode| mode == wanted);
     let given = [
         (options.max_runtime_version.is_some(), "`--max-runtime-version`"),
+        (!options.devices.devices.is_empty(), "`--target`"),
         (options.unfold_batch_matmul, "`--unfold-batch-matmul`"),
         (options.sparse, "`--sparse`"),
         (options.metadata != Default::default(), "metadata"),

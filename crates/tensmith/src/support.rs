@@ -32,7 +32,7 @@ impl Support {
             let support = target.support(name);
             CoreOp {
                 name,
-                types: support.map_or(&[][..], |support| support.types).iter().map(ToString::to_string).collect(),
+                types: support.map_or(&[][..], |support| &support.types).iter().map(ToString::to_string).collect(),
                 max_rank: support.map(|support| support.max_rank).filter(|&limit| limit != usize::MAX),
             }
         };

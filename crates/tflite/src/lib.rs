@@ -17,7 +17,7 @@ mod write;
 
 pub use builtins::{Release, is_builtin};
 pub use error::{ReadError, WriteError};
-pub use metadata::{Description, EdgeDescription, Labels, Metadata, Pixels};
+pub use metadata::{Description, EdgeDescription, Labels, Metadata, Pixels, metadata_entry};
 pub use mlir::adopt_mlir;
 pub use read::{Contents, OperatorEntry, SubgraphEntry, TensorEntry, is_tflite, read, read_with_contents};
 pub use write::{ModelFile, WriteOptions, first_release, lay_out};

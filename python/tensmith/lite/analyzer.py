@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from tensmith.errors import UsageError
+from tensmith.conversion import inspect
 from tensmith.lite.interpreter import Interpreter
 
 if TYPE_CHECKING:
@@ -20,12 +20,14 @@ class Analyzer:
     def analyze(
         model_path: StrPath | None = None, model_content: bytes | None = None, gpu_compatibility: bool = False
     ) -> None:
-        """Prints them, with the indices that `Interpreter` takes."""
-        if gpu_compatibility:
-            raise UsageError("tensmith does not know what the GPU delegate takes; leave `gpu_compatibility` out")
+        """Prints them, with the indices that `Interpreter` takes, and on request each op that the GPU delegate lacks."""
         model = Interpreter(model_path, model_content)
         size = len(model_content or b"") if model_path is None else os.path.getsize(model_path)
         print(f"=== {model_path or 'TFLite ModelAnalyzer'} ===", *_lines(model, size), sep="\n")
+        if gpu_compatibility:
+            left = inspect(model_content if model_path is None else model_path, target="gpu")["fit"]["left"]
+            warnings = [f"GPU COMPATIBILITY WARNING: {it['op'].upper()} at {it['layer']}: {it['cause']}" for it in left]
+            print("", *warnings or ["Your model looks compatible with the GPU delegate."], sep="\n")
 
 
 def _lines(model: Interpreter, size: int) -> Iterator[str]:

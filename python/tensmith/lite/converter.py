@@ -143,6 +143,21 @@ class TFLiteConverter(Settings):
         return cls._of(frozen.SerializeToString(), inputs=inputs, outputs=outputs)
 
     @classmethod
+    def experimental_from_jax(
+        cls, serving_funcs: Sequence[Any], inputs: Sequence[Sequence[tuple[str, Any]]]
+    ) -> TFLiteConverter:
+        """One JAX function, with a name and an example for each of its arguments."""
+        from tensmith import _jax
+
+        if len(serving_funcs) != 1 or len(inputs) != 1:
+            raise UsageError("give one function and one list of inputs; convert each function to a file of its own")
+        return cls._of(
+            _jax.serialized(
+                _jax.with_names(serving_funcs[0], *(name for name, _ in inputs[0])), tuple(it for _, it in inputs[0])
+            )
+        )
+
+    @classmethod
     def _of(cls, source: Any, **opening: Any) -> TFLiteConverter:
         converter = cls([])
         converter._source, converter._opening = source, opening
@@ -217,6 +232,7 @@ class TFLiteConverter(Settings):
             "allow_custom": self.allow_custom_ops,
             "keep_tensor_lists": self.legalize_custom_tensor_list_ops,
             "unfold_batch_matmul": self.unfold_batchmatmul,
+            "target": [backend.lower() for backend in self.target_spec.experimental_supported_backends or ()],
         }
         return {**options, **self._edge_types(), **self.tensmith_options}
 

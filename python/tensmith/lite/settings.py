@@ -61,10 +61,10 @@ class TargetSpec(Settings):
 
     supported_ops: Any
     supported_types: Any
+    experimental_supported_backends: Any
 
     _UNSUPPORTED: ClassVar = {
         "experimental_select_user_tf_ops": ((), "set `allow_custom_ops`, and register kernels for your own ops"),
-        "experimental_supported_backends": ((), "leave it out: the files that it writes do not depend on a backend"),
     }
 
     def __init__(

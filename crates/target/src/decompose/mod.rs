@@ -8,9 +8,12 @@ mod indexing;
 mod integer;
 mod linear;
 mod older;
+mod simpler;
 mod special;
 
 use tensmith_ir::rewrite::{Rewrite, Rewriter, Rule};
+
+pub use self::simpler::strided_slice;
 
 const RULES: &[&[Rule]] = &[
     complex::RULES,
@@ -31,4 +34,5 @@ pub fn apply(rw: &mut Rewriter) -> Rewrite {
 /// Like [`apply`], for a root that the target has in no form at all.
 pub fn apply_to_absent(rw: &mut Rewriter) -> Rewrite {
     crate::repair::apply_first(rw, compound::RULES.iter().chain(RULES.iter().copied().flatten()))
+        .or_else(|declined| crate::repair::apply_first(rw, simpler::RULES).map_err(|_| declined))
 }

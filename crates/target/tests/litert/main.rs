@@ -3,7 +3,9 @@
 //! Each op is tried in each type and at ranks up to and past its limit, with empty and open shapes too. Whatever
 //! legalization accepts must give the reference evaluator's results in the real LiteRT, with XNNPACK and without.
 
+mod devices;
 mod ops;
+mod partition;
 mod quantized;
 
 use std::collections::BTreeSet;
@@ -81,19 +83,21 @@ fn what_is_legal_runs_right() {
             save(&folder.path().join(label), &module, &inputs, &expected);
         }
     }
-    run_in_litert(folder.path(), 0.0);
+    run_in("litert", folder.path(), 0.0);
     for name in tensmith_ops::all_ops().map(|def| def.name).filter(|name| target.support(name).is_some()) {
         let is_exempt = TESTED_ELSEWHERE.iter().any(|start| name["tfl.".len()..].starts_with(start));
         assert!(written.contains(name) || is_exempt, "no case has {name}");
     }
 }
 
-/// Checks each model of a folder. Floats may be off by `slack`, as a share of the greatest.
-fn run_in_litert(folder: &Path, slack: f64) {
+/// Checks each model of a folder in a runtime that the script knows. Floats may be off by `slack`, as a share of the greatest.
+fn run_in(runtime: &str, folder: &Path, slack: f64) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let python = env::var_os("LITERT_PYTHON").map_or(here.join("../../.venv/bin/python"), PathBuf::from);
     let script = here.join("../../tests/harness/run_folder.py");
-    assert!(Command::new(python).arg(script).arg(folder).arg(slack.to_string()).status().unwrap().success());
+    assert!(
+        Command::new(python).arg(script).arg(folder).arg(slack.to_string()).arg(runtime).status().unwrap().success()
+    );
 }
 
 /// Small numbers of both signs, with ties and without zeros.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use tensmith_ir::{DType, Function, Tensor, Value};
+use tensmith_ir::{DType, Function, Module, Tensor, Value};
 use tensmith_ops::Interpreter;
 use tensmith_quant::{Mode, Options, Quantizer, Samples, Statistics, prepare};
-use tensmith_target::{finish, legalize, litert};
+use tensmith_target::{Target, finish, legalize, litert};
 
-use super::{SHAPES, erase_dead_ops, model, ops, run_in_litert, sample, save};
+use super::{SHAPES, erase_dead_ops, model, ops, run_in, sample, save};
 
 const MOST_OPS: usize = 12;
 
@@ -29,9 +29,32 @@ fn what_is_quantized_runs_right() {
     // Inputs of unlike sizes strain the ratios between scales.
     let shapes = SHAPES.iter().filter(|shape| !shape.contains(&0)).map(|&shape| (shape, [1.0, 1.0]));
     let strained = [[1e3, 1e-2], [1e-4, 1.0], [1e-3, 1e-3], [300.0, 300.0]].map(|sizes| (SHAPES[4], sizes));
-    for ((shape, sizes), (name, write)) in
-        shapes.chain(strained).flat_map(|it| ops::all().into_iter().map(move |op| (it, op)))
+    for (shape, sizes) in shapes.chain(strained) {
+        each_case(target, shape, sizes, |label, module, inputs, expected| {
+            let integer_ops = module.walk(module.body()).into_iter().filter(|&op| module.is_quantized(op));
+            written.extend(integer_ops.map(|op| (module[op].name().to_owned(), label.contains("16x8"))));
+            save(&folder.path().join(label), module, inputs, expected);
+        });
+    }
+    run_in("litert", folder.path(), 0.03);
+    for name in tensmith_ops::all_ops()
+        .map(|def| def.name)
+        .filter(|name| !["lstm", ".shape", ".cast"].iter().any(|end| name.ends_with(end)))
     {
+        let Some(kernel) = target.integer_kernel(name) else { continue };
+        assert!(written.contains(&(name.into(), false)), "no case has {name} in int8");
+        assert!(written.contains(&(name.into(), true)) || !kernel.takes_int16, "no case has {name} in int16");
+    }
+}
+
+/// Shows `found` each case that is all in integers for a target, with its inputs and its results.
+pub fn each_case(
+    target: &Target,
+    shape: &[usize],
+    sizes: [f32; 2],
+    mut found: impl FnMut(String, &Module, &[Tensor], &[Tensor]),
+) {
+    for (name, write) in ops::all() {
         let inputs = [(5, sizes[0]), (3, sizes[1])]
             .map(|(step, size): (_, f32)| sample(DType::F32, shape, step).scaled(&Tensor::scalar(size)).materialized());
         // Roots and logarithms have integer kernels only for what is positive.
@@ -61,20 +84,9 @@ fn what_is_quantized_runs_right() {
             if !(1..=MOST_OPS).contains(&integer_ops.len()) || quantized.ops(function.body).any(in_floats) {
                 continue;
             }
-            written.extend(integer_ops.iter().map(|&op| (quantized[op].name().to_owned(), mode == Mode::Int16)));
             let Ok(expected) = Interpreter::default().call(&quantized, function, &inputs) else { continue };
             finish(&mut quantized).unwrap();
-            let label = format!("{name} {mode} {shape:?} {sizes:?}").replace('.', "_");
-            save(&folder.path().join(label), &quantized, &inputs, &expected);
+            found(format!("{name} {mode} {shape:?} {sizes:?}").replace('.', "_"), &quantized, &inputs, &expected);
         }
-    }
-    run_in_litert(folder.path(), 0.03);
-    for name in tensmith_ops::all_ops()
-        .map(|def| def.name)
-        .filter(|name| !["lstm", ".shape", ".cast"].iter().any(|end| name.ends_with(end)))
-    {
-        let Some(kernel) = target.integer_kernel(name) else { continue };
-        assert!(written.contains(&(name.into(), false)), "no case has {name} in int8");
-        assert!(written.contains(&(name.into(), true)) || !kernel.takes_int16, "no case has {name} in int16");
     }
 }

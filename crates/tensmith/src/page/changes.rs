@@ -9,7 +9,7 @@ use tensmith_ir::rewrite::{Decline, Remark};
 use tensmith_target::{Misfit, Repair};
 
 use super::{Conversion, bare};
-use crate::{Mode, WideLayer};
+use crate::{Fit, LeftOp, Mode, Share, WideLayer};
 
 /// How the names of rules start, what they do, and what is left if they decline, where that is worth telling. The first
 /// row that fits a name counts.
@@ -52,6 +52,7 @@ pub struct Change {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
+    Placed,
     Wide,
     Decomposed,
     Fused,
@@ -78,6 +79,14 @@ pub fn list(conversion: &Conversion, remarks: &[Remark], repairs: &[Repair]) -> 
     found.extend(repairs.iter().map(|repair| (repaired(repair), repair.location.to_string())));
     let wider = conversion.quantization.iter().flat_map(|quantization| &quantization.wider);
     found.extend(wider.map(|wide| (widened(wide), wide.layer.clone())));
+    if let Some(Fit { devices, left, .. }) = conversion.fit {
+        let placed = |share: &Share| (Kind::Placed, format!("Runs on {}", share.device), None);
+        found.extend(
+            devices.iter().flat_map(|share| share.layers.iter().map(move |layer| (placed(share), layer.clone()))),
+        );
+        let stays = |left: &LeftOp| (Kind::Placed, format!("`{}` stays on the CPU", left.op), Some(left.cause.clone()));
+        found.extend(left.iter().map(|left| (stays(left), left.layer.clone())));
+    }
 
     let (mut groups, mut seen) = (BTreeMap::<_, Vec<_>>::new(), FxHashSet::default());
     for (wording, layer) in found.iter().filter(|&entry| seen.insert(entry)) {

@@ -23,7 +23,8 @@ use crate::pipeline::Pipeline;
 use crate::quantize::spaced;
 use crate::verify::{NOISE_DB, Reference};
 use crate::{
-    ConvertOptions, Error, LayerError, Outcome, Quantization, Result, Summary, Timing, Verification, write_atomically,
+    ConvertOptions, Error, Fit, LayerError, Outcome, Quantization, Result, Summary, Timing, Verification,
+    write_atomically,
 };
 
 /// On how many of the check's calls of each signature the layers are measured.
@@ -47,6 +48,7 @@ pub struct Conversion<'a> {
     pub module: &'a Module,
     pub bytes: u64,
     pub quantization: Option<&'a Quantization>,
+    pub fit: Option<&'a Fit>,
     /// None if the result is not checked.
     pub reference: Option<&'a Reference>,
 }

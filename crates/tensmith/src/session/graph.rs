@@ -61,13 +61,9 @@ impl Session {
         emit: impl FnOnce(&mut Builder) -> OpResult<T>,
     ) -> Result<(T, Vec<Target>)> {
         let (body, mut builder) = (self.graph.body, self.builder(name));
-        // It marks where the new ops begin.
-        let mark = builder.insert(NewOp::new(&INPUT));
-        let built = emit(&mut builder);
+        let (first_new, built) = (builder.op_bound(), emit(&mut builder));
         let module = builder.module_mut();
-        let later = std::iter::successors(module.next_op(mark), |&op| module.next_op(op));
-        let added = Vec::from_iter(later.take_while(|&op| Some(op) != module.terminator(body)));
-        module.erase(mark);
+        let added = Vec::from_iter(module.ops_since(first_new).filter(|&op| module[op].parent() == Some(body)));
         let mut operands = added.iter().flat_map(|&op| module[op].operands());
         let cause = match built {
             Ok(_) if operands.any(|&operand| module.home(operand) != Some(body)) => {

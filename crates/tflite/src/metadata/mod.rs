@@ -40,15 +40,8 @@ pub struct Metadata {
 impl Metadata {
     /// That of a .tflite file which holds for a conversion of it too.
     pub fn read(bytes: &Bytes) -> Result<Self, ReadError> {
-        let (file, mut found) = (FlatBuffer::new(bytes), Self::default());
-        let buffers = file.root()?.tables(model::BUFFERS)?;
-        for entry in file.root()?.tables(model::METADATA)? {
-            let name = entry.string(metadata::NAME)?;
-            if !OF_ONE_FILE.contains(&name.as_str()) {
-                let buffer = *item(&buffers, entry.scalar(metadata::BUFFER, 0)?, "buffer")?;
-                found.entries.push((name, bytes.slice_ref(buffer_bytes(&file, buffer)?)));
-            }
-        }
+        let mut found = Self { entries: entries(bytes)?, files: Vec::new() };
+        found.entries.retain(|(name, _)| !OF_ONE_FILE.contains(&name.as_str()));
         if found.describes_edges() {
             found.files = archive::files(bytes)?;
         }
@@ -64,4 +57,19 @@ impl Metadata {
     pub fn describe(&mut self, description: &Description) {
         self.entries.push((DESCRIPTION.into(), description.encode().into()));
     }
+}
+
+/// The entry of a file's metadata that has this name.
+pub fn metadata_entry(bytes: &Bytes, name: &str) -> Result<Option<Bytes>, ReadError> {
+    Ok(entries(bytes)?.into_iter().find(|(own, _)| own == name).map(|(_, contents)| contents))
+}
+
+fn entries(bytes: &Bytes) -> Result<Vec<(String, Bytes)>, ReadError> {
+    let (file, mut found) = (FlatBuffer::new(bytes), Vec::new());
+    let buffers = file.root()?.tables(model::BUFFERS)?;
+    for entry in file.root()?.tables(model::METADATA)? {
+        let buffer = *item(&buffers, entry.scalar(metadata::BUFFER, 0)?, "buffer")?;
+        found.push((entry.string(metadata::NAME)?, bytes.slice_ref(buffer_bytes(&file, buffer)?)));
+    }
+    Ok(found)
 }

@@ -4,7 +4,7 @@ use tensmith_ir::flatbuffer::Table;
 use tensmith_ir::{Region, TensorType, Value};
 
 use super::{Reader, Result, buffer_bytes, item, tensor};
-use crate::builtins::{Builtin, foreign_name};
+use crate::builtins::{Builtin, Kind, foreign_name};
 use crate::schema::{self, CUSTOM, DENSIFY, operator, operator_code, sub_graph};
 
 /// The subgraphs of a file, in order.
@@ -33,6 +33,8 @@ pub struct TensorEntry {
     pub shape: Vec<i32>,
     /// The size of its buffer, if it is a constant.
     pub stored_bytes: usize,
+    /// Whether an op keeps its state in it.
+    pub is_variable: bool,
     /// What it is in the module, if anything uses it.
     pub value: Option<Value>,
 }
@@ -45,6 +47,8 @@ pub struct OperatorEntry {
     pub name: String,
     pub inputs: Vec<i32>,
     pub outputs: Vec<i32>,
+    /// The subgraphs that it runs.
+    pub calls: Vec<i32>,
 }
 
 /// Where a subgraph went in the module.
@@ -87,6 +91,7 @@ impl Reader<'_> {
             ty: known.map_or_else(|| tensor::declared_type(table).or_else(|_| tensor::stored_type(table)), Ok)?,
             shape: table.vector(schema::tensor::SHAPE)?,
             stored_bytes: buffer_bytes(self.file, buffer)?.len(),
+            is_variable: table.flag(schema::tensor::IS_VARIABLE)?,
             value,
         })
     }
@@ -100,6 +105,14 @@ impl Reader<'_> {
                 name.trim_start_matches("tfl.").replace('.', "_").to_uppercase()
             }
         };
-        Ok(OperatorEntry { name, inputs: table.vector(operator::INPUTS)?, outputs: table.vector(operator::OUTPUTS)? })
+        let builtin = Builtin::with_code(self.code_of(table)?.1);
+        let options = builtin.map(|builtin| table.table(builtin.options_slots().1)).transpose()?.flatten();
+        let fields = builtin
+            .iter()
+            .flat_map(|builtin| builtin.fields)
+            .filter(|field| matches!(field.kind, Kind::Region | Kind::Function));
+        let calls = fields.map(|field| options.map_or(Ok(0), |options| options.scalar(field.slot, 0)));
+        let (inputs, outputs) = (table.vector(operator::INPUTS)?, table.vector(operator::OUTPUTS)?);
+        Ok(OperatorEntry { name, inputs, outputs, calls: calls.collect::<std::result::Result<_, _>>()? })
     }
 }

@@ -1,6 +1,7 @@
 // What was fused, decomposed or left wide.
 
 const CHANGE_TITLES = {
+  placed: "Where each op runs",
   wide: "Left wider than was asked",
   decomposed: "Decomposed into other ops",
   fused: "Fused",

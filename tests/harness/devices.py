@@ -1,0 +1,27 @@
+"""Runs files in the real TFLite Micro, and asks the real XNNPACK what it takes."""
+
+from ai_edge_litert.interpreter import Interpreter
+from tflite_micro.python.tflite_micro import runtime as micro
+
+from harness import litert, run_folder
+
+
+def run_micro(model, feeds, arena_bytes):
+    """The first output of one call for each feed."""
+    return litert.isolated(_run_micro, str(model), feeds, arena_bytes)
+
+
+def _run_micro(model, feeds, arena_bytes):
+    interpreter, results = micro.Interpreter.from_file(model, arena_size=arena_bytes), []
+    for feed in feeds:
+        for at, array in enumerate(feed.values()):
+            interpreter.set_input(array, at)
+        interpreter.invoke()
+        results.append({"y0": interpreter.get_output(0).copy()})
+    return results
+
+
+def left_by_xnnpack(model):
+    interpreter = Interpreter(model_path=str(model))
+    interpreter.allocate_tensors()
+    return run_folder.left_by_xnnpack(interpreter)
