@@ -2,6 +2,7 @@
 
 With no arguments it takes TensorFlow's float files of three trained models. Otherwise it takes .tflite files.
 Each cell is the median time of an inference, in ms, and the time from opening the file to its first result.
+That of tensmith is a whole `tensmith run` less a `tensmith --version`, so it also has the inputs' and results' files.
 ONNX Runtime gets the file by way of tf2onnx. A runtime that fails, or whose result is far from LiteRT's, has a dash.
 """
 
@@ -123,7 +124,6 @@ def runtimes(model: Path, options: argparse.Namespace, scratch: Path) -> dict[st
     def ours() -> Times:
         shared = [model, "--inputs", inputs, "--threads", threads]
         report = json.loads(process(TENSMITH, "bench", *shared, "--seconds", options.seconds, "--json").stdout)
-        # The peers' processes have started by the time that they are timed.
         return report["median_ms"], wall_ms(TENSMITH, "run", *shared, "-o", result) - wall_ms(TENSMITH, "--version")
 
     draw_inputs(model, inputs)

@@ -6,15 +6,17 @@ use core::ops::Range;
 
 use super::Runs;
 use super::finish::{Finisher, WideSums};
-use crate::Isa;
 use crate::context::split;
 use crate::gemm::product::Product;
 use crate::gemm::tile::{Ahead, End, Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
 use crate::scratch::Scratch;
 use crate::shape::divide;
+use crate::{Isa, Window};
 
 /// The words of weights in a block of columns. They stay in the second-level cache while the rows pass by.
 const BLOCK_LEN: usize = 48 << 10;
+/// A block of no more words than this makes for brief tiles.
+const BRIEF_LEN: usize = 4 << 10;
 /// The most columns in a block whose sums pass through the stack.
 pub(super) const BLOCK_WIDTH: usize = 256;
 /// The most runs that go to the micro-kernel at once.
@@ -82,32 +84,57 @@ impl Operands<'_> {
                 row_offsets: &SCRATCH_ROWS,
                 repeats: [Repeats::ONCE; 2],
             };
-            let (mut pixels, mut left) = (Pixels::new(product, rows.start), rows.len());
-            while left > 0 {
-                let rows = left.min(TILE_ROWS);
-                let ([inputs, outputs], repeats) = pixels.take(if is_direct { left } else { rows }, runs.per_word);
-                let (shift, start) = (if runs.per_word == 4 { 0 } else { 1 }, self.input.as_ptr().cast::<u8>());
-                let corners = &inputs.map(|input| start.wrapping_add(input << shift));
-                let outputs = &outputs.map(|output| output - product.first_column);
-                // SAFETY: The tiles are a part of the piece, and the scratch has a row of a block for each row of one.
-                unsafe {
-                    if is_direct {
-                        let strip = Strip { row_offsets: outputs, repeats: [Repeats::ONCE, repeats], ..strip };
-                        self.sum_tile(&strip, corners, rows, None);
-                    } else {
-                        self.sum_tile(&strip, corners, rows, wide.as_deref_mut());
-                        let image =
-                            |row: usize| if finisher.scales_images() { inputs[row] / self.image_len } else { 0 };
-                        let outputs = (0..rows).map(|row| (outputs[row], image(row)));
-                        match &mut wide {
-                            Some(wide) => finisher.store_wide(wide, sums.cast(), outputs, all_columns.clone()),
-                            None => finisher.store(sums.cast(), BLOCK_WIDTH, totals, outputs, all_columns.clone()),
+            let mut first = rows.start;
+            while first < rows.end {
+                // Where tiles are brief, finding their rows takes as long, so that is done once for many lines.
+                let is_brief = is_direct && columns.len() * depth <= BRIEF_LEN;
+                let (len, periods) =
+                    self.periods(first..rows.end).filter(|_| is_brief).unwrap_or((rows.end - first, Repeats::ONCE));
+                let (mut pixels, mut left) = (Pixels::new(product, first), len);
+                while left > 0 {
+                    let rows = left.min(TILE_ROWS);
+                    let ([inputs, outputs], repeats) = pixels.take(if is_direct { left } else { rows }, runs.per_word);
+                    let (shift, start) = (if runs.per_word == 4 { 0 } else { 1 }, self.input.as_ptr().cast::<u8>());
+                    let corners = &inputs.map(|input| start.wrapping_add(input << shift));
+                    let outputs = &outputs.map(|output| output - product.first_column);
+                    let image = |row: usize| if finisher.scales_images() { inputs[row] / self.image_len } else { 0 };
+                    // SAFETY: The tiles are a part of the piece, and the scratch has a block's row for each row of one.
+                    unsafe {
+                        if is_direct {
+                            let strip = Strip { row_offsets: outputs, repeats: [periods, repeats], ..strip };
+                            self.sum_tile(&strip, corners, rows, None);
+                        } else {
+                            self.sum_tile(&strip, corners, rows, wide.as_deref_mut());
+                            let outputs = (0..rows).map(|row| (outputs[row], image(row)));
+                            match &mut wide {
+                                Some(wide) => finisher.store_wide(wide, sums.cast(), outputs, all_columns.clone()),
+                                None => finisher.store(sums.cast(), BLOCK_WIDTH, totals, outputs, all_columns.clone()),
+                            }
                         }
                     }
+                    (left, strip.ahead) = (left - repeats.count * rows, strip.ahead.after(repeats.count));
                 }
-                (left, strip.ahead) = (left - repeats.count * rows, strip.ahead.after(repeats.count));
+                first += len * periods.count;
             }
         }
+    }
+
+    /// Tiles fall alike on the lines of an image after every few. Gives the rows of such a period, and how it repeats
+    /// over the first of `rows`, if it does.
+    #[inline(always)]
+    fn periods(&self, rows: Range<usize>) -> Option<(usize, Repeats)> {
+        let Product { window: Window { y, x, .. }, input, output, .. } = self.product;
+        if rows.len() < 2 * x.output {
+            return None;
+        }
+        let lines = (1..=TILE_ROWS).find(|lines| (lines * x.output).is_multiple_of(TILE_ROWS))?;
+        let (len, image_len) = (lines * x.output, y.output * x.output);
+        let count = rows.len().min(image_len - rows.start % image_len) / len;
+        let (input_step, output_step) =
+            (lines * y.stride * input.strides[1] as usize, lines * output.strides[1] as usize);
+        let words = (input_step / self.runs.per_word) as isize;
+        (count > 1 && input_step.is_multiple_of(self.runs.per_word))
+            .then_some((len, Repeats { count, input_step: words, weights_step: 0, output_step }))
     }
 
     /// Takes a strip through all runs. Whenever its sums could overflow, they move into `wide` and start anew.

@@ -269,6 +269,9 @@ impl<T: Terms> Kernel for Sums<'_, T> {
     fn run<V: Vector>(self) {
         // With its steps as constants, the usual windows are unrolled, and neighbours share their loads.
         match self.0.depthwise.window.x {
+            Axis { taps: 3, stride: 1, dilation: 1, .. } if (3..PIXELS).contains(&self.0.pixels.len()) => {
+                self.in_groups::<V, 3>([3, 1, 1]);
+            }
             x if self.0.pixels.len() < PIXELS => self.in_groups::<V, 1>([x.taps, x.stride, x.dilation]),
             Axis { taps: 3, stride: 1, dilation: 1, .. } => self.in_groups::<V, PIXELS>([3, 1, 1]),
             Axis { taps: 3, stride: 2, dilation: 1, .. } => self.in_groups::<V, PIXELS>([3, 2, 1]),
