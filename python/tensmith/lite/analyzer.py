@@ -20,7 +20,7 @@ class Analyzer:
     def analyze(
         model_path: StrPath | None = None, model_content: bytes | None = None, gpu_compatibility: bool = False
     ) -> None:
-        """Prints them, with the indices that `Interpreter` takes, and on request each op that the GPU delegate lacks."""
+        """Prints them, with the indices that `Interpreter` takes, and on request what the GPU delegate lacks."""
         model = Interpreter(model_path, model_content)
         size = len(model_content or b"") if model_path is None else os.path.getsize(model_path)
         print(f"=== {model_path or 'TFLite ModelAnalyzer'} ===", *_lines(model, size), sep="\n")
