@@ -89,13 +89,16 @@ impl StridedCopy {
                 unsafe {
                     let from = from.as_ptr().add(self.offsets[0]).offset(source);
                     let to = to.get().add(self.offsets[1]).offset(destination);
-                    // Each arm but the last moves a unit with one instruction.
+                    // Each arm but the last moves a unit without a call.
                     match self.unit {
                         1 => copy_plane(from, to, levels, 1),
                         2 => copy_plane(from, to, levels, 2),
                         4 if Transpose::suits(levels) => cx.isa.run(Transpose { from, to, levels }),
                         4 => copy_plane(from, to, levels, 4),
                         8 => copy_plane(from, to, levels, 8),
+                        32 => copy_plane(from, to, levels, 32),
+                        64 => copy_plane(from, to, levels, 64),
+                        128 => copy_plane(from, to, levels, 128),
                         unit => copy_plane(from, to, levels, unit),
                     }
                 }

@@ -13,11 +13,11 @@ use crate::scratch::with_scratch;
 use crate::shape::{span, volume};
 use crate::softmax::Softmax;
 use crate::unary::Map;
-use crate::vector::{Kernel, MAX_LANES, Vector};
+use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Binary, Context, Reduction, Unary};
 
 /// The floats in a block, unless a reduction needs a whole row that is longer.
-const BLOCK_LEN: usize = 1024;
+const BLOCK_LEN: usize = 2048;
 /// The floats that all terms of a block may keep at once.
 const SCRATCH_LEN: usize = 32 << 10;
 /// Rows that are shorter than a vector waste most of it, which matters if there are more than this.
@@ -226,28 +226,37 @@ impl Kernel for Blocks<'_> {
 /// All places must have a block of this shape, and `to` be apart from the others.
 #[inline(always)]
 unsafe fn compute<V: Vector>(term: Term, [a, b]: [Place; 2], to: Place, [mut rows, columns]: [usize; 2]) {
+    if let Term::Softmax(beta, _) = term {
+        let strides = [a.row_stride, to.row_stride];
+        return Softmax { input: a.start, rows, len: columns, strides, beta, output: to.start }.run::<V>();
+    }
     let mut len = if to.step == 0 && !term.needs_whole_rows() { V::LANES } else { columns };
     if !term.needs_whole_rows() && [a, b, to].iter().all(|place| place.row_stride == len && place.step == to.step) {
         (rows, len) = (1, rows * len);
     }
     // Rows that were joined are walked, even if each of them is uniform.
-    let steps = [a, b].map(|place| if place.step == to.step { 1 } else { 0 });
+    let steps = [a, b].map(|place| if place.step == to.step { V::LANES } else { 0 });
     for row in 0..rows {
         let (a, b, output) = (a.row(row).cast_const(), b.row(row).cast_const(), to.row(row));
         // SAFETY: These are the rows that the caller vouches for.
         unsafe {
             match term {
-                Term::Input { .. } => {}
+                Term::Input { .. } | Term::Softmax(..) => {}
                 Term::Unary(function, _) => Map { function, input: a, output, len }.run::<V>(),
                 Term::Binary(function, _) => with_constant!(function => {
-                    let whole = len - len % V::LANES;
-                    for at in (0..whole).step_by(V::LANES) {
-                        function.of(V::load(a.add(at * steps[0])), V::load(b.add(at * steps[1]))).store(output.add(at));
+                    let (mut a, mut b, mut output) = (a, b, output);
+                    let mut take = inlined!(|count: usize| {
+                        function.of(V::load_up_to(a, count), V::load_up_to(b, count)).store_up_to(output, count);
+                        (a, b) = (a.wrapping_add(steps[0]), b.wrapping_add(steps[1]));
+                        output = output.wrapping_add(V::LANES);
+                    });
+                    for _ in 0..len / (4 * V::LANES) {
+                        for _ in 0..4 {
+                            take(V::LANES);
+                        }
                     }
-                    if let rest @ 1.. = len - whole {
-                        let (a, b) = (a.add(whole * steps[0]), b.add(whole * steps[1]));
-                        let result = function.of(V::load_partial(a, rest), V::load_partial(b, rest));
-                        result.store_partial(output.add(whole), rest);
+                    for rest in (1..=len % (4 * V::LANES)).rev().step_by(V::LANES) {
+                        take(rest);
                     }
                 }),
                 Term::Reduce(reduction, _) => {
@@ -255,7 +264,6 @@ unsafe fn compute<V: Vector>(term: Term, [a, b]: [Place; 2], to: Place, [mut row
                     Reduce { reduction, input, len, inner: 1, output: &mut total }.run::<V>();
                     V::splat(total[0]).store(output);
                 }
-                Term::Softmax(beta, _) => Softmax { input: a, len, beta, output }.run::<V>(),
             }
         }
     }
@@ -272,7 +280,7 @@ mod tests {
     #[test]
     fn matches_scalar_loops() {
         for_each_seed(100, |rng| {
-            let most = rng.pick(&[[60, 20], [9, 200], [3, 2500]]);
+            let most = rng.pick(&[[60, 20], [19, 200], [3, 2500]]);
             let shape @ [rows, columns] = [rng.size(1..=most[0]), rng.size(2..=most[1])];
             let choices = [[columns, 1], [columns, 1], [columns + 3, 1], [0, 1], [1, 0], [0, 0]];
             let (mut terms, mut inputs, mut matrices) = (Vec::new(), Vec::new(), Vec::<Vec<f32>>::new());

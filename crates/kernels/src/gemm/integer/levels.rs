@@ -2,7 +2,7 @@
 
 use crate::Context;
 use crate::format::ROUNDER;
-use crate::vector::{InputByte, Kernel, Vector, inlined};
+use crate::vector::{Arithmetic, InputByte, Kernel, Unrolled, Vector, inlined};
 
 /// How the range of some floats is laid over the levels of an `i8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,19 +64,22 @@ impl Kernel for FindLevels<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         for (levels, image) in self.levels.iter_mut().zip(self.images.chunks_exact(self.image_len)) {
-            let [mut least, mut greatest, mut poison] = [V::splat(0.0); 3];
+            let ([mut least, mut greatest, mut poison], lanes) = ([Unrolled::<V>::splat(0.0); 3], Unrolled::<V>::LANES);
             let mut see = inlined!(|floats: &[f32]| {
-                let floats = V::read(floats, 0.0);
+                // SAFETY: The load stays within the slice.
+                let floats = unsafe { Unrolled::load_up_to(floats.as_ptr(), floats.len()) };
                 (least, greatest) = (floats.lesser_or(least), floats.greater_or(greatest));
                 poison = floats.if_nan(floats, poison);
             });
-            let (whole, rest) = image.split_at(image.len() - image.len() % V::LANES);
-            for floats in whole.chunks_exact(V::LANES) {
+            let (whole, rest) = image.split_at(image.len() - image.len() % lanes);
+            for floats in whole.chunks_exact(lanes) {
                 see(floats);
             }
             see(rest);
+            let (Unrolled([a, b, c, d]), Unrolled([e, f, g, h])) = (least, greatest + poison);
+            let (least, greatest) = (a.lesser_or(b).lesser_or(c.lesser_or(d)), e.maximum(f).maximum(g.maximum(h)));
             let least = f64::from(least.fold_lanes(inlined!(|a: V, b| a.lesser_or(b))).first());
-            let greatest = f64::from((greatest + poison).fold_lanes(inlined!(|a: V, b| a.maximum(b))).first());
+            let greatest = f64::from(greatest.fold_lanes(inlined!(|a: V, b| a.maximum(b))).first());
             let (scale, lowest, highest) = match self.kind {
                 _ if least == greatest => (1.0, 0.0, 0.0),
                 Levels::Symmetric => (if -least > greatest { -least } else { greatest } / 127.0, -127.0, 127.0),
