@@ -219,6 +219,8 @@ def tick(self, stage, count):
         _progress.Progress.tick = lambda *_: None
 
 _progress.Progress.tick = tick
+# A shell's background jobs start with the signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     tensmith.convert(source, sys.argv[3], quantize="int8", calibration=np.tile(images, (20_000, 1, 1, 1)))
 except KeyboardInterrupt:

@@ -89,6 +89,7 @@ fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
             .or_else(|_| decompose::apply(rw))
             .or_else(|declined| types::widen(rw, support, dtype).map_err(|_| declined)),
         (Misfit::Rank(_), _) => repair::apply_first(rw, rank::RULES).or_else(|_| decompose::apply(rw)),
+        (Misfit::Absent, _) if target.device.is_some() => decompose::apply_for_device(rw),
         (Misfit::Absent, _) => decompose::apply_to_absent(rw),
         _ => decompose::apply(rw),
     }

@@ -20,7 +20,7 @@ pub struct Target {
     /// Whether a quantized op that it lacks may compute in floats, between two conversions.
     pub(crate) widens_quantized: bool,
     /// What it is narrowed to, if anything.
-    device: Option<Device>,
+    pub(crate) device: Option<Device>,
     pub(crate) delegates: Delegates,
 }
 

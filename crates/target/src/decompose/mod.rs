@@ -34,5 +34,9 @@ pub fn apply(rw: &mut Rewriter) -> Rewrite {
 /// Like [`apply`], for a root that the target has in no form at all.
 pub fn apply_to_absent(rw: &mut Rewriter) -> Rewrite {
     crate::repair::apply_first(rw, compound::RULES.iter().chain(RULES.iter().copied().flatten()))
-        .or_else(|declined| crate::repair::apply_first(rw, simpler::RULES).map_err(|_| declined))
+}
+
+/// The same for a device, which seldom has the gathers that a layer can always be written in.
+pub fn apply_for_device(rw: &mut Rewriter) -> Rewrite {
+    crate::repair::apply_first(rw, RULES.iter().copied().flatten().chain(simpler::RULES))
 }

@@ -138,7 +138,9 @@ impl Device {
         let (mut types, mut live) =
             (values.clone().filter_map(|it| module.tensor_type(it)), values.filter(|&it| !is_known(module, it)));
         let storage = |value| Some(module.ty(value).element()?.quantized()?.storage.to_string());
-        let mut storages = Vec::from_iter(live.clone().filter_map(storage));
+        // Later operands follow the first, but for an LSTM's cell, which is wider on every device.
+        let mut storages = Vec::from_iter(live.clone().filter_map(storage).take(1));
+        storages.extend(results.iter().copied().filter_map(storage));
         storages.extend((storages.is_empty() && module.is_quantized(op)).then(|| "weights".into()));
         let result_types = results.iter().filter_map(|&result| module.ty(result).element()?.plain());
         let unlisted = |dtype: &DType| row.results.as_ref().is_some_and(|listed| !lists(listed, &dtype.to_string()));
@@ -163,11 +165,10 @@ impl Device {
     }
 }
 
-/// Whether a value is a constant, or is just one in a wider type, or is an op's own state, or stands for no operand.
+/// Whether a value is a constant, or is just one in a wider type, or stands for no operand.
 fn is_known(module: &Module, value: Value) -> bool {
     let narrow = module.producer(value).and_then(|op| module.view::<Dequantize>(op));
-    let is_state = module.producer(value).is_some_and(|op| module[op].name() == "tfl.pseudo_variable");
-    is_state || module.tensor_type(value).is_none() || module.constant(narrow.map_or(value, |it| it.input)).is_some()
+    module.tensor_type(value).is_none() || module.constant(narrow.map_or(value, |it| it.input)).is_some()
 }
 
 fn lists(words: &str, word: &str) -> bool {
