@@ -260,28 +260,36 @@ pub fn with_long_flags(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsS
     for flag in
         opt.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long_and_visible_aliases).flatten()
     {
-        arguments
-            .iter_mut()
-            .filter(|argument| **argument == *format!("-{flag}"))
-            .for_each(|argument| *argument = format!("--{flag}").into());
+        let is_flag = |text: &&str| text.split('=').next().and_then(|head| head.strip_prefix('-')) == Some(flag);
+        for argument in &mut arguments {
+            if let Some(text) = argument.to_str().filter(is_flag) {
+                *argument = format!("-{text}").into();
+            }
+        }
     }
     arguments
 }
 
-/// A flag for each pass, in the order in which they were given.
+/// A flag for each pass and one for whole pipelines, in the order in which they were given.
 pub struct Passes(pub Vec<String>);
+
+const PIPELINE: &str = "pass-pipeline";
 
 impl Args for Passes {
     fn augment_args(command: clap::Command) -> clap::Command {
-        // Only a flag that takes a value keeps the position of each repeat.
+        let repeatable =
+            |name: &'static str| Arg::new(name).long(name).action(ArgAction::Append).help_heading("Passes");
         let flag = |(name, summary): (&'static str, &'static str)| {
-            let flag = Arg::new(name).long(name).help(summary.trim_end_matches('.')).help_heading("Passes");
-            flag.visible_aliases(tensmith::upstream_names(name))
-                .action(ArgAction::Append)
-                .num_args(0)
-                .default_missing_value(name)
+            let help = match tensmith::pass_options(name) {
+                [] => summary.trim_end_matches('.').into(),
+                options => format!("{} [options: {}]", summary.trim_end_matches('.'), options.join(", ")),
+            };
+            let flag = repeatable(name).help(help).visible_aliases(tensmith::upstream_names(name));
+            flag.value_name("OPTIONS").num_args(0..=1).require_equals(true).default_missing_value("")
         };
-        command.args(tensmith::passes().map(flag))
+        let pipeline = repeatable(PIPELINE).value_name("PIPELINE");
+        let pipeline = pipeline.help("Runs passes as MLIR lists them: builtin.module(name{option=true},other)");
+        command.args(tensmith::passes().map(flag)).arg(pipeline)
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -291,9 +299,12 @@ impl Args for Passes {
 
 impl FromArgMatches for Passes {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let places =
-            |(name, _)| matches.indices_of(name).into_iter().flatten().map(move |place| (place, String::from(name)));
-        let given: std::collections::BTreeMap<usize, String> = tensmith::passes().flat_map(places).collect();
+        let mut given = std::collections::BTreeMap::new();
+        for name in tensmith::passes().map(|(name, _)| name).chain([PIPELINE]) {
+            let spelt = |value: &String| if name == PIPELINE { value.clone() } else { format!("{name}{{{value}}}") };
+            let values = matches.get_many(name).into_iter().flatten().map(spelt);
+            given.extend(matches.indices_of(name).into_iter().flatten().zip(values));
+        }
         Ok(Self(given.into_values().collect()))
     }
 

@@ -6,6 +6,8 @@ use smol_str::SmolStr;
 
 use crate::{Attribute, Attributes, Module, NewOp, OpId, Position, Region, Role, Type, Value, builtin};
 
+/// Where a function keeps its type when it has no terminator to give its results.
+pub(crate) const FUNCTION_TYPE: &str = "function_type";
 const EXPORTED_NAMES: &str = "tf_saved_model.exported_names";
 const INDEX_PATH: &str = "tf_saved_model.index_path";
 
@@ -77,6 +79,15 @@ impl Function {
     /// The name by which ops refer to it.
     pub fn name(self, module: &Module) -> &str {
         module[self.op].attributes().get("sym_name").and_then(Attribute::as_str).unwrap_or_default()
+    }
+
+    /// The types of its results, which a function without a body only declares.
+    pub fn result_types(self, module: &Module) -> Vec<Type> {
+        let declared = module[self.op].attributes().get(FUNCTION_TYPE).and_then(Attribute::as_type);
+        match (module.terminator(self.body), declared) {
+            (None, Some(Type::Function(declared))) => declared.results.clone(),
+            _ => module.types(module.yielded(self.body)),
+        }
     }
 
     /// Whether only the module's own ops can call it.

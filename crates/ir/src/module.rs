@@ -234,6 +234,16 @@ impl Module {
         self[op].next
     }
 
+    /// The place just after an op.
+    pub fn after(&self, op: OpId) -> Position {
+        self[op].next.map_or_else(|| Position::End(self[op].parent.expect("the op is in a region")), Position::Before)
+    }
+
+    /// The place ahead of all ops of a region.
+    pub fn start(&self, region: Region) -> Position {
+        self.ops(region).next().map_or(Position::End(region), Position::Before)
+    }
+
     /// A region's last op.
     pub fn last_op(&self, region: Region) -> Option<OpId> {
         self.regions[region.index()].last

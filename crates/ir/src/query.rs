@@ -2,7 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Diagnostic, Effects, Module, OpError, OpId, OpView, Origin, Region, Role, Tensor, TensorType, Value};
+use crate::{
+    Diagnostic, Effects, Module, OpError, OpId, OpView, Origin, Region, Role, Tensor, TensorType, Type, Value,
+};
 
 impl Module {
     /// The ops that were made since [`op_bound`](Self::op_bound) was `bound`, and are still there.
@@ -40,6 +42,21 @@ impl Module {
             Origin::Result(op) => self[op].parent(),
             Origin::Argument(region) => Some(region),
         }
+    }
+
+    /// The op whose region holds an op.
+    pub fn parent_op(&self, op: OpId) -> Option<OpId> {
+        self.owner(self[op].parent()?)
+    }
+
+    /// The op of `region` that is `op`, or holds it at any depth.
+    pub fn ancestor_in(&self, region: Region, op: OpId) -> Option<OpId> {
+        std::iter::successors(Some(op), |&op| self.parent_op(op)).find(|&op| self[op].parent() == Some(region))
+    }
+
+    /// The types of some values.
+    pub fn types(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
     }
 
     /// An op as a `V`, if it is a well-formed one.
@@ -83,6 +100,11 @@ impl Module {
             seen.extend(self[op].regions().iter().flat_map(|&nested| self.arguments(nested)));
         }
         captures
+    }
+
+    /// An op's operands, and then what its regions capture. A value may come more than once.
+    pub fn inputs(&self, op: OpId) -> impl Iterator<Item = Value> {
+        self[op].operands().iter().copied().chain(self[op].regions().iter().flat_map(|&region| self.captures(region)))
     }
 
     /// The name of the function that an op calls, if it is a call.

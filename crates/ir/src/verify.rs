@@ -88,7 +88,7 @@ impl Verifier<'_> {
 
     /// Whether an op is outside any nested module, whose functions have names of their own.
     fn is_at_top_level(&self, op: OpId) -> bool {
-        let owners = std::iter::successors(Some(op), |&op| self.module.owner(self.module[op].parent()?));
+        let owners = std::iter::successors(Some(op), |&op| self.module.parent_op(op));
         owners.filter(|&op| std::ptr::eq(self.module[op].def(), &crate::builtin::MODULE)).count() == 1
     }
 }

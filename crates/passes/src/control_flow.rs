@@ -4,7 +4,7 @@
 //! other passes can see that it is a constant or a variable.
 
 use rustc_hash::FxHashSet;
-use tensmith_ir::{DType, Diagnostic, Module, OpId, Origin, Position, Region, Role, Value, Values};
+use tensmith_ir::{DType, Diagnostic, Module, OpId, Origin, Region, Role, Value, Values};
 
 pub fn run(module: &mut Module) -> Result<(), Diagnostic> {
     // Inner loops go first: an outer one's value is invariant only once they are known to pass it through.
@@ -42,11 +42,7 @@ fn prune_branch(module: &mut Module, op: OpId) {
         remove_operand(module, op, index);
     }
     if let Some(region) = decided(module, op) {
-        let (results, terminator) = (Values::from_slice(module.yielded(region)), module.terminator(region));
-        for inner in module.ops(region).filter(|&inner| Some(inner) != terminator).collect::<Vec<_>>() {
-            module.move_op(inner, Position::Before(op));
-        }
-        return module.replace(op, &results);
+        return module.dissolve(op, region);
     }
     for index in (0..module[op].results().len()).rev() {
         let (result, first) = (module[op].results()[index], module.yielded(regions[0])[index]);
@@ -106,10 +102,7 @@ fn prune_loop(module: &mut Module, op: OpId) {
 
 /// The values in a loop that its condition, its effects and its used results depend on.
 fn needed_values(module: &Module, op: OpId, condition: Region, body: Region) -> FxHashSet<Value> {
-    let reads = |inner: OpId| {
-        let captured = module[inner].regions().iter().flat_map(|&region| module.captures(region));
-        module[inner].operands().iter().copied().chain(captured)
-    };
+    let reads = |inner: OpId| module.inputs(inner);
     let with_effects =
         module.ops(condition).chain(module.ops(body)).filter(|&inner| !module.effects(inner).is_removable());
     let used =

@@ -16,14 +16,14 @@ func.func @grouped_scores(%x: tensor<1x2x3x3xf32>, %mask: tensor<3x3xi1>) -> ten
 }
 // expect:
 //   func.func @grouped_scores(%arg0: tensor<1x2x3x3xf32>, %arg1: tensor<3x3xi1>) -> tensor<1x2x3x3xf32> {
-//     %0 = arith.constant dense<0.5> : tensor<f32>
-//     %1 = "tfl.mul"(%arg0, %0) : (tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
-//     %2 = arith.constant dense<-1000.0> : tensor<f32>
-//     %3 = arith.constant dense<[1, 1, 3, 3]> : tensor<4xi32>
-//     %4 = "tfl.reshape"(%arg1, %3) : (tensor<3x3xi1>, tensor<4xi32>) -> tensor<1x1x3x3xi1>
-//     %5 = "tfl.select_v2"(%4, %1, %2) : (tensor<1x1x3x3xi1>, tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
-//     %6 = "tfl.softmax"(%5) : (tensor<1x2x3x3xf32>) -> tensor<1x2x3x3xf32>
-//     func.return %6 : tensor<1x2x3x3xf32>
+//     %cst = arith.constant dense<0.5> : tensor<f32>
+//     %0 = tfl.mul(%arg0, %cst) : (tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
+//     %cst_0 = arith.constant dense<-1000.0> : tensor<f32>
+//     %cst_1 = arith.constant dense<[1, 1, 3, 3]> : tensor<4xi32>
+//     %1 = "tfl.reshape"(%arg1, %cst_1) : (tensor<3x3xi1>, tensor<4xi32>) -> tensor<1x1x3x3xi1>
+//     %2 = "tfl.select_v2"(%1, %0, %cst_0) : (tensor<1x1x3x3xi1>, tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
+//     %3 = "tfl.softmax"(%2) : (tensor<1x2x3x3xf32>) -> tensor<1x2x3x3xf32>
+//     return %3 : tensor<1x2x3x3xf32>
 //   }
 
 // -----
@@ -72,14 +72,14 @@ func.func @scaled_scores(%x: tensor<3x2xf32>, %k: tensor<2x3x2xf32>) -> tensor<2
 }
 // expect:
 //   func.func @scaled_scores(%arg0: tensor<3x2xf32>, %arg1: tensor<2x3x2xf32>) -> tensor<2x3x3xf32> {
-//     %0 = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
-//     %1 = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
-//     %2 = arith.constant dense<[[0.25, 0.5], [0.75, 1.0], [1.25, 1.5], [1.75, 2.0]]> : tensor<4x2xf32>
-//     %3 = "tfl.fully_connected"(%arg0, %2) {keep_num_dims = false} : (tensor<3x2xf32>, tensor<4x2xf32>) -> tensor<3x4xf32>
-//     %4 = "tfl.reshape"(%3, %0) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
-//     %5 = "tfl.transpose"(%4, %1) : (tensor<3x2x2xf32>, tensor<3xi32>) -> tensor<2x3x2xf32>
-//     %6 = "tfl.batch_matmul"(%5, %arg1) {adj_x = false, adj_y = true} : (tensor<2x3x2xf32>, tensor<2x3x2xf32>) -> tensor<2x3x3xf32>
-//     func.return %6 : tensor<2x3x3xf32>
+//     %cst = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
+//     %cst_0 = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
+//     %cst_1 = arith.constant dense<[[0.25, 0.5], [0.75, 1.0], [1.25, 1.5], [1.75, 2.0]]> : tensor<4x2xf32>
+//     %0 = "tfl.fully_connected"(%arg0, %cst_1) <{keep_num_dims = false}> : (tensor<3x2xf32>, tensor<4x2xf32>) -> tensor<3x4xf32>
+//     %1 = "tfl.reshape"(%0, %cst) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
+//     %2 = "tfl.transpose"(%1, %cst_0) : (tensor<3x2x2xf32>, tensor<3xi32>) -> tensor<2x3x2xf32>
+//     %3 = "tfl.batch_matmul"(%2, %arg1) <{adj_x = false, adj_y = true}> : (tensor<2x3x2xf32>, tensor<2x3x2xf32>) -> tensor<2x3x3xf32>
+//     return %3 : tensor<2x3x3xf32>
 //   }
 
 // -----

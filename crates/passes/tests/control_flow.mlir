@@ -13,9 +13,9 @@ func.func @decided(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @decided(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %0 = arith.constant dense<false> : tensor<i1>
-//     %1 = "tfl.neg"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %1 : tensor<2xf32>
+//     %cst = arith.constant dense<false> : tensor<i1>
+//     %0 = "tfl.neg"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 
 // -----
@@ -34,8 +34,8 @@ func.func @index_out_of_range_takes_the_last(%a: tensor<1xf32>, %b: tensor<1xf32
 }
 // expect:
 //   func.func @index_out_of_range_takes_the_last(%arg0: tensor<1xf32>, %arg1: tensor<1xf32>, %arg2: tensor<1xf32>) -> tensor<1xf32> {
-//     %0 = arith.constant dense<-1> : tensor<i32>
-//     func.return %arg2 : tensor<1xf32>
+//     %cst = arith.constant dense<-1> : tensor<i32>
+//     return %arg2 : tensor<1xf32>
 //   }
 
 // -----
@@ -57,7 +57,7 @@ func.func @same_unused_and_chosen(%p: tensor<i1>, %a: tensor<f32>, %b: tensor<f3
 //     }, {
 //       "other.yield"(%arg2) : (tensor<f32>) -> ()
 //     }) : (tensor<i1>) -> tensor<f32>
-//     func.return %arg1, %0 : tensor<f32>, tensor<f32>
+//     return %arg1, %0 : tensor<f32>, tensor<f32>
 //   }
 
 // -----
@@ -80,18 +80,18 @@ func.func @carried(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
 }
 // expect:
 //   func.func @carried(%arg0: tensor<f32>, %arg1: tensor<f32>) -> tensor<f32> {
-//     %0 = arith.constant dense<1.0> : tensor<f32>
-//     %1 = arith.constant dense<4.0> : tensor<f32>
-//     %2:3 = "other.loop"(%0, %arg0, %arg1) ({
+//     %cst = arith.constant dense<1.0> : tensor<f32>
+//     %cst_0 = arith.constant dense<4.0> : tensor<f32>
+//     %0:3 = "other.loop"(%cst, %arg0, %arg1) ({
 //     ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>, %arg4: tensor<f32>):
-//       %3 = "tfl.less"(%arg2, %1) : (tensor<f32>, tensor<f32>) -> tensor<i1>
-//       "other.yield"(%3) : (tensor<i1>) -> ()
+//       %1 = tfl.less(%arg2, %cst_0) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+//       "other.yield"(%1) : (tensor<i1>) -> ()
 //     }, {
-//     ^bb0(%arg5: tensor<f32>, %arg6: tensor<f32>, %arg7: tensor<f32>):
-//       %4 = "tfl.add"(%arg5, %0) : (tensor<f32>, tensor<f32>) -> tensor<f32>
-//       "other.yield"(%4, %arg7, %arg6) : (tensor<f32>, tensor<f32>, tensor<f32>) -> ()
+//     ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>, %arg4: tensor<f32>):
+//       %1 = tfl.add %arg2, %cst : tensor<f32>
+//       "other.yield"(%1, %arg4, %arg3) : (tensor<f32>, tensor<f32>, tensor<f32>) -> ()
 //     }) : (tensor<f32>, tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>)
-//     func.return %2#1 : tensor<f32>
+//     return %0#1 : tensor<f32>
 //   }
 
 // -----

@@ -14,15 +14,15 @@ func.func @write(%x: tensor<f32>) {
 }
 // expect:
 //   func.func @read() -> (tensor<f32>, tensor<f32>) {
-//     %0 = arith.constant dense<2.0> : tensor<f32>
-//     %1 = "tfl.var_handle"() {initial_value = dense<1.0> : tensor<f32>, shared_name = "total"} : () -> tensor<!tf_type.resource<tensor<f32>>>
-//     %2 = "tfl.read_variable"(%1) : (tensor<!tf_type.resource<tensor<f32>>>) -> tensor<f32>
-//     func.return %0, %2 : tensor<f32>, tensor<f32>
+//     %cst = arith.constant dense<2.0> : tensor<f32>
+//     %0 = "tfl.var_handle"() <{initial_value = dense<1.0> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
+//     %1 = "tfl.read_variable"(%0) : (tensor<!tf_type.resource<tensor<f32>>>) -> tensor<f32>
+//     return %cst, %1 : tensor<f32>, tensor<f32>
 //   }
 //   func.func @write(%arg0: tensor<f32>) {
-//     %0 = "tfl.var_handle"() {initial_value = dense<1.0> : tensor<f32>, shared_name = "total"} : () -> tensor<!tf_type.resource<tensor<f32>>>
+//     %0 = "tfl.var_handle"() <{initial_value = dense<1.0> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
 //     "tfl.assign_variable"(%0, %arg0) : (tensor<!tf_type.resource<tensor<f32>>>, tensor<f32>) -> ()
-//     func.return
+//     return
 //   }
 
 // -----
@@ -35,9 +35,9 @@ func.func @one_handle_gives_the_value() -> tensor<f32> {
 }
 // expect:
 //   func.func @one_handle_gives_the_value() -> tensor<f32> {
-//     %0 = arith.constant dense<2.0> : tensor<f32>
-//     %1 = arith.constant dense<2.0> : tensor<f32>
-//     func.return %1 : tensor<f32>
+//     %cst = arith.constant dense<2.0> : tensor<f32>
+//     %cst_0 = arith.constant dense<2.0> : tensor<f32>
+//     return %cst_0 : tensor<f32>
 //   }
 
 // -----

@@ -12,11 +12,11 @@ func.func @after_each_kind(%x: tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32> {
 }
 // expect:
 //   func.func @after_each_kind(%arg0: tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32> {
-//     %0 = arith.constant dense<[[[[1.0, -2.0]]], [[[3.0, 0.5]]]]> : tensor<2x1x1x2xf32>
-//     %1 = "tfl.conv_2d"(%arg0, %0) {dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, fused_activation_function = "RELU6", padding = "VALID", stride_h = 1 : i32, stride_w = 1 : i32} : (tensor<1x3x3x2xf32>, tensor<2x1x1x2xf32>) -> tensor<1x3x3x2xf32>
-//     %2 = "tfl.sub"(%1, %arg0) {fused_activation_function = "RELU"} : (tensor<1x3x3x2xf32>, tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32>
-//     %3 = "tfl.average_pool_2d"(%2) {filter_height = 2 : i32, filter_width = 2 : i32, fused_activation_function = "RELU_N1_TO_1", padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32} : (tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32>
-//     func.return %3 : tensor<1x3x3x2xf32>
+//     %cst = arith.constant dense<[[[[1.0, -2.0]]], [[[3.0, 0.5]]]]> : tensor<2x1x1x2xf32>
+//     %0 = "tfl.conv_2d"(%arg0, %cst) <{dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, fused_activation_function = "RELU6", padding = "VALID", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x3x3x2xf32>, tensor<2x1x1x2xf32>) -> tensor<1x3x3x2xf32>
+//     %1 = tfl.sub %0, %arg0 {fused_activation_function = "RELU"} : tensor<1x3x3x2xf32>
+//     %2 = "tfl.average_pool_2d"(%1) <{filter_height = 2 : i32, filter_width = 2 : i32, fused_activation_function = "RELU_N1_TO_1", padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32>
+//     return %2 : tensor<1x3x3x2xf32>
 //   }
 
 // -----

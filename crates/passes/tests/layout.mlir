@@ -9,9 +9,9 @@ func.func @orders_that_do_not_commute(%x: tensor<2x2x2xf32>) -> tensor<2x2x2xf32
 }
 // expect:
 //   func.func @orders_that_do_not_commute(%arg0: tensor<2x2x2xf32>) -> tensor<2x2x2xf32> {
-//     %0 = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
-//     %1 = "tfl.transpose"(%arg0, %0) : (tensor<2x2x2xf32>, tensor<3xi32>) -> tensor<2x2x2xf32>
-//     func.return %1 : tensor<2x2x2xf32>
+//     %cst = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
+//     %0 = "tfl.transpose"(%arg0, %cst) : (tensor<2x2x2xf32>, tensor<3xi32>) -> tensor<2x2x2xf32>
+//     return %0 : tensor<2x2x2xf32>
 //   }
 
 // -----
@@ -39,11 +39,11 @@ func.func @unit_axes(%x: tensor<?x1x3xf32>) -> (tensor<1x?x3xf32>, tensor<3x1x?x
 }
 // expect:
 //   func.func @unit_axes(%arg0: tensor<?x1x3xf32>) -> (tensor<1x?x3xf32>, tensor<3x1x?xf32>) {
-//     %0 = arith.constant dense<[2, 1, 0]> : tensor<3xi32>
-//     %1 = arith.constant dense<[1, -1, 3]> : tensor<3xi32>
-//     %2 = "tfl.reshape"(%arg0, %1) : (tensor<?x1x3xf32>, tensor<3xi32>) -> tensor<1x?x3xf32>
-//     %3 = "tfl.transpose"(%arg0, %0) : (tensor<?x1x3xf32>, tensor<3xi32>) -> tensor<3x1x?xf32>
-//     func.return %2, %3 : tensor<1x?x3xf32>, tensor<3x1x?xf32>
+//     %cst = arith.constant dense<[2, 1, 0]> : tensor<3xi32>
+//     %cst_0 = arith.constant dense<[1, -1, 3]> : tensor<3xi32>
+//     %0 = "tfl.reshape"(%arg0, %cst_0) : (tensor<?x1x3xf32>, tensor<3xi32>) -> tensor<1x?x3xf32>
+//     %1 = "tfl.transpose"(%arg0, %cst) : (tensor<?x1x3xf32>, tensor<3xi32>) -> tensor<3x1x?xf32>
+//     return %0, %1 : tensor<1x?x3xf32>, tensor<3x1x?xf32>
 //   }
 
 // -----
@@ -61,11 +61,11 @@ func.func @matmul(%x: tensor<2x2x2xf32>) -> tensor<2x2x2xf32> {
 }
 // expect:
 //   func.func @matmul(%arg0: tensor<2x2x2xf32>) -> tensor<2x2x2xf32> {
-//     %0 = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
-//     %1 = "tfl.transpose"(%arg0, %0) : (tensor<2x2x2xf32>, tensor<3xi32>) -> tensor<2x2x2xf32>
-//     %2 = "tfl.batch_matmul"(%arg0, %arg0) {adj_x = true, adj_y = false} : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     %3 = "tfl.batch_matmul"(%2, %1) : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     func.return %3 : tensor<2x2x2xf32>
+//     %cst = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
+//     %0 = "tfl.transpose"(%arg0, %cst) : (tensor<2x2x2xf32>, tensor<3xi32>) -> tensor<2x2x2xf32>
+//     %1 = "tfl.batch_matmul"(%arg0, %arg0) <{adj_x = true, adj_y = false}> : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
+//     %2 = "tfl.batch_matmul"(%1, %0) : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
+//     return %2 : tensor<2x2x2xf32>
 //   }
 
 // -----
@@ -90,13 +90,13 @@ func.func @cancels_across_a_chain(%x: tensor<2x2x2xf32>) -> tensor<4x4x3xf32> {
 //   func.func @cancels_across_a_chain(%arg0: tensor<2x2x2xf32>) -> tensor<4x4x3xf32> {
 //     %0 = "tfl.tanh"(%arg0) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
 //     %1 = "tfl.gelu"(%0) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     %2 = "tfl.leaky_relu"(%1) {alpha = 0.5 : f32} : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     %3 = arith.constant dense<[[[3.0]], [[0.5]]]> : tensor<2x1x1xf32>
-//     %4 = "tfl.sub"(%2, %3) : (tensor<2x2x2xf32>, tensor<2x1x1xf32>) -> tensor<2x2x2xf32>
-//     %5 = "tfl.concatenation"(%4, %arg0) {axis = 0 : i32} : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<4x2x2xf32>
-//     %6 = arith.constant dense<[[0, 0], [0, 2], [1, 0]]> : tensor<3x2xi32>
-//     %7 = "tfl.pad"(%5, %6) : (tensor<4x2x2xf32>, tensor<3x2xi32>) -> tensor<4x4x3xf32>
-//     func.return %7 : tensor<4x4x3xf32>
+//     %2 = "tfl.leaky_relu"(%1) <{alpha = 0.5 : f32}> : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
+//     %cst = arith.constant dense<[[[3.0]], [[0.5]]]> : tensor<2x1x1xf32>
+//     %3 = tfl.sub(%2, %cst) : (tensor<2x2x2xf32>, tensor<2x1x1xf32>) -> tensor<2x2x2xf32>
+//     %4 = "tfl.concatenation"(%3, %arg0) <{axis = 0 : i32}> : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<4x2x2xf32>
+//     %cst_0 = arith.constant dense<[[0, 0], [0, 2], [1, 0]]> : tensor<3x2xi32>
+//     %5 = "tfl.pad"(%4, %cst_0) : (tensor<4x2x2xf32>, tensor<3x2xi32>) -> tensor<4x4x3xf32>
+//     return %5 : tensor<4x4x3xf32>
 //   }
 
 // -----
@@ -112,15 +112,15 @@ func.func @reductions(%x: tensor<2x2x2xf32>) -> (tensor<2x2xf32>, tensor<1x2x2xf
 }
 // expect:
 //   func.func @reductions(%arg0: tensor<2x2x2xf32>) -> (tensor<2x2xf32>, tensor<1x2x2xf32>) {
-//     %0 = arith.constant dense<2> : tensor<1xi32>
-//     %1 = "tfl.sum"(%arg0, %0) {keep_dims = false} : (tensor<2x2x2xf32>, tensor<1xi32>) -> tensor<2x2xf32>
-//     %2 = arith.constant dense<[1, 0]> : tensor<2xi32>
-//     %3 = "tfl.transpose"(%1, %2) : (tensor<2x2xf32>, tensor<2xi32>) -> tensor<2x2xf32>
-//     %4 = arith.constant dense<2> : tensor<1xi32>
-//     %5 = "tfl.reduce_max"(%arg0, %4) {keep_dims = true} : (tensor<2x2x2xf32>, tensor<1xi32>) -> tensor<2x2x1xf32>
-//     %6 = arith.constant dense<[2, 1, 0]> : tensor<3xi32>
-//     %7 = "tfl.transpose"(%5, %6) : (tensor<2x2x1xf32>, tensor<3xi32>) -> tensor<1x2x2xf32>
-//     func.return %3, %7 : tensor<2x2xf32>, tensor<1x2x2xf32>
+//     %cst = arith.constant dense<2> : tensor<1xi32>
+//     %0 = "tfl.sum"(%arg0, %cst) <{keep_dims = false}> : (tensor<2x2x2xf32>, tensor<1xi32>) -> tensor<2x2xf32>
+//     %cst_0 = arith.constant dense<[1, 0]> : tensor<2xi32>
+//     %1 = "tfl.transpose"(%0, %cst_0) : (tensor<2x2xf32>, tensor<2xi32>) -> tensor<2x2xf32>
+//     %cst_1 = arith.constant dense<2> : tensor<1xi32>
+//     %2 = "tfl.reduce_max"(%arg0, %cst_1) <{keep_dims = true}> : (tensor<2x2x2xf32>, tensor<1xi32>) -> tensor<2x2x1xf32>
+//     %cst_2 = arith.constant dense<[2, 1, 0]> : tensor<3xi32>
+//     %3 = "tfl.transpose"(%2, %cst_2) : (tensor<2x2x1xf32>, tensor<3xi32>) -> tensor<1x2x2xf32>
+//     return %1, %3 : tensor<2x2xf32>, tensor<1x2x2xf32>
 //   }
 
 // -----

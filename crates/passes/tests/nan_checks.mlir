@@ -9,7 +9,7 @@ func.func @guarded_maximum(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32
 // expect:
 //   func.func @guarded_maximum(%arg0: tensor<4xf32>, %arg1: tensor<4xf32>) -> tensor<4xf32> {
 //     %0 = "tfl.maximum"(%arg0, %arg1) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-//     func.return %0 : tensor<4xf32>
+//     return %0 : tensor<4xf32>
 //   }
 
 // -----

@@ -15,7 +15,7 @@ func.func @clamps(%x: tensor<16xf32>) -> (tensor<16xf32>, tensor<16xf32>) {
 //   func.func @clamps(%arg0: tensor<16xf32>) -> (tensor<16xf32>, tensor<16xf32>) {
 //     %0 = "tfl.relu6"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
 //     %1 = "tfl.relu_n1_to_1"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
-//     func.return %0, %1 : tensor<16xf32>, tensor<16xf32>
+//     return %0, %1 : tensor<16xf32>, tensor<16xf32>
 //   }
 
 // -----
@@ -33,12 +33,12 @@ func.func @other_clamps(%x: tensor<16xf32>) -> (tensor<16xf32>, tensor<1x16xf32>
 }
 // expect:
 //   func.func @other_clamps(%arg0: tensor<16xf32>) -> (tensor<16xf32>, tensor<1x16xf32>) {
-//     %0 = arith.constant dense<-1.0> : tensor<f32>
-//     %1 = arith.constant dense<0.0> : tensor<1x1xf32>
-//     %2 = "tfl.relu"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
-//     %3 = "tfl.minimum"(%2, %0) : (tensor<16xf32>, tensor<f32>) -> tensor<16xf32>
-//     %4 = "tfl.maximum"(%arg0, %1) : (tensor<16xf32>, tensor<1x1xf32>) -> tensor<1x16xf32>
-//     func.return %3, %4 : tensor<16xf32>, tensor<1x16xf32>
+//     %cst = arith.constant dense<-1.0> : tensor<f32>
+//     %cst_0 = arith.constant dense<0.0> : tensor<1x1xf32>
+//     %0 = "tfl.relu"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
+//     %1 = "tfl.minimum"(%0, %cst) : (tensor<16xf32>, tensor<f32>) -> tensor<16xf32>
+//     %2 = "tfl.maximum"(%arg0, %cst_0) : (tensor<16xf32>, tensor<1x1xf32>) -> tensor<1x16xf32>
+//     return %1, %2 : tensor<16xf32>, tensor<1x16xf32>
 //   }
 
 // -----
@@ -55,9 +55,9 @@ func.func @prelu(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
 }
 // expect:
 //   func.func @prelu(%arg0: tensor<4x2xf32>) -> tensor<4x2xf32> {
-//     %0 = arith.constant dense<[-1.0, 2.0]> : tensor<2xf32>
-//     %1 = "tfl.prelu"(%arg0, %0) : (tensor<4x2xf32>, tensor<2xf32>) -> tensor<4x2xf32>
-//     func.return %1 : tensor<4x2xf32>
+//     %cst = arith.constant dense<[-1.0, 2.0]> : tensor<2xf32>
+//     %0 = "tfl.prelu"(%arg0, %cst) : (tensor<4x2xf32>, tensor<2xf32>) -> tensor<4x2xf32>
+//     return %0 : tensor<4x2xf32>
 //   }
 
 // -----
@@ -89,7 +89,7 @@ func.func @hard_swish(%x: tensor<16xf32>) -> tensor<16xf32> {
 // expect:
 //   func.func @hard_swish(%arg0: tensor<16xf32>) -> tensor<16xf32> {
 //     %0 = "tfl.hard_swish"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
-//     func.return %0 : tensor<16xf32>
+//     return %0 : tensor<16xf32>
 //   }
 
 // -----
@@ -138,8 +138,8 @@ func.func @gelu(%x: tensor<16xf32>) -> tensor<16xf32> {
 }
 // expect:
 //   func.func @gelu(%arg0: tensor<16xf32>) -> tensor<16xf32> {
-//     %0 = "tfl.gelu"(%arg0) {approximate = false} : (tensor<16xf32>) -> tensor<16xf32>
-//     func.return %0 : tensor<16xf32>
+//     %0 = "tfl.gelu"(%arg0) <{approximate = false}> : (tensor<16xf32>) -> tensor<16xf32>
+//     return %0 : tensor<16xf32>
 //   }
 
 // -----
@@ -163,8 +163,8 @@ func.func @gelu_by_tanh(%x: tensor<16xf32>) -> tensor<16xf32> {
 }
 // expect:
 //   func.func @gelu_by_tanh(%arg0: tensor<16xf32>) -> tensor<16xf32> {
-//     %0 = "tfl.gelu"(%arg0) {approximate = true} : (tensor<16xf32>) -> tensor<16xf32>
-//     func.return %0 : tensor<16xf32>
+//     %0 = "tfl.gelu"(%arg0) <{approximate = true}> : (tensor<16xf32>) -> tensor<16xf32>
+//     return %0 : tensor<16xf32>
 //   }
 
 // -----

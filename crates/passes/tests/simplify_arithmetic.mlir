@@ -9,10 +9,10 @@ func.func @constant_first(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @constant_first(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %0 = arith.constant dense<[1.0, -2.0]> : tensor<2xf32>
-//     %1 = "tfl.add"(%arg0, %0) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
-//     %2 = "tfl.sub"(%0, %1) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
-//     func.return %2 : tensor<2xf32>
+//     %cst = arith.constant dense<[1.0, -2.0]> : tensor<2xf32>
+//     %0 = tfl.add %arg0, %cst : tensor<2xf32>
+//     %1 = tfl.sub %cst, %0 : tensor<2xf32>
+//     return %1 : tensor<2xf32>
 //   }
 
 // -----
@@ -31,7 +31,7 @@ func.func @neutral(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
 //   func.func @neutral(%arg0: tensor<?x2xf32>) -> tensor<?x2xf32> {
 //     %0 = "tfl.relu"(%arg0) : (tensor<?x2xf32>) -> tensor<?x2xf32>
 //     %1 = "tfl.square"(%0) : (tensor<?x2xf32>) -> tensor<?x2xf32>
-//     func.return %1 : tensor<?x2xf32>
+//     return %1 : tensor<?x2xf32>
 //   }
 
 // -----
@@ -73,7 +73,7 @@ func.func @casts(%x: tensor<4xf32>) -> tensor<4xf32> {
 //   func.func @casts(%arg0: tensor<4xf32>) -> tensor<4xf32> {
 //     %0 = "tfl.cast"(%arg0) : (tensor<4xf32>) -> tensor<4xi32>
 //     %1 = "tfl.cast"(%0) : (tensor<4xi32>) -> tensor<4xf32>
-//     func.return %1 : tensor<4xf32>
+//     return %1 : tensor<4xf32>
 //   }
 
 // -----
@@ -88,9 +88,9 @@ func.func @choices(%row: tensor<2xf32>, %matrix: tensor<3x2xf32>) -> (tensor<3x2
 }
 // expect:
 //   func.func @choices(%arg0: tensor<2xf32>, %arg1: tensor<3x2xf32>) -> (tensor<3x2xf32>, tensor<3x2xf32>) {
-//     %0 = arith.constant dense<false> : tensor<2xi1>
-//     %1 = "tfl.select_v2"(%0, %arg1, %arg0) : (tensor<2xi1>, tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
-//     func.return %arg1, %1 : tensor<3x2xf32>, tensor<3x2xf32>
+//     %cst = arith.constant dense<false> : tensor<2xi1>
+//     %0 = "tfl.select_v2"(%cst, %arg1, %arg0) : (tensor<2xi1>, tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
+//     return %arg1, %0 : tensor<3x2xf32>, tensor<3x2xf32>
 //   }
 
 // -----
@@ -104,13 +104,13 @@ func.func @square_matrices(%x: tensor<?x2x2xf32>) -> tensor<?x2x2xf32> {
 }
 // expect:
 //   func.func @square_matrices(%arg0: tensor<?x2x2xf32>) -> tensor<?x2x2xf32> {
-//     %0 = arith.constant dense<[0, 2, 1]> : tensor<3xi32>
-//     %1 = "tfl.transpose"(%arg0, %0) : (tensor<?x2x2xf32>, tensor<3xi32>) -> tensor<?x2x2xf32>
-//     %2 = arith.constant dense<[[1.0, 3.0], [-2.0, 0.5]]> : tensor<2x2xf32>
-//     %3 = "tfl.fully_connected"(%1, %2) {keep_num_dims = true} : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
-//     %4 = arith.constant dense<[[1.0, -2.0], [3.0, 0.5]]> : tensor<2x2xf32>
-//     %5 = "tfl.fully_connected"(%3, %4) {keep_num_dims = true} : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
-//     func.return %5 : tensor<?x2x2xf32>
+//     %cst = arith.constant dense<[0, 2, 1]> : tensor<3xi32>
+//     %0 = "tfl.transpose"(%arg0, %cst) : (tensor<?x2x2xf32>, tensor<3xi32>) -> tensor<?x2x2xf32>
+//     %cst_0 = arith.constant dense<[[1.0, 3.0], [-2.0, 0.5]]> : tensor<2x2xf32>
+//     %1 = "tfl.fully_connected"(%0, %cst_0) <{keep_num_dims = true}> : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
+//     %cst_1 = arith.constant dense<[[1.0, -2.0], [3.0, 0.5]]> : tensor<2x2xf32>
+//     %2 = "tfl.fully_connected"(%1, %cst_1) <{keep_num_dims = true}> : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
+//     return %2 : tensor<?x2x2xf32>
 //   }
 
 // -----
@@ -138,5 +138,5 @@ func.func @round_trips(%x: tensor<2xf32>) -> tensor<2xf16> {
 // expect:
 //   func.func @round_trips(%arg0: tensor<2xf32>) -> tensor<2xf16> {
 //     %0 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xf16>
-//     func.return %0 : tensor<2xf16>
+//     return %0 : tensor<2xf16>
 //   }

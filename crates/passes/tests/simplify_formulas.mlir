@@ -12,7 +12,7 @@ func.func @logistic(%x: tensor<4xf32>) -> tensor<4xf32> {
 // expect:
 //   func.func @logistic(%arg0: tensor<4xf32>) -> tensor<4xf32> {
 //     %0 = "tfl.logistic"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
-//     func.return %0 : tensor<4xf32>
+//     return %0 : tensor<4xf32>
 //   }
 
 // -----
@@ -46,8 +46,8 @@ func.func @softmax(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 }
 // expect:
 //   func.func @softmax(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
-//     %0 = "tfl.softmax"(%arg0) {beta = 1.0 : f32} : (tensor<2x3xf32>) -> tensor<2x3xf32>
-//     func.return %0 : tensor<2x3xf32>
+//     %0 = "tfl.softmax"(%arg0) <{beta = 1.0 : f32}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
+//     return %0 : tensor<2x3xf32>
 //   }
 
 // -----
@@ -68,12 +68,12 @@ func.func @log_softmax_of_columns(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 }
 // expect:
 //   func.func @log_softmax_of_columns(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
-//     %0 = arith.constant dense<[1, 0]> : tensor<2xi32>
-//     %1 = "tfl.transpose"(%arg0, %0) : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<3x2xf32>
-//     %2 = "tfl.log_softmax"(%1) : (tensor<3x2xf32>) -> tensor<3x2xf32>
-//     %3 = arith.constant dense<[1, 0]> : tensor<2xi32>
-//     %4 = "tfl.transpose"(%2, %3) : (tensor<3x2xf32>, tensor<2xi32>) -> tensor<2x3xf32>
-//     func.return %4 : tensor<2x3xf32>
+//     %cst = arith.constant dense<[1, 0]> : tensor<2xi32>
+//     %0 = "tfl.transpose"(%arg0, %cst) : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<3x2xf32>
+//     %1 = "tfl.log_softmax"(%0) : (tensor<3x2xf32>) -> tensor<3x2xf32>
+//     %cst_0 = arith.constant dense<[1, 0]> : tensor<2xi32>
+//     %2 = "tfl.transpose"(%1, %cst_0) : (tensor<3x2xf32>, tensor<2xi32>) -> tensor<2x3xf32>
+//     return %2 : tensor<2x3xf32>
 //   }
 
 // -----
@@ -93,14 +93,14 @@ func.func @softmax_of_all(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 }
 // expect:
 //   func.func @softmax_of_all(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
-//     %0 = arith.constant dense<[0, 1]> : tensor<2xi32>
-//     %1 = "tfl.reduce_max"(%arg0, %0) {keep_dims = true} : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<1x1xf32>
-//     %2 = "tfl.sub"(%arg0, %1) : (tensor<2x3xf32>, tensor<1x1xf32>) -> tensor<2x3xf32>
-//     %3 = "tfl.exp"(%2) : (tensor<2x3xf32>) -> tensor<2x3xf32>
-//     %4 = arith.constant dense<[0, 1]> : tensor<2xi32>
-//     %5 = "tfl.sum"(%3, %4) {keep_dims = true} : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<1x1xf32>
-//     %6 = "tfl.div"(%3, %5) : (tensor<2x3xf32>, tensor<1x1xf32>) -> tensor<2x3xf32>
-//     func.return %6 : tensor<2x3xf32>
+//     %cst = arith.constant dense<[0, 1]> : tensor<2xi32>
+//     %0 = "tfl.reduce_max"(%arg0, %cst) <{keep_dims = true}> : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<1x1xf32>
+//     %1 = tfl.sub(%arg0, %0) : (tensor<2x3xf32>, tensor<1x1xf32>) -> tensor<2x3xf32>
+//     %2 = "tfl.exp"(%1) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+//     %cst_0 = arith.constant dense<[0, 1]> : tensor<2xi32>
+//     %3 = "tfl.sum"(%2, %cst_0) <{keep_dims = true}> : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<1x1xf32>
+//     %4 = tfl.div(%2, %3) : (tensor<2x3xf32>, tensor<1x1xf32>) -> tensor<2x3xf32>
+//     return %4 : tensor<2x3xf32>
 //   }
 
 // -----
@@ -116,8 +116,8 @@ func.func @leaky_relu(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @leaky_relu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %0 = "tfl.leaky_relu"(%arg0) {alpha = 0.25 : f32} : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %0 : tensor<2xf32>
+//     %0 = "tfl.leaky_relu"(%arg0) <{alpha = 0.25 : f32}> : (tensor<2xf32>) -> tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 
 // -----
@@ -133,9 +133,9 @@ func.func @prelu(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @prelu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %0 = arith.constant dense<[0.5, 0.25]> : tensor<2xf32>
-//     %1 = "tfl.prelu"(%arg0, %0) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
-//     func.return %1 : tensor<2xf32>
+//     %cst = arith.constant dense<[0.5, 0.25]> : tensor<2xf32>
+//     %0 = "tfl.prelu"(%arg0, %cst) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 
 // -----
@@ -168,9 +168,9 @@ func.func @elu(%x: tensor<2xf32>) -> tensor<2xf32> {
 // expect:
 //   func.func @elu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
 //     %0 = "tfl.elu"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
-//     %1 = arith.constant dense<1.5> : tensor<f32>
-//     %2 = "tfl.prelu"(%0, %1) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
-//     func.return %2 : tensor<2xf32>
+//     %cst = arith.constant dense<1.5> : tensor<f32>
+//     %1 = "tfl.prelu"(%0, %cst) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
+//     return %1 : tensor<2xf32>
 //   }
 
 // -----
@@ -206,7 +206,7 @@ func.func @softplus(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
 // expect:
 //   func.func @softplus(%arg0: tensor<4xf32>, %arg1: tensor<4xf32>) -> tensor<4xf32> {
 //     %0 = "core.softplus"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
-//     func.return %0 : tensor<4xf32>
+//     return %0 : tensor<4xf32>
 //   }
 
 // -----
@@ -242,7 +242,7 @@ func.func @erfc(%x: tensor<4xf32>) -> tensor<4xf32> {
 // expect:
 //   func.func @erfc(%arg0: tensor<4xf32>) -> tensor<4xf32> {
 //     %0 = "core.erfc"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
-//     func.return %0 : tensor<4xf32>
+//     return %0 : tensor<4xf32>
 //   }
 
 // -----

@@ -11,9 +11,9 @@ func.func @halves(%x: tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
 }
 // expect:
 //   func.func @halves(%arg0: tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
-//     %0 = arith.constant dense<1> : tensor<i32>
-//     %1:2 = "tfl.split"(%0, %arg0) {num_splits = 2 : i32} : (tensor<i32>, tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>)
-//     func.return %1#1, %1#0 : tensor<2x2xf32>, tensor<2x2xf32>
+//     %cst = arith.constant dense<1> : tensor<i32>
+//     %0:2 = "tfl.split"(%cst, %arg0) <{num_splits = 2 : i32}> : (tensor<i32>, tensor<2x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>)
+//     return %0#1, %0#0 : tensor<2x2xf32>, tensor<2x2xf32>
 //   }
 
 // -----
@@ -52,21 +52,21 @@ func.func @within_rows(%rows: tensor<4xf32>, %start: tensor<f32>) -> tensor<f32>
 }
 // expect:
 //   func.func @within_rows(%arg0: tensor<4xf32>, %arg1: tensor<f32>) -> tensor<f32> {
-//     %0 = arith.constant dense<0> : tensor<i32>
-//     %1 = arith.constant dense<1> : tensor<i32>
-//     %2 = arith.constant dense<4> : tensor<i32>
-//     %3:2 = "tfl.while"(%0, %arg1) ({
+//     %cst = arith.constant dense<0> : tensor<i32>
+//     %cst_0 = arith.constant dense<1> : tensor<i32>
+//     %cst_1 = arith.constant dense<4> : tensor<i32>
+//     %0:2 = "tfl.while"(%cst, %arg1) ({
 //     ^bb0(%arg2: tensor<i32>, %arg3: tensor<f32>):
-//       %4 = "tfl.less"(%arg2, %2) : (tensor<i32>, tensor<i32>) -> tensor<i1>
-//       "tfl.yield"(%4) : (tensor<i1>) -> ()
+//       %1 = tfl.less(%arg2, %cst_1) : (tensor<i32>, tensor<i32>) -> tensor<i1>
+//       "tfl.yield"(%1) : (tensor<i1>) -> ()
 //     }, {
-//     ^bb0(%arg4: tensor<i32>, %arg5: tensor<f32>):
-//       %5 = "tfl.gather"(%arg0, %arg4) {axis = 0 : i32} : (tensor<4xf32>, tensor<i32>) -> tensor<f32>
-//       %6 = "tfl.add"(%arg4, %1) : (tensor<i32>, tensor<i32>) -> tensor<i32>
-//       %7 = "tfl.add"(%arg5, %5) : (tensor<f32>, tensor<f32>) -> tensor<f32>
-//       "tfl.yield"(%6, %7) : (tensor<i32>, tensor<f32>) -> ()
+//     ^bb0(%arg2: tensor<i32>, %arg3: tensor<f32>):
+//       %1 = "tfl.gather"(%arg0, %arg2) <{axis = 0 : i32}> : (tensor<4xf32>, tensor<i32>) -> tensor<f32>
+//       %2 = tfl.add %arg2, %cst_0 : tensor<i32>
+//       %3 = tfl.add %arg3, %1 : tensor<f32>
+//       "tfl.yield"(%2, %3) : (tensor<i32>, tensor<f32>) -> ()
 //     }) : (tensor<i32>, tensor<f32>) -> (tensor<i32>, tensor<f32>)
-//     func.return %3#1 : tensor<f32>
+//     return %0#1 : tensor<f32>
 //   }
 
 // -----

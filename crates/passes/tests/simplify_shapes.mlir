@@ -9,7 +9,7 @@ func.func @there_and_back(%x: tensor<?x6xf32>) -> tensor<?x6xf32> {
 }
 // expect:
 //   func.func @there_and_back(%arg0: tensor<?x6xf32>) -> tensor<?x6xf32> {
-//     func.return %arg0 : tensor<?x6xf32>
+//     return %arg0 : tensor<?x6xf32>
 //   }
 
 // -----
@@ -46,9 +46,9 @@ func.func @computed_target(%x: tensor<?x2x3xf32>, %like: tensor<?x6xf32>) -> ten
 }
 // expect:
 //   func.func @computed_target(%arg0: tensor<?x2x3xf32>, %arg1: tensor<?x6xf32>) -> tensor<?x6xf32> {
-//     %0 = arith.constant dense<[-1, 6]> : tensor<2xi32>
-//     %1 = "tfl.reshape"(%arg0, %0) : (tensor<?x2x3xf32>, tensor<2xi32>) -> tensor<?x6xf32>
-//     func.return %1 : tensor<?x6xf32>
+//     %cst = arith.constant dense<[-1, 6]> : tensor<2xi32>
+//     %0 = "tfl.reshape"(%arg0, %cst) : (tensor<?x2x3xf32>, tensor<2xi32>) -> tensor<?x6xf32>
+//     return %0 : tensor<?x6xf32>
 //   }
 
 // -----
@@ -66,12 +66,12 @@ func.func @reduced_axes(%x: tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xf32
 }
 // expect:
 //   func.func @reduced_axes(%arg0: tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xf32>, tensor<2xf32>) {
-//     %0 = arith.constant dense<1> : tensor<1xi32>
-//     %1 = arith.constant dense<[2, 1]> : tensor<2xi32>
-//     %2 = "tfl.mean"(%arg0, %0) {keep_dims = true} : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2x1xf32>
-//     %3 = "tfl.sum"(%arg0, %0) : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2xf32>
-//     %4 = "tfl.reshape"(%3, %1) : (tensor<2xf32>, tensor<2xi32>) -> tensor<2x1xf32>
-//     func.return %2, %4, %3 : tensor<2x1xf32>, tensor<2x1xf32>, tensor<2xf32>
+//     %cst = arith.constant dense<1> : tensor<1xi32>
+//     %cst_0 = arith.constant dense<[2, 1]> : tensor<2xi32>
+//     %0 = "tfl.mean"(%arg0, %cst) <{keep_dims = true}> : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2x1xf32>
+//     %1 = "tfl.sum"(%arg0, %cst) : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2xf32>
+//     %2 = "tfl.reshape"(%1, %cst_0) : (tensor<2xf32>, tensor<2xi32>) -> tensor<2x1xf32>
+//     return %0, %2, %1 : tensor<2x1xf32>, tensor<2x1xf32>, tensor<2xf32>
 //   }
 
 // -----
@@ -96,11 +96,11 @@ func.func @unit_axes(%x: tensor<?x1x2xf32>) -> (tensor<?x2xf32>, tensor<?x1x2x1x
 }
 // expect:
 //   func.func @unit_axes(%arg0: tensor<?x1x2xf32>) -> (tensor<?x2xf32>, tensor<?x1x2x1xf32>) {
-//     %0 = arith.constant dense<[-1, 2]> : tensor<2xi32>
-//     %1 = "tfl.reshape"(%arg0, %0) : (tensor<?x1x2xf32>, tensor<2xi32>) -> tensor<?x2xf32>
-//     %2 = arith.constant dense<[-1, 1, 2, 1]> : tensor<4xi32>
-//     %3 = "tfl.reshape"(%arg0, %2) : (tensor<?x1x2xf32>, tensor<4xi32>) -> tensor<?x1x2x1xf32>
-//     func.return %1, %3 : tensor<?x2xf32>, tensor<?x1x2x1xf32>
+//     %cst = arith.constant dense<[-1, 2]> : tensor<2xi32>
+//     %0 = "tfl.reshape"(%arg0, %cst) : (tensor<?x1x2xf32>, tensor<2xi32>) -> tensor<?x2xf32>
+//     %cst_0 = arith.constant dense<[-1, 1, 2, 1]> : tensor<4xi32>
+//     %1 = "tfl.reshape"(%arg0, %cst_0) : (tensor<?x1x2xf32>, tensor<4xi32>) -> tensor<?x1x2x1xf32>
+//     return %0, %1 : tensor<?x2xf32>, tensor<?x1x2x1xf32>
 //   }
 
 // -----
@@ -129,12 +129,12 @@ func.func @strided_slices(%x: tensor<1x3xf32>) -> (tensor<3xf32>, tensor<1x3xf32
 }
 // expect:
 //   func.func @strided_slices(%arg0: tensor<1x3xf32>) -> (tensor<3xf32>, tensor<1x3xf32>) {
-//     %0 = arith.constant dense<0> : tensor<2xi32>
-//     %1 = arith.constant dense<[1, -1]> : tensor<2xi32>
-//     %2 = arith.constant dense<3> : tensor<1xi32>
-//     %3 = "tfl.reshape"(%arg0, %2) : (tensor<1x3xf32>, tensor<1xi32>) -> tensor<3xf32>
-//     %4 = "tfl.strided_slice"(%arg0, %0, %0, %1) {begin_mask = 3 : i32, end_mask = 3 : i32} : (tensor<1x3xf32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>) -> tensor<1x3xf32>
-//     func.return %3, %4 : tensor<3xf32>, tensor<1x3xf32>
+//     %cst = arith.constant dense<0> : tensor<2xi32>
+//     %cst_0 = arith.constant dense<[1, -1]> : tensor<2xi32>
+//     %cst_1 = arith.constant dense<3> : tensor<1xi32>
+//     %0 = "tfl.reshape"(%arg0, %cst_1) : (tensor<1x3xf32>, tensor<1xi32>) -> tensor<3xf32>
+//     %1 = "tfl.strided_slice"(%arg0, %cst, %cst, %cst_0) <{begin_mask = 3 : i32, end_mask = 3 : i32}> : (tensor<1x3xf32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>) -> tensor<1x3xf32>
+//     return %0, %1 : tensor<3xf32>, tensor<1x3xf32>
 //   }
 
 // -----
@@ -166,7 +166,7 @@ func.func @idle(%x: tensor<1x3xf32>) -> tensor<1x3xf32> {
 }
 // expect:
 //   func.func @idle(%arg0: tensor<1x3xf32>) -> tensor<1x3xf32> {
-//     func.return %arg0 : tensor<1x3xf32>
+//     return %arg0 : tensor<1x3xf32>
 //   }
 
 // -----
@@ -204,6 +204,6 @@ func.func @empty_parts(%x: tensor<2x3xf32>, %none: tensor<2x0xf32>) -> (tensor<2
 }
 // expect:
 //   func.func @empty_parts(%arg0: tensor<2x3xf32>, %arg1: tensor<2x0xf32>) -> (tensor<2x3xf32>, tensor<2x0xf32>) {
-//     %0 = "tfl.concatenation"(%arg1, %arg1) {axis = 1 : i32} : (tensor<2x0xf32>, tensor<2x0xf32>) -> tensor<2x0xf32>
-//     func.return %arg0, %0 : tensor<2x3xf32>, tensor<2x0xf32>
+//     %0 = "tfl.concatenation"(%arg1, %arg1) <{axis = 1 : i32}> : (tensor<2x0xf32>, tensor<2x0xf32>) -> tensor<2x0xf32>
+//     return %arg0, %0 : tensor<2x3xf32>, tensor<2x0xf32>
 //   }

@@ -27,18 +27,18 @@ func.func @layer_norm(%x: tensor<2x4xf32>) -> tensor<2x4xf32> {
 }
 // expect:
 //   func.func @layer_norm(%arg0: tensor<2x4xf32>) -> tensor<2x4xf32> {
-//     %0 = arith.constant dense<1> : tensor<1xi32>
-//     %1 = "tfl.mean"(%arg0, %0) {keep_dims = true} : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2x1xf32>
-//     %2 = "tfl.sub"(%arg0, %1) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
-//     %3 = "tfl.square"(%2) : (tensor<2x4xf32>) -> tensor<2x4xf32>
-//     %4 = "tfl.mean"(%3, %0) {keep_dims = true} : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2x1xf32>
-//     %5 = arith.constant dense<0.001> : tensor<f32>
-//     %6 = "tfl.add"(%4, %5) : (tensor<2x1xf32>, tensor<f32>) -> tensor<2x1xf32>
-//     %7 = "tfl.rsqrt"(%6) : (tensor<2x1xf32>) -> tensor<2x1xf32>
-//     %8 = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
-//     %9 = "tfl.mul"(%2, %7) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
-//     %10 = "tfl.mul"(%9, %8) : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
-//     func.return %10 : tensor<2x4xf32>
+//     %cst = arith.constant dense<1> : tensor<1xi32>
+//     %0 = "tfl.mean"(%arg0, %cst) <{keep_dims = true}> : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2x1xf32>
+//     %1 = tfl.sub(%arg0, %0) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
+//     %2 = "tfl.square"(%1) : (tensor<2x4xf32>) -> tensor<2x4xf32>
+//     %3 = "tfl.mean"(%2, %cst) <{keep_dims = true}> : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2x1xf32>
+//     %cst_0 = arith.constant dense<0.001> : tensor<f32>
+//     %4 = tfl.add(%3, %cst_0) : (tensor<2x1xf32>, tensor<f32>) -> tensor<2x1xf32>
+//     %5 = "tfl.rsqrt"(%4) : (tensor<2x1xf32>) -> tensor<2x1xf32>
+//     %cst_1 = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
+//     %6 = tfl.mul(%1, %5) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
+//     %7 = tfl.mul(%6, %cst_1) : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+//     return %7 : tensor<2x4xf32>
 //   }
 
 // -----
@@ -111,8 +111,8 @@ func.func @average_pool(%x: tensor<1x2x2x1xf32>) -> tensor<1x1x1x1xf32> {
 }
 // expect:
 //   func.func @average_pool(%arg0: tensor<1x2x2x1xf32>) -> tensor<1x1x1x1xf32> {
-//     %0 = "tfl.average_pool_2d"(%arg0) {filter_height = 2 : i32, filter_width = 2 : i32, padding = "VALID", stride_h = 2 : i32, stride_w = 2 : i32} : (tensor<1x2x2x1xf32>) -> tensor<1x1x1x1xf32>
-//     func.return %0 : tensor<1x1x1x1xf32>
+//     %0 = "tfl.average_pool_2d"(%arg0) <{filter_height = 2 : i32, filter_width = 2 : i32, padding = "VALID", stride_h = 2 : i32, stride_w = 2 : i32}> : (tensor<1x2x2x1xf32>) -> tensor<1x1x1x1xf32>
+//     return %0 : tensor<1x1x1x1xf32>
 //   }
 
 // -----
@@ -140,9 +140,9 @@ func.func @squeezed_mean(%x: tensor<2x4xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @squeezed_mean(%arg0: tensor<2x4xf32>) -> tensor<2xf32> {
-//     %0 = arith.constant dense<1> : tensor<1xi32>
-//     %1 = "tfl.mean"(%arg0, %0) {keep_dims = false} : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2xf32>
-//     func.return %1 : tensor<2xf32>
+//     %cst = arith.constant dense<1> : tensor<1xi32>
+//     %0 = "tfl.mean"(%arg0, %cst) <{keep_dims = false}> : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 
 // -----

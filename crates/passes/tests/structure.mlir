@@ -16,9 +16,9 @@ func.func private @negate(%x: tensor<2xf32>) -> tensor<2xf32> {
 // expect:
 //   func.func @main(%arg0: tensor<2xf32>) -> tensor<2xf32> {
 //     %0 = "tfl.neg"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
-//     %1 = "tfl.sub"(%arg0, %0) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+//     %1 = tfl.sub %arg0, %0 : tensor<2xf32>
 //     %2 = "tfl.neg"(%1) : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %2 : tensor<2xf32>
+//     return %2 : tensor<2xf32>
 //   }
 
 // -----
@@ -34,10 +34,10 @@ func.func private @unused() { return }
 // expect:
 //   func.func @main(%arg0: tensor<2xf32>) -> tensor<2xf32> {
 //     %0 = "other.map"(%arg0) {body = @named} : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %0 : tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 //   func.func private @named() {
-//     func.return
+//     return
 //   }
 
 // -----
@@ -59,11 +59,11 @@ func.func @shapes_and_constants_feed_each_other(%x: tensor<2x3xf32>) -> tensor<?
 }
 // expect:
 //   func.func @shapes_and_constants_feed_each_other(%arg0: tensor<2x3xf32>) -> tensor<4x6xf32> {
-//     %0 = arith.constant dense<[2, 3]> : tensor<2xi32>
-//     %1 = arith.constant dense<[4, 6]> : tensor<2xi32>
-//     %2 = arith.constant dense<1.0> : tensor<f32>
-//     %3 = arith.constant dense<1.0> : tensor<4x6xf32>
-//     func.return %3 : tensor<4x6xf32>
+//     %cst = arith.constant dense<[2, 3]> : tensor<2xi32>
+//     %cst_0 = arith.constant dense<[4, 6]> : tensor<2xi32>
+//     %cst_1 = arith.constant dense<1.0> : tensor<f32>
+//     %cst_2 = arith.constant dense<1.0> : tensor<4x6xf32>
+//     return %cst_2 : tensor<4x6xf32>
 //   }
 
 // -----
@@ -109,13 +109,13 @@ func.func @equal_and_nearly_equal(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2
 }
 // expect:
 //   func.func @equal_and_nearly_equal(%arg0: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xi32>, tensor<2xi64>) {
-//     %0 = arith.constant dense<0.0> : tensor<f32>
-//     %1 = arith.constant dense<-0.0> : tensor<f32>
-//     %2 = "tfl.div"(%arg0, %0) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
-//     %3 = "tfl.div"(%arg0, %1) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
-//     %4 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xi32>
-//     %5 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xi64>
-//     func.return %2, %2, %3, %4, %5 : tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xi32>, tensor<2xi64>
+//     %cst = arith.constant dense<0.0> : tensor<f32>
+//     %cst_0 = arith.constant dense<-0.0> : tensor<f32>
+//     %0 = tfl.div(%arg0, %cst) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
+//     %1 = tfl.div(%arg0, %cst_0) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
+//     %2 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xi32>
+//     %3 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xi64>
+//     return %0, %0, %1, %2, %3 : tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xi32>, tensor<2xi64>
 //   }
 
 // -----
@@ -139,7 +139,7 @@ func.func @only_pure_ops_merge(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf3
 //     %3 = "other.read"(%0) : (tensor<2xf32>) -> tensor<2xf32>
 //     %4 = "other.unknown"(%1) : (tensor<2xf32>) -> tensor<2xf32>
 //     %5 = "other.unknown"(%1) : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %2, %3, %4, %5 : tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>
+//     return %2, %3, %4, %5 : tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>
 //   }
 
 // -----
@@ -163,15 +163,15 @@ func.func @scopes(%p: tensor<i1>, %x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2
 //   func.func @scopes(%arg0: tensor<i1>, %arg1: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
 //     %0 = "tfl.abs"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
 //     %1 = "other.case"(%arg0) ({
-//       %2 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
-//       "other.yield"(%2) : (tensor<2xf32>) -> ()
+//       %3 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
+//       "other.yield"(%3) : (tensor<2xf32>) -> ()
 //     }, {
 //       %3 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
-//       %4 = "tfl.mul"(%3, %0) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+//       %4 = tfl.mul %3, %0 : tensor<2xf32>
 //       "other.yield"(%4) : (tensor<2xf32>) -> ()
 //     }) : (tensor<i1>) -> tensor<2xf32>
-//     %5 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %1, %5 : tensor<2xf32>, tensor<2xf32>
+//     %2 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
+//     return %1, %2 : tensor<2xf32>, tensor<2xf32>
 //   }
 
 // -----
@@ -191,7 +191,7 @@ func.func @only_effects_stay(%x: tensor<2xf32>) -> tensor<2xf32> {
 //     %0 = "tfl.abs"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
 //     %1 = "other.write"(%0) : (tensor<2xf32>) -> tensor<2xf32>
 //     %2 = "other.unknown"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %arg0 : tensor<2xf32>
+//     return %arg0 : tensor<2xf32>
 //   }
 
 // -----
@@ -216,13 +216,13 @@ func.func @other_name(%x: tensor<2xf32> {tf_saved_model.index_path = ["x"]}) -> 
 // expect:
 //   func.func @serve(%arg0: tensor<2xf32> {tf_saved_model.index_path = ["x"]}) -> (tensor<2xf32> {tf_saved_model.index_path = ["y"]}) attributes {tf_saved_model.exported_names = ["serve", "twin"]} {
 //     %0 = "other.scale"(%arg0) {by = 2 : i64} : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %0 : tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 //   func.func @other_attribute(%arg0: tensor<2xf32> {tf_saved_model.index_path = ["x"]}) -> (tensor<2xf32> {tf_saved_model.index_path = ["y"]}) attributes {tf_saved_model.exported_names = ["other_attribute"]} {
 //     %0 = "other.scale"(%arg0) {by = 3 : i64} : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %0 : tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }
 //   func.func @other_name(%arg0: tensor<2xf32> {tf_saved_model.index_path = ["x"]}) -> (tensor<2xf32> {tf_saved_model.index_path = ["z"]}) attributes {tf_saved_model.exported_names = ["other_name"]} {
 //     %0 = "other.scale"(%arg0) {by = 2 : i64} : (tensor<2xf32>) -> tensor<2xf32>
-//     func.return %0 : tensor<2xf32>
+//     return %0 : tensor<2xf32>
 //   }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use tensmith_ir::{DType, Module, Use, Value};
+use tensmith_ir::{DType, Module, Sets, Use, Value};
 use tensmith_ops::{ArgReduce, BatchMatMul, FullyConnected, LstmOperands, Softmax, TopK, VarHandle};
 use tensmith_target::Scaling;
 
@@ -12,7 +12,6 @@ use crate::draft::Draft;
 use crate::flow::{Kind, Node, NodeId, variable_handles};
 use crate::interval::{Grid, Interval};
 use crate::modes::Modes;
-use crate::sets::Sets;
 use crate::weights::Weights;
 
 /// `int16` has a bit to spare for values beyond those that calibration saw. The greatest that it saw stays on a level,

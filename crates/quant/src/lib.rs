@@ -23,7 +23,6 @@ mod product;
 mod recipe;
 mod report;
 mod search;
-mod sets;
 mod statistics;
 mod trained;
 mod weights;

@@ -6,7 +6,7 @@ use tensmith_ir::{Diagnostic, Module, Tensor};
 use tensmith_kernels::{Context, SingleThread};
 
 use crate::execute::{Prepared, Run};
-use crate::overlap::{Task, inputs};
+use crate::overlap::Task;
 
 impl Run<'_, '_, '_> {
     /// Calls `job` for each task, with its number and a run that has its op's inputs and its resources. No two tasks
@@ -21,7 +21,7 @@ impl Run<'_, '_, '_> {
         lanes.resize_with(lanes.len().max(tasks.len()), || Prepared::new(module));
         let mut running = Vec::with_capacity(tasks.len());
         for (lane, task) in lanes.iter_mut().zip(tasks) {
-            for input in inputs(module, task.op) {
+            for input in module.inputs(task.op) {
                 // A constant that is there already may have been made readable for the lane's nodes.
                 if module.constant(input).is_none() || lane.registers.get(input).is_none() {
                     lane.registers.replace(input, registers.get(input).cloned());

@@ -4,7 +4,7 @@
 //! small ones, such as the two directions of a recurrent layer.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensmith_ir::{Effects, Module, OpId, Region, Role, Type, Value};
+use tensmith_ir::{Access, Effects, Footprint, Module, OpId, Order, Region, Role, Type, Value};
 use tensmith_ops::{Lstm, Resource, multiply_adds};
 
 /// A product of more multiply-adds than this is better shared among the threads than left to one.
@@ -29,24 +29,19 @@ pub(crate) fn in_waves(module: &Module, region: Region) -> Vec<Turn> {
         return in_order();
     }
     let mut waves: Vec<(Vec<OpId>, Vec<Task>)> = Vec::new();
-    // The first wave that may have each value and each token, and the first after all ops so far and all barriers.
-    let (mut values, mut tokens) = (FxHashMap::<Value, usize>::default(), FxHashMap::<Resource, usize>::default());
-    let (mut after_all, mut after_barrier) = (0, 0);
-    for op in module.ops(region) {
-        let (reach, mut wave) = (Reach::of(module, op), after_barrier);
-        let ready = inputs(module, op).into_iter().filter_map(|input| values.get(&input).copied());
-        wave = ready.fold(wave, usize::max);
-        match &reach {
-            Some(reach) => {
-                wave = reach.resources.iter().filter_map(|it| tokens.get(it).copied()).fold(wave, usize::max)
-            }
-            None => (wave, after_barrier) = (after_all, after_all),
-        }
+    let mut reaches: FxHashMap<OpId, Reach> =
+        module.ops(region).filter_map(|op| Some((op, Reach::of(module, op)?))).collect();
+    let order = Order::of(module, module.ops(region), |op| match reaches.get(&op) {
+        Some(reach) => Footprint::only(reach.resources.iter().map(|resource| (resource, Access::Write))),
+        None => Footprint::ANYTHING,
+    });
+    // For each op, the first wave that may follow it.
+    let mut after: Vec<usize> = Vec::new();
+    for (at, &op) in order.ops.iter().enumerate() {
+        let (reach, wave) = (reaches.remove(&op), order.before(at).map(|it| after[it]).max().unwrap_or(0));
         let overlaps = is_coarse(module, op) && reach.as_ref().is_some_and(|reach| reach.work <= MAX_SERIAL_WORK);
-        let (resources, after) = (reach.map_or(Vec::new(), |reach| reach.resources), wave + usize::from(overlaps));
-        values.extend(module[op].results().iter().map(|&result| (result, after)));
-        tokens.extend(resources.iter().map(|resource| (resource.clone(), after)));
-        after_all = after_all.max(after);
+        let resources = reach.map_or(Vec::new(), |reach| reach.resources);
+        after.push(wave + usize::from(overlaps));
         waves.resize_with(waves.len().max(wave + 1), Default::default);
         if overlaps { waves[wave].1.push(Task { op, resources }) } else { waves[wave].0.push(op) }
     }
@@ -62,12 +57,6 @@ pub(crate) fn in_waves(module: &Module, region: Region) -> Vec<Turn> {
         ops.into_iter().map(Turn::One).chain(last)
     };
     waves.into_iter().flat_map(turns).collect()
-}
-
-/// An op's operands, and what its regions read from outside.
-pub(crate) fn inputs(module: &Module, op: OpId) -> Vec<Value> {
-    let captured = module[op].regions().iter().flat_map(|&region| module.captures(region));
-    module[op].operands().iter().copied().chain(captured).collect()
 }
 
 fn is_coarse(module: &Module, op: OpId) -> bool {
@@ -88,7 +77,7 @@ impl Reach {
             *module.ty(value) == Type::None || module.ty(value).element().is_some_and(|it| it.storage().is_some())
         };
         let mut reach = Reach { resources: Vec::new(), work: 0 };
-        for handle in inputs(module, op).into_iter().filter(|value| !is_data(value)) {
+        for handle in module.inputs(op).filter(|value| !is_data(value)) {
             let named = Some(Resource::named_by(module, module.producer(handle)?)).filter(|named| !named.is_empty())?;
             reach.resources.extend(named);
         }

@@ -9,7 +9,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{DType, Module, Region, Role, Value};
 
 use crate::lower::MAX_LEN;
-use crate::overlap::inputs;
 use crate::registers::Registers;
 use crate::schedule::Step;
 
@@ -91,7 +90,7 @@ pub(crate) fn add_traffic(
     let (mut exported, mut last_uses) = (FxHashSet::default(), FxHashMap::default());
     for (index, step) in steps.iter().enumerate() {
         for op in step.ops() {
-            for value in inputs(module, op).into_iter().chain(module[op].results().iter().copied()) {
+            for value in module.inputs(op).chain(module[op].results().iter().copied()) {
                 exported.insert(value);
                 last_uses.insert(value, index);
             }

@@ -40,10 +40,13 @@ pub(crate) fn computes(module: &Module, op: OpId) -> bool {
 
 /// The values that an op or its regions read and that are not constants, each once.
 pub(crate) fn reads(module: &Module, op: OpId) -> Vec<Value> {
-    let (captured, mut seen) =
-        (module[op].regions().iter().flat_map(|&region| module.captures(region)), FxHashSet::default());
-    let values = module[op].operands().iter().copied().chain(captured);
-    values.filter(|&value| module.producer(value).is_none_or(|op| computes(module, op)) && seen.insert(value)).collect()
+    let mut seen = FxHashSet::default();
+    module.inputs(op).filter(|&value| is_computed(module, value) && seen.insert(value)).collect()
+}
+
+/// Whether a value is an argument, or comes from an operator of the file.
+pub(crate) fn is_computed(module: &Module, value: Value) -> bool {
+    module.producer(value).is_none_or(|op| computes(module, op))
 }
 
 /// An open size counts as 1.

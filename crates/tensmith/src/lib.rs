@@ -62,7 +62,7 @@ pub use error::{Error, Result};
 pub use metadata::{MetadataOptions, Normalization};
 pub use model::{InputShape, Model, OpenOptions};
 pub use monitor::Monitor;
-pub use opt::{OptOptions, opt, passes, upstream_names};
+pub use opt::{OptOptions, opt, pass_options, passes, upstream_names};
 pub use output::{discard_drafts, write_atomically};
 pub use pipeline::{Progress, Timing};
 pub use run::{KernelCost, Latency, Runner};

@@ -12,5 +12,7 @@ def spell(op: op_def_pb2.OpDef, output: op_def_pb2.OpDef.ArgDef) -> str:
 
 
 print(f"# The types of the outputs of each op of TensorFlow {tf.__version__}. Made by scripts/op_types.py.")
+print("# An op that touches state is marked with `!`.")
 for op in filter(None, map(op_def_registry.get, sorted(dir(tf.raw_ops)))):
-    print(op.name, *(spell(op, output) for output in op.output_arg))
+    is_stateful = op.is_stateful or any(operand.is_ref for operand in op.input_arg)
+    print(op.name + "!" * is_stateful, *(spell(op, output) for output in op.output_arg))

@@ -14,7 +14,7 @@ mod tests;
 pub use error::ParseError;
 pub use parse::parse;
 
-use crate::DType;
+use crate::{Attribute, Attributes, DType, Shape, SmolStr, TensorType, Type};
 
 const DTYPES: [(&str, DType); 17] = [
     ("i1", DType::Bool),
@@ -36,8 +36,21 @@ const DTYPES: [(&str, DType); 17] = [
     ("!tf_type.string", DType::String),
 ];
 
-/// Where a function keeps its type when it has no terminator to give its results.
-const FUNCTION_TYPE: &str = "function_type";
+/// The type of the edges that only order the ops of a `tf_executor.graph`.
+pub static CONTROL: Type = Type::Opaque(SmolStr::new_static("!tf_executor.control"));
+
+/// The results of a node of TensorFlow 1's control flow, when its text gives only the type of its `data`.
+fn implied_results(node: &str, attributes: &Attributes, data: &Type) -> Vec<Type> {
+    let (copies, other) = match node.trim_start_matches("tf_executor.") {
+        "NextIteration.Sink" => return Vec::new(),
+        "NextIteration.Source" => (1, Some(Type::Opaque("!tf_executor.token".into()))),
+        "Merge" => (1, Some(TensorType::new(DType::I32, Shape::scalar()).into())),
+        "Switch" => (2, None),
+        "_SwitchN" => (attributes.get("num_outs").and_then(Attribute::as_int).map_or(0, |count| count as usize), None),
+        _ => (1, None),
+    };
+    std::iter::repeat_n(data.clone(), copies).chain(other).chain([CONTROL.clone()]).collect()
+}
 
 fn dtype_name(dtype: DType) -> &'static str {
     DTYPES.iter().find(|entry| entry.1 == dtype).expect("every type has a name").0

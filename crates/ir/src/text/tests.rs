@@ -11,15 +11,15 @@ use crate::*;
 const CANONICAL: &str = r#"module @m attributes {flag, tf.versions = {producer = 1 : i32}} {
   func.func private @declared(tensor<*xf32>, !other.token) -> (i1, index)
   func.func @main(%arg0: tensor<?x?x4xf32, #tensmith.sizes<s0, ?>> {a.name = "x"}) -> (tensor<2xi1> {a.name = "y"}) attributes {b = [1, 2 : i8], c = array<i32: -1, 2>} {
-    %0 = arith.constant dense<[[1.5, 0xFF800000], [1.0e-10, -0.0]]> : tensor<2x2xf32>
-    %1 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:-1}>>
-    %2:2 = "a.loop"(%0) ({
+    %cst = arith.constant dense<[[1.5, 0xFF800000], [1.0e-10, -0.0]]> : tensor<2x2xf32>
+    %cst_0 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:-1}>>
+    %0:2 = "a.loop"(%cst) ({
     ^bb0(%arg1: tensor<!tf_type.resource<tensor<3xf16>>>):
-      "a.yield"(%arg1, %0) {"odd name" = @"odd symbol"} : (tensor<!tf_type.resource<tensor<3xf16>>>, tensor<2x2xf32>) -> ()
+      "a.yield"(%arg1, %cst) {"odd name" = @"odd symbol"} : (tensor<!tf_type.resource<tensor<3xf16>>>, tensor<2x2xf32>) -> ()
     }, {
     }) {kind = #a.kind<"b>", (i32) -> i8>, shape = #tf_type.shape<1x?>, z = dense<(1.0,-2.0)> : tensor<complex<f32>>} : (tensor<2x2xf32>) -> (none, tensor<2xi1>)
-    func.call @declared(%2#0) : (none) -> ()
-    func.return %2#1 : tensor<2xi1>
+    call @declared(%0#0) : (none) -> ()
+    return %0#1 : tensor<2xi1>
   }
 }
 "#;
@@ -27,6 +27,50 @@ const CANONICAL: &str = r#"module @m attributes {flag, tf.versions = {producer =
 #[test]
 fn canonical_text_prints_as_it_is() {
     assert_eq!(parse(CANONICAL, &[]).unwrap().to_string(), CANONICAL);
+}
+
+/// The last three ops are not what their custom forms would read as, and so keep the generic one.
+const TENSORFLOW: &str = r#"module {
+  func.func @f(%arg0: tensor<f32>, %arg1: tensor<i1>) {
+    %0 = tf_executor.graph {
+      %outputs, %control = tf_executor.island wraps "tf.Cast"(%arg0) <{Truncate = false}> {device = ""} : (tensor<f32>) -> tensor<f32>
+      %outputs_0:2, %control_1 = tf_executor.island(%control) {
+        %7 = tfl.add %arg0, %outputs {fused_activation_function = "NONE"} : tensor<f32>
+        %8 = tfl.less(%7, %7) {tac.device = "CPU"} : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        tf_executor.yield %7, %8 : tensor<f32>, tensor<i1>
+      }
+      %output, %control_2 = tf_executor.Enter %outputs frame "loop" parallel_iterations 2 constant : tensor<f32>
+      %output_3, %token, %control_4 = tf_executor.NextIteration.Source : tensor<f32>
+      %output_5, %value_index, %control_6 = tf_executor.Merge %output, %output_3 : tensor<f32>
+      %falseOutput, %trueOutput, %control_7 = tf_executor.Switch %output_5, %arg1, %control_1 : tensor<f32> {T = f32}
+      %outputs_8:3, %control_9 = tf_executor._SwitchN %arg0, %value_index of 3 (%control) : tensor<f32>
+      %output_10, %control_11 = tf_executor.Exit %falseOutput : (tensor<f32>) -> (tensor<*xf32>, !tf_executor.control)
+      %6 = tf_executor.ControlTrigger %control, %control_7
+      tf_executor.NextIteration.Sink[%token] %trueOutput, %6 : tensor<f32>
+      tf_executor.fetch %outputs, %6 : tensor<f32>, !tf_executor.control
+    }
+    %1:2 = tf_device.replicate([%arg0, %0] as %arg2: tensor<f32>, %arg1 as %arg3: tensor<i1>) {n = 2 : i32} {
+      tf_device.return %arg2 : tensor<f32>
+    }
+    %2 = tf_mlrt.tf_map_fn(%0) {body_fn = @f} : (tensor<f32>) -> tensor<f32>
+    %3 = "tf_executor.ControlTrigger"() : () -> i1
+    %4 = "tf_executor.graph"() ({
+      tf_executor.fetch
+    }) : () -> i1
+    %5 = "tf_device.replicate"() ({
+      tf_device.return
+    }) {n = 2 : i32} : () -> i1
+    return
+  }
+}
+"#;
+
+#[test]
+fn tensorflows_forms_print_as_they_are() {
+    let module = parse(TENSORFLOW, &[]).unwrap();
+    assert_eq!(module.to_string(), TENSORFLOW);
+    let located = format!("{module:#}");
+    assert_eq!(format!("{:#}", parse(&located, &[]).unwrap()), located);
 }
 
 #[test]
@@ -45,7 +89,7 @@ fn other_spellings_print_canonically() {
     let expected = r#"module {
   func.func @f(%arg0: tensor<2xi16>) -> tensor<2xi16> {
     %0:2 = "a.op"(%arg0) {p = 0.5 : f16, q = #a.of< tensor<2xi16>>, r = dense<[1, -1]> : tensor<2xi16>} : (tensor<2xi16>) -> (tensor<2xi16>, i1) loc("layer/op")
-    func.return %0#0 : tensor<2xi16> loc("input":8:11)
+    return %0#0 : tensor<2xi16> loc("input":8:11)
   } loc("f.py":3:4)
 } loc(unknown)
 "#;
@@ -79,7 +123,7 @@ fn custom_forms_are_their_generic_ones() {
                 {^bb0(%a: !t): "stablehlo.return"(%a) : (!t) -> ()}) : (!t) -> !t"#,
         ),
         (
-            r#"%0, %done = tf_executor.island wraps "tf.Neg"(%x) : (!t) -> !t"#,
+            r#"%0, %done = tf_executor.island {%y = "tf.Neg"(%x) : (!t) -> !t tf_executor.yield %y : !t}"#,
             r#"%0:2 = "tf_executor.island"() ({%y = "tf.Neg"(%x) : (!t) -> !t
                 "tf_executor.yield"(%y) : (!t) -> ()}) : () -> (!t, !tf_executor.control)"#,
         ),

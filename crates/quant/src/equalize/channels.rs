@@ -1,7 +1,7 @@
 //! Finds the channels that must be stretched alike, and how far they can be.
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{Infer, Module, Tensor, Value};
+use tensmith_ir::{Infer, Module, Sets, Tensor, Value};
 use tensmith_ops::{Binary, BinaryKind, Concat, Pad, Reduce, ReduceKind, Transpose, Unary, UnaryKind};
 
 use super::web::Web;
@@ -9,7 +9,6 @@ use crate::draft::Draft;
 use crate::flow::{Kind, Node};
 use crate::modes::Modes;
 use crate::product::{Product, by_rows};
-use crate::sets::Sets;
 use crate::statistics::{ChannelSpread, Spread};
 use crate::weights;
 

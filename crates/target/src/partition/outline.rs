@@ -1,11 +1,10 @@
 //! Groups placed ops into as few parts as their order allows, and makes a subgraph of each.
 
-use rustc_hash::FxHashSet;
-use tensmith_ir::{Attribute, Attributes, Location, Module, OpId, OpView, Position, Value, ValueMap};
+use tensmith_ir::{Attribute, Attributes, Location, Module, OpId, OpView, Outlined, Position, Values};
 use tensmith_ops::{Composite, Yield, encode_options};
 
 use super::{Placement, regions};
-use crate::order::{Schedule, reads};
+use crate::order::{Schedule, is_computed};
 
 impl Placement<'_> {
     /// How many parts each device has.
@@ -60,26 +59,13 @@ impl Placement<'_> {
 
 /// The ops stand side by side. Their constants stay outside, and each subgraph of the file gets its own tensor of them.
 fn outline(module: &mut Module, ops: &[OpId], device: &str, location: Location) {
-    let (members, mut seen) = (FxHashSet::from_iter(ops), FxHashSet::default());
-    let is_inner = |value: Value| module.producer(value).is_some_and(|op| members.contains(&op));
-    let inputs =
-        Vec::from_iter(ops.iter().flat_map(|&op| reads(module, op)).filter(|&it| !is_inner(it) && seen.insert(it)));
-    let results = ops.iter().flat_map(|&op| module[op].results()).copied();
-    let outputs = Vec::from_iter(results.filter(|&it| module.uses(it).iter().any(|at| !members.contains(&at.op))));
-    let types = |values: &[Value]| Vec::from_iter(values.iter().map(|&value| module.ty(value).clone()));
-    let (input_types, output_types) = (types(&inputs), types(&outputs));
-
-    let (decomposition, mut map) = (module.new_region(input_types), ValueMap::default());
-    map.bind(&inputs, module.arguments(decomposition));
-    ops.iter().for_each(|&op| _ = module.clone_op(op, Position::End(decomposition), &mut map));
-    module.insert(
-        Position::End(decomposition),
-        Yield { values: outputs.iter().map(|&it| map.get(it)).collect() }.write(),
-    );
+    let position = module.after(*ops.last().expect("a part has ops"));
+    let Outlined { region: decomposition, inputs, outputs } = module.outline(ops, is_computed);
+    module.insert(Position::End(decomposition), Yield { values: outputs.clone() }.write());
     let part = Composite { inputs, name: format!("tensmith.{device}").into(), decomposition };
     let no_options = encode_options(&Attributes::default()).expect("there is none to be unfit");
     let part = part.write().attribute("composite_attributes", Attribute::Bytes(no_options));
-    let part = module.insert(Position::Before(ops[0]), part.results(output_types).at(location));
-    outputs.into_iter().zip(module[part].results().to_vec()).for_each(|(old, new)| module.replace_uses(old, new));
-    ops.iter().rev().for_each(|&op| module.erase(op));
+    let part = module.insert(position, part.results(module.types(&outputs)).at(location));
+    let results = Values::from_slice(module[part].results());
+    module.replace_uses_outside(decomposition, &outputs, &results);
 }

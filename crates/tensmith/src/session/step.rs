@@ -100,8 +100,7 @@ impl Session {
             }
             let Some(op) = ops.pop() else { return Ok(needed) };
             if needed.insert(op) {
-                values.extend(module[op].operands());
-                values.extend(module[op].regions().iter().flat_map(|&region| module.captures(region)));
+                values.extend(module.inputs(op));
             }
         }
     }

@@ -27,20 +27,19 @@ pub fn outline_all(graph: &mut Graph, library: &mut Library, depth: usize) -> Re
         return Ok(false);
     }
     let guards = guards(graph)?;
-    let mut groups: Vec<usize> = (0..graph.nodes().len()).collect();
+    let mut groups = tensmith_ir::Sets::new(graph.nodes().len());
     for (place, node) in graph.nodes().iter().enumerate() {
         let guarded =
             edges(node).filter_map(|edge| graph.places.get(&edge.node)).filter(|&&from| guards[from].is_some());
         for &from in guarded {
-            let (own, other) = (leader(&mut groups, place), leader(&mut groups, from));
-            groups[own.max(other)] = own.min(other);
+            groups.join(place, from);
         }
     }
     let mut merges = std::collections::BTreeMap::<usize, Vec<&Node>>::new();
     for (place, merge) in
         graph.nodes().iter().enumerate().filter(|&(place, node)| is(node, "Merge") && guards[place].is_none())
     {
-        merges.entry(leader(&mut groups, place)).or_default().push(merge);
+        merges.entry(groups.find(place)).or_default().push(merge);
     }
     let replacements = merges.values().map(|merges| outline(graph, &guards, merges, library, depth));
     replacements.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().for_each(|node| graph.put(node));
@@ -140,13 +139,4 @@ fn in_order(graph: &Graph) -> Result<Vec<usize>, Fault> {
         }
     }
     if order.len() == graph.nodes.len() { Ok(order) } else { Err(malformed!("it has a cycle that is no loop")) }
-}
-
-/// The first node of a group, in a union-find forest.
-fn leader(groups: &mut [usize], mut place: usize) -> usize {
-    while groups[place] != place {
-        groups[place] = groups[groups[place]];
-        place = groups[place];
-    }
-    place
 }

@@ -9,15 +9,22 @@ use crate::error::Fault;
 use crate::proto::{Attr, Node, OpDef, text};
 use crate::tensor;
 
-/// For each of TensorFlow's ops, the type of each output: `attr`, `attr=default` or `=type`, and `*attr` if it repeats.
-static TYPES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
+/// For each of TensorFlow's ops, whether it is stateful, and the type of each output: `attr`, `attr=default` or
+/// `=type`, and `*attr` if it repeats.
+static TYPES: LazyLock<FxHashMap<&str, (bool, &str)>> = LazyLock::new(|| {
     let rows = include_str!("types.txt").lines().filter(|line| !line.starts_with('#'));
-    rows.map(|row| row.split_once(' ').unwrap_or((row, ""))).collect()
+    let rows = rows.map(|row| row.split_once(' ').unwrap_or((row, "")));
+    rows.map(|(op, outputs)| (op.trim_end_matches('!'), (op.ends_with('!'), outputs))).collect()
 });
 
 /// The row of one of TensorFlow's own ops.
 pub fn output_types(op: &str) -> Option<&'static str> {
-    TYPES.get(op).copied()
+    TYPES.get(op).map(|row| row.1)
+}
+
+/// Whether an op, named without its dialect, touches state. Nothing is known of one that TensorFlow does not have.
+pub fn is_stateful(op: &str) -> Option<bool> {
+    TYPES.get(op).map(|row| row.0)
 }
 
 /// Whether TensorFlow itself has an op of this name.
@@ -35,7 +42,7 @@ pub fn result_types(node: &Node, def: Option<&OpDef>, count: usize) -> Result<Ve
         spelt.collect()
     };
     let outputs: String =
-        TYPES.get(&*text(&node.op)).map(|&row| row.into()).or(def.map(from_model)).unwrap_or("_output_types T".into());
+        output_types(&text(&node.op)).map(String::from).or(def.map(from_model)).unwrap_or("_output_types T".into());
     let mut dtypes = Vec::new();
     for output in outputs.split_whitespace() {
         let (output, repeats) = output.split_once('*').unwrap_or((output, ""));

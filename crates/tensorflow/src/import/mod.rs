@@ -13,7 +13,7 @@ use tensmith_ir::{
     Attribute, Location, Module, NewOp, OpId, OpName, Position, Region, Signature, Type, Value, Values, builtin,
 };
 
-pub use self::declared::{is_tensorflows, output_types};
+pub use self::declared::{is_stateful, is_tensorflows, output_types};
 use self::outputs::Registry;
 use self::schedule::{Schedule, Source};
 use crate::error::{Fault, malformed};

@@ -16,17 +16,20 @@ pub enum Written<'a> {
 }
 
 /// What is needed to give each op its location.
+#[derive(Default)]
 pub struct Locations<'a> {
     line_starts: Vec<usize>,
     aliases: FxHashMap<&'a str, Written<'a>>,
     of_ops: Vec<(OpId, Written<'a>)>,
     pub of_arguments: Vec<(Value, Written<'a>)>,
+    /// The ops that are written as part of the op around them, and so are where that is.
+    pub of_their_owners: Vec<OpId>,
 }
 
 impl Locations<'_> {
     pub fn new(source: &str) -> Self {
         let line_starts = [0].into_iter().chain(source.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { line_starts, aliases: FxHashMap::default(), of_ops: Vec::new(), of_arguments: Vec::new() }
+        Self { line_starts, ..Self::default() }
     }
 
     fn in_source(&self, offset: usize) -> Location {
@@ -63,6 +66,10 @@ impl<'a> Parser<'a> {
     pub fn resolve_locations(&mut self) -> Result<()> {
         for (op, written) in std::mem::take(&mut self.locations.of_ops) {
             self.module.set_location(op, self.resolved(&written, MAX_ALIAS_CHAIN)?);
+        }
+        for op in std::mem::take(&mut self.locations.of_their_owners).into_iter().rev() {
+            let owner = self.module.parent_op(op).expect("it is in the region of an op");
+            self.module.set_location(op, self.module[owner].location().clone());
         }
         for (argument, written) in std::mem::take(&mut self.locations.of_arguments) {
             self.module.set_argument_location(argument, self.resolved(&written, MAX_ALIAS_CHAIN)?);

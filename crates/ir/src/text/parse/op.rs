@@ -2,7 +2,7 @@
 
 use super::location::Written;
 use super::{Parser, Result};
-use crate::text::FUNCTION_TYPE;
+use crate::function::FUNCTION_TYPE;
 use crate::{Attributes, NewOp, OpName, Position, Region, Role, Type, Value, Values};
 
 /// A value where it is read.

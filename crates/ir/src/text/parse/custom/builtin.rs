@@ -1,7 +1,7 @@
 //! The forms of MLIR's own dialects: `builtin`, `func`, `arith`, `quant`, `shape` and `tensor`.
 
 use super::{Form, Parser, Result, constant, plain, terminator, values};
-use crate::text::FUNCTION_TYPE;
+use crate::function::FUNCTION_TYPE;
 use crate::{Attribute, Attributes, FunctionType, NewOp, Tensor, Type};
 
 pub fn form(name: &str) -> Option<Form> {

@@ -25,7 +25,7 @@ impl Parser<'_> {
         };
         let form = name.split_once('.').and_then(|(dialect, op)| match dialect {
             "stablehlo" | "mhlo" | "chlo" | "check" | "interpreter" => Some(hlo::form(op)),
-            "tf_executor" | "tf_device" | "tfl" => tensorflow::form(name),
+            "tf_executor" | "tf_device" | "tf_mlrt" | "tfl" => tensorflow::form(name),
             _ => builtin::form(name),
         });
         let form = form.ok_or_else(|| {

@@ -1,8 +1,9 @@
-//! The forms of `tf_executor`, `tf_device` and `tfl`. The `tf` and `tf_saved_model` ops have only the generic one.
+//! The forms of `tf_executor`, `tf_device`, `tf_mlrt` and `tfl`. The `tf` and `tf_saved_model` ops have only the generic one.
 
 use super::super::op::Argument;
 use super::{Form, Parser, Result, terminator, values};
-use crate::{Attribute, DType, NewOp, Shape, TensorType, Type};
+use crate::text::{CONTROL, implied_results};
+use crate::{Attribute, DType, NewOp, Type};
 
 /// The most replicas that one op may have.
 const MAX_REPLICAS: i64 = 1 << 12;
@@ -13,23 +14,17 @@ pub fn form(name: &str) -> Option<Form> {
         "tf_executor.island" => |parser, op| island(parser, op, "wraps", "tf_executor"),
         "tfl.control_node" => |parser, op| island(parser, op, "controls", "tfl"),
         "tf_executor.fetch" | "tf_executor.yield" | "tf_device.return" | "tfl.yield" => terminator,
-        "tf_executor.Switch" => |parser, op| node(parser, op, |data| vec![data.clone(), data]),
-        "tf_executor.Merge" => {
-            |parser, op| node(parser, op, |data| vec![data, TensorType::new(DType::I32, Shape::scalar()).into()])
-        }
-        "tf_executor.Exit" | "tf_executor.LoopCond" => |parser, op| node(parser, op, |data| vec![data]),
-        "tf_executor.NextIteration.Source" => {
-            |parser, op| node(parser, op, |data| vec![data, Type::Opaque("!tf_executor.token".into())])
-        }
+        "tf_executor.Switch" | "tf_executor.Merge" | "tf_executor.Exit" | "tf_executor.LoopCond" => node,
+        "tf_executor.NextIteration.Source" => node,
         "tf_executor.NextIteration.Sink" => sink,
         "tf_executor.Enter" => enter,
         "tf_executor._SwitchN" => switch_among,
         "tf_executor.ControlTrigger" => |parser, op| {
-            let mut op = op.operands(values(&parser.operands()?)).results([control("tf_executor")]);
+            let mut op = op.operands(values(&parser.operands()?)).results([CONTROL.clone()]);
             parser.attributes_into(&mut op).map(|()| op)
         },
         "tf_device.replicate" => replicate,
-        _ if name.starts_with("tfl.") => |parser, op| {
+        _ if name.starts_with("tfl.") || name == "tf_mlrt.tf_map_fn" => |parser, op| {
             let operands = if parser.at("(") { parser.optional_operand_list()? } else { parser.operands()? };
             parser.tail(op, operands)
         },
@@ -37,48 +32,43 @@ pub fn form(name: &str) -> Option<Form> {
     })
 }
 
-/// The type of the edges that only order ops.
-fn control(dialect: &str) -> Type {
-    Type::Opaque(format!("!{dialect}.control").into())
-}
-
 /// `{ ops } {attributes}`, which gives what it fetches, but for the control edges.
 fn graph(parser: &mut Parser, mut op: NewOp) -> Result<NewOp> {
     let body = parser.region(Vec::new())?;
     let fetched = parser.terminated(body, "tf_executor.fetch");
     parser.attributes_into(&mut op)?;
-    Ok(op.regions([body]).results(fetched.into_iter().filter(|ty| *ty != control("tf_executor"))))
+    Ok(op.regions([body]).results(fetched.into_iter().filter(|ty| *ty != CONTROL)))
 }
 
 /// `(controls) { ops } {attributes}`, or `(controls) keyword op`. It gives what it yields, and a control edge.
 fn island(parser: &mut Parser, mut op: NewOp, keyword: &str, dialect: &str) -> Result<NewOp> {
     let (controls, end) = (parser.optional_operand_list()?, format!("{dialect}.yield"));
     let body = if parser.eat_word(keyword) {
-        let (body, start) = (parser.module.new_region([]), parser.offset);
+        let body = parser.module.new_region([]);
         let wrapped = parser.generic_op()?;
         let (wrapped, results) = parser.append(body, wrapped);
-        parser.locate(wrapped, start)?;
-        parser.append(body, parser.named(&end).operands(results));
+        let (end, _) = parser.append(body, parser.named(&end).operands(results));
+        parser.locations.of_their_owners.extend([wrapped, end]);
         body
     } else {
         parser.region(Vec::new())?
     };
-    let results = parser.terminated(body, &end).into_iter().chain([control(dialect)]);
+    let results = parser.terminated(body, &end).into_iter().chain([Type::Opaque(format!("!{dialect}.control").into())]);
     parser.attributes_into(&mut op)?;
     Ok(op.operands(values(&controls)).regions([body]).results(results))
 }
 
-/// `%data, %controls : type {attributes}`. The type is the op's, or the data's, from which the `results` follow.
-fn node(parser: &mut Parser, op: NewOp, results: impl FnOnce(Type) -> Vec<Type>) -> Result<NewOp> {
+/// `%data, %controls : type {attributes}`. The type is the op's, or the data's, from which the results follow.
+fn node(parser: &mut Parser, op: NewOp) -> Result<NewOp> {
     let operands = parser.operands()?;
-    typed_node(parser, op.operands(values(&operands)), results)
+    typed_node(parser, op.operands(values(&operands)))
 }
 
-fn typed_node(parser: &mut Parser, mut op: NewOp, results: impl FnOnce(Type) -> Vec<Type>) -> Result<NewOp> {
+fn typed_node(parser: &mut Parser, mut op: NewOp) -> Result<NewOp> {
     parser.expect(":")?;
     op.results = match parser.ty()? {
         Type::Function(ty) => ty.results.clone().into(),
-        data => results(data).into_iter().chain([control("tf_executor")]).collect(),
+        data => implied_results(&op.name.name, &op.attributes, &data).into(),
     };
     parser.attributes_into(&mut op).map(|()| op)
 }
@@ -87,7 +77,7 @@ fn typed_node(parser: &mut Parser, mut op: NewOp, results: impl FnOnce(Type) -> 
 fn sink(parser: &mut Parser, op: NewOp) -> Result<NewOp> {
     let mut operands = parser.list("[", "]", Parser::operand)?;
     operands.extend(parser.operands()?);
-    Ok(typed_node(parser, op.operands(values(&operands)), |_| Vec::new())?.results([]))
+    typed_node(parser, op.operands(values(&operands)))
 }
 
 /// `%data, %controls frame "name" parallel_iterations 10 constant : type {attributes}`
@@ -98,7 +88,7 @@ fn enter(parser: &mut Parser, op: NewOp) -> Result<NewOp> {
     let iterations = if parser.eat_word("parallel_iterations") { parser.integer()? } else { 10 };
     let op = op.attribute("frame_name", frame).attribute("parallel_iterations", Attribute::Int(iterations, DType::I64));
     let is_constant = Attribute::Bool(parser.eat_word("constant"));
-    typed_node(parser, op.attribute("is_constant", is_constant), |data| vec![data])
+    typed_node(parser, op.attribute("is_constant", is_constant))
 }
 
 /// `%data, %index of 5 (%controls) : type {attributes}`
@@ -108,7 +98,7 @@ fn switch_among(parser: &mut Parser, op: NewOp) -> Result<NewOp> {
     let count: u16 = parser.natural("the number of outputs")?;
     operands.extend(parser.optional_operand_list()?);
     let op = op.operands(values(&operands)).attribute("num_outs", Attribute::Int(count.into(), DType::I64));
-    typed_node(parser, op, |data| vec![data; count.into()])
+    typed_node(parser, op)
 }
 
 /// `([%a, %b] as %replicated: type, %c as %packed: type) {n = 2} { ops }`. It gives each result once for each replica.

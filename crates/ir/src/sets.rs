@@ -1,9 +1,11 @@
 //! Disjoint sets of small numbers.
 
-#[derive(Default)]
+/// A union-find forest.
+#[derive(Clone, Debug, Default)]
 pub struct Sets(Vec<usize>);
 
 impl Sets {
+    /// The numbers below `len`, each in a set of its own.
     pub fn new(len: usize) -> Self {
         Self((0..len).collect())
     }
@@ -15,6 +17,8 @@ impl Sets {
         first
     }
 
+    /// How many numbers there are.
+    #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -28,6 +32,7 @@ impl Sets {
         member
     }
 
+    /// Makes one set of those of two numbers, and gives its least member.
     pub fn join(&mut self, a: usize, b: usize) -> usize {
         let (a, b) = (self.find(a), self.find(b));
         self.0[a.max(b)] = a.min(b);

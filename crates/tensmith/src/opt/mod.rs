@@ -1,10 +1,13 @@
 //! Running single passes on a model, and printing it as MLIR text.
 
+mod request;
+
 use std::path::Path;
 use std::time::Instant;
 
 use tensmith_ir::Module;
 
+use self::request::{Request, requests};
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
 use crate::{Error, Format, Result, Timing, model, source};
@@ -35,12 +38,12 @@ const STAGES: &[(&str, &str, Stage)] = &[
     }),
 ];
 
-/// The steps that take upstream's `tf` ops as they are. Ahead of any other, those become what the readers give.
-const STRUCTURAL: &[&str] = &["unwrap-executors", "inline", "merge-functions", "cse", "dce"];
+/// The steps that take upstream's `tf` ops as they are, as the structural passes do.
+/// Ahead of any other, those become what the readers give.
+const AS_WRITTEN: &[&str] = &["unwrap-executors", "inline", "merge-functions", "cse", "dce"];
 
 /// Upstream's flags for the same jobs.
 const UPSTREAM: &[(&str, &[&str])] = &[
-    ("unwrap-executors", &["tf-executor-to-functional-conversion"]),
     ("lower", &["tfl-legalize-tf", "tfl-legalize-hlo"]),
     ("infer", &["tf-shape-inference", "sccp"]),
     ("simplify", &["canonicalize"]),
@@ -51,7 +54,8 @@ const UPSTREAM: &[(&str, &[&str])] = &[
 /// What [`opt`] does.
 #[derive(Clone, Debug, Default)]
 pub struct OptOptions {
-    /// Names from [`passes`], or upstream's, in the order in which to run them.
+    /// Names from [`passes`], or upstream's, in the order in which to run them. Each may have options, as in
+    /// `name{option=true}`, or be a whole pipeline as MLIR spells it.
     pub passes: Vec<String>,
     /// Whether to print where each op came from.
     pub locations: bool,
@@ -59,10 +63,40 @@ pub struct OptOptions {
     pub after_each: bool,
 }
 
+/// Something that [`opt`] can run.
+#[derive(Clone, Copy)]
+enum Step {
+    Pass(&'static tensmith_passes::Pass),
+    Stage(Stage),
+    Structural(&'static tensmith_structure::Pass),
+}
+
+/// Each with its name and summary.
+fn steps() -> impl Iterator<Item = (&'static str, &'static str, Step)> {
+    let single = tensmith_passes::ALL.iter().map(|pass| (pass.name, pass.summary, Step::Pass(pass)));
+    let stages = STAGES.iter().map(|&(name, summary, stage)| (name, summary, Step::Stage(stage)));
+    let structural = tensmith_structure::ALL.iter().map(|pass| (pass.name, pass.summary, Step::Structural(pass)));
+    single.chain(stages).chain(structural)
+}
+
 /// The name and summary of everything that [`opt`] can run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let single = tensmith_passes::ALL.iter().map(|pass| (pass.name, pass.summary));
-    single.chain(STAGES.iter().map(|&(name, summary, _)| (name, summary)))
+    steps().map(|(name, summary, _)| (name, summary))
+}
+
+/// The names of the options of one of the [`passes`].
+pub fn pass_options(pass: &str) -> &'static [&'static str] {
+    tensmith_structure::ALL.iter().find(|own| own.name == pass).map_or(&[], |own| own.options)
+}
+
+/// The step that is asked for, by its own name, and whether each of its options is on.
+fn resolve(request: &Request) -> Result<(&'static str, Step, Vec<bool>)> {
+    let asked = request.name;
+    let (name, _, step) =
+        steps().find(|(name, ..)| *name == asked || upstream_names(name).contains(&asked)).ok_or_else(|| {
+            Error::Usage(format!("there is no pass `{asked}`; there are {}", quoted(passes().map(|pass| pass.0))))
+        })?;
+    Ok((name, step, request.switches(pass_options(name))?))
 }
 
 /// What upstream's tools call one of the [`passes`].
@@ -72,31 +106,28 @@ pub fn upstream_names(pass: &str) -> &'static [&'static str] {
 
 /// Reads a model of any format, runs passes on it, and gives it as MLIR text. The IR is verified around each pass.
 pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
+    let asked: Vec<_> = options.passes.iter().map(|pipeline| requests(pipeline)).collect::<Result<_>>()?;
+    let plan: Vec<_> = asked.iter().flatten().map(resolve).collect::<Result<_>>()?;
     let (format, mut module) = source::read(&path.into(), &Default::default())?;
     let print = |module: &Module| if options.locations { format!("{module:#}") } else { module.to_string() };
     let (mut quiet, mut steps, mut is_adopted) = (|_: &str| {}, Vec::new(), format != Format::Mlir);
     let mut pipeline = Pipeline::new(&mut quiet);
-    for asked in &options.passes {
-        let name =
-            passes().map(|(name, _)| name).find(|name| name == asked || upstream_names(name).contains(&asked.as_str()));
-        let unknown =
-            || Error::Usage(format!("there is no pass `{asked}`; there are {}", quoted(passes().map(|pass| pass.0))));
-        let (name, start) = (name.ok_or_else(unknown)?, Instant::now());
-        if !STRUCTURAL.contains(&name) && !std::mem::replace(&mut is_adopted, true) {
+    for &(name, step, ref switches) in &plan {
+        let (start, is_as_written) =
+            (Instant::now(), matches!(step, Step::Structural(_)) || AS_WRITTEN.contains(&name));
+        if !is_as_written && !std::mem::replace(&mut is_adopted, true) {
             model::adopt_mlir(&mut module);
         }
         tensmith_ir::verify(&module)?;
-        match STAGES.iter().find(|(own, ..)| *own == name) {
-            Some((.., stage)) => stage(&mut pipeline, &mut module)?,
-            None => pipeline.passes(
-                &mut module,
-                tensmith_passes::ALL.iter().find(|pass| pass.name == name).map_or(&[], std::slice::from_ref),
-            )?,
+        match step {
+            Step::Pass(pass) => pipeline.passes(&mut module, std::slice::from_ref(pass))?,
+            Step::Stage(stage) => stage(&mut pipeline, &mut module)?,
+            Step::Structural(pass) => pipeline.stage(name, || (pass.run)(&mut module, switches))?,
         }
         let ms = start.elapsed().as_secs_f64() * 1e3;
         steps.extend(options.after_each.then(|| format!("// After {name}, in {ms:.2} ms\n{}", print(&module))));
     }
-    if !options.passes.is_empty() {
+    if !plan.is_empty() {
         tensmith_ir::verify(&module)?;
     }
     Ok((if steps.is_empty() { print(&module) } else { steps.join("\n// -----\n") }, pipeline.timings))
