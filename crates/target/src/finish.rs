@@ -22,7 +22,7 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             copy_state(module, op);
         }
     }
-    let steps = [add_initializer, stale_shape::guard, in_place::guard];
+    let steps = [add_initializer, number_tables, stale_shape::guard, in_place::guard];
     steps.iter().try_for_each(|step| step(module)).map_err(|cause| module.diagnose(module.root(), cause))
 }
 
@@ -105,6 +105,21 @@ fn take_initials(module: &mut Module) -> Vec<(Initial, Location)> {
         initials.extend(initial.map(|initial| (initial, module[op].location().clone())));
     }
     initials
+}
+
+/// LiteRT keeps tables and variables under one set of numbers, and gives variables those from 0 on.
+fn number_tables(module: &mut Module) -> OpResult<()> {
+    let ops = module.walk(module.body());
+    let variables = FxHashSet::from_iter(ops.iter().filter_map(|&op| Some(module.view::<VarHandle>(op)?.name))).len();
+    let mut numbers = FxHashMap::default();
+    for op in ops {
+        if let Some(table) = module.view::<Hashtable>(op) {
+            let next = (variables + numbers.len()) as i32;
+            let id = *numbers.entry(table.id).or_insert(next);
+            *module.attributes_mut(op) = Hashtable { id, ..table }.write().attributes;
+        }
+    }
+    Ok(())
 }
 
 fn add_initializer(module: &mut Module) -> OpResult<()> {
