@@ -61,6 +61,7 @@ class ConvertOptions(CalibrateOptions, total=False):
     no_verify: bool
     order_like: StrPath
     partition: bool
+    host_fallback: bool
     max_arena: int
     c_source: StrPath
     sparse: bool

@@ -1,6 +1,5 @@
 //! What each command does with its arguments.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -47,10 +46,11 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
         None if args.no_verify => Check::Skip,
         None => Check::Drawn,
     };
-    let Deployment { partition, max_arena, c_source } = args.deployment;
+    let Deployment { partition, host_fallback, max_arena, c_source } = args.deployment;
     let options = ConvertOptions {
         open: args.parts.options(),
         order_like: args.order_like,
+        host_fallback,
         devices: DeviceOptions { devices: args.target.targets.devices()?, partition, max_arena, c_source },
         max_runtime_version: args.target.max_runtime_version,
         unfold_batch_matmul: args.target.unfold_batch_matmul,
@@ -167,9 +167,7 @@ fn opt(args: Opt) -> Result<Output> {
         eprint!("{}", show::timings(&timings));
     }
     let Some(path) = &args.output else { return Ok(Output { data: json!({"mlir": text, "timings": timings}), text }) };
-    tensmith::write_atomically(path, |file, _| {
-        file.write_all(text.as_bytes()).map_err(|cause| Error::Write { path: path.clone(), cause })
-    })?;
+    tensmith::write_bytes(path, text.as_bytes())?;
     Ok(Output { text: String::new(), data: json!({"timings": timings}) })
 }
 

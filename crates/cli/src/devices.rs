@@ -19,6 +19,9 @@ pub struct Deployment {
     /// Give each op to the delegate where it is cheapest, transfers included, and make each part a subgraph
     #[arg(long, help_heading = "Devices")]
     pub partition: bool,
+    /// With -o FILE.mlir, write the ops that XLA lacks to FILE.host.tflite, for its host to run
+    #[arg(long, help_heading = "Devices")]
+    pub host_fallback: bool,
     /// With --target micro, refuse a model whose arena takes more bytes
     #[arg(long, value_name = "BYTES", help_heading = "Devices")]
     pub max_arena: Option<usize>,

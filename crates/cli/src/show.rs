@@ -12,7 +12,9 @@ pub fn conversion(path: &Path, report: &Report, elapsed: Duration) -> String {
         (DecimalBytes(report.bytes), counted(report.model.op_count(), "op"), elapsed.as_secs_f64());
     let quantization = report.quantization.as_ref().map(crate::quantize::show).unwrap_or_default();
     let fit = report.fit.as_ref().map(|fit| crate::devices::show(fit, report.arena_bytes)).unwrap_or_default();
-    format!("Wrote {}: {size}, {ops}, in {seconds:.2} s.\n{quantization}{fit}{}\n", path.display(), report.verification)
+    let host = report.host.as_ref().map_or(String::new(), |path| format!("Its host's part is {}.\n", path.display()));
+    let (path, verification) = (path.display(), &report.verification);
+    format!("Wrote {path}: {size}, {ops}, in {seconds:.2} s.\n{host}{quantization}{fit}{verification}\n")
 }
 
 pub fn timings(timings: &[Timing]) -> String {

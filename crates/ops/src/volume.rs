@@ -22,15 +22,22 @@ op! {
     eval: eval_conv,
 }
 
+impl Conv3D {
+    /// How the filter slides along each axis.
+    pub fn windows(&self, cx: &Infer) -> OpResult<[Window; 3]> {
+        filter_windows(cx, self.filter, self.stride, self.dilation, self.padding)
+    }
+}
+
 fn infer_conv(cx: &Infer, op: &Conv3D) -> OpResult<TensorType> {
     let ([.., channels], [_, _, _, inputs, outputs]) = (cx.dims::<5>(op.input)?, cx.dims(op.filter)?);
     check_groups(channels, inputs, outputs)?;
-    let windows = filter_windows(cx, op.filter, op.stride, op.dilation, op.padding)?;
+    let windows = op.windows(cx)?;
     slide(cx, op.input, &windows, check_bias(cx, op.bias, outputs)?)
 }
 
 fn eval_conv(cx: &Eval, op: &Conv3D) -> OpResult<Tensor> {
-    let windows = filter_windows(cx, op.filter, op.stride, op.dilation, op.padding)?;
+    let windows = op.windows(cx)?;
     let sums = convolve(cx.tensor(op.input), &cx.tensor(op.filter).permuted(&[4, 0, 1, 2, 3]), &windows);
     finish_linear(cx, sums, op.bias, op.activation)
 }
@@ -51,14 +58,21 @@ op! {
     eval: eval_transpose_conv,
 }
 
+impl TransposeConv3D {
+    /// How the filter slides along each axis.
+    pub fn windows(&self, cx: &Infer) -> OpResult<[Window; 3]> {
+        filter_windows(cx, self.filter, self.stride, self.dilation, self.padding)
+    }
+}
+
 fn infer_transpose_conv(cx: &Infer, op: &TransposeConv3D) -> OpResult<TensorType> {
     let [_, _, _, outputs, inputs] = cx.dims(op.filter)?;
-    let windows = filter_windows(cx, op.filter, op.stride, op.dilation, op.padding)?;
+    let windows = op.windows(cx)?;
     infer_transposed(cx, op.input, op.output_shape, &windows, [inputs, check_bias(cx, op.bias, outputs)?])
 }
 
 fn eval_transpose_conv(cx: &Eval, op: &TransposeConv3D) -> OpResult<Tensor> {
-    let windows = filter_windows(cx, op.filter, op.stride, op.dilation, op.padding)?;
+    let windows = op.windows(cx)?;
     let filter = cx.tensor(op.filter).permuted(&[3, 0, 1, 2, 4]);
     finish_linear(cx, spread(cx.tensor(op.input), &filter, &windows, &cx.result_shape()), op.bias, op.activation)
 }

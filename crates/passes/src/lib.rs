@@ -8,6 +8,7 @@ mod cse;
 mod dce;
 mod freeze;
 mod fuse;
+pub mod host;
 mod inline;
 mod layout;
 mod matching;

@@ -97,16 +97,7 @@ impl FromStr for Recipe {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-        let invalid = |error: toml::de::Error| format!("it is not a valid recipe: {}", error.to_string().trim_end());
-        let Header { version } = toml::from_str(text).map_err(invalid)?;
-        if version != VERSION {
-            return Err(format!("its format is version {version}, and this tensmith reads version {VERSION}"));
-        }
-        let File { mode, inputs, rules, .. } = toml::from_str(text).map_err(invalid)?;
+        let File { mode, inputs, rules, .. } = tensmith_target::from_versioned_toml(text, "recipe", VERSION)?;
         Ok(Self { mode, inputs, rules })
     }
 }

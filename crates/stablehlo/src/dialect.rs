@@ -2,6 +2,9 @@
 
 use tensmith_ir::{Effects, Module, OpDef, Role};
 
+/// The type of what orders ops and holds nothing.
+pub const TOKEN: &str = "!stablehlo.token";
+
 pub static RETURN: OpDef = OpDef::new("stablehlo.return", Role::Terminator, Effects::Pure);
 static OLDER_RETURN: OpDef = OpDef::new("mhlo.return", Role::Terminator, Effects::Pure);
 

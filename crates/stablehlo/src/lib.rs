@@ -19,4 +19,4 @@ pub use error::ReadError;
 pub use export::{is_export, read_export};
 pub use lower::{Window, call, convolve, dot, gather, lower, padded, supported_ops};
 pub use raise::raise;
-pub use signature::{choose_platform, name_entry_point};
+pub use signature::{choose_platform, host_checksum, name_entry_point, set_host_checksum};

@@ -1,7 +1,19 @@
-//! JAX's conventions for a module's entry point.
+//! What a module says of itself: JAX's conventions for its entry point, and ours for its host.
 
 use rustc_hash::FxHashSet;
 use tensmith_ir::{Attribute, Attributes, Builder, DType, Function, Module, Signature, SmolStr, Tensor, Value};
+
+const HOST_CHECKSUM: &str = "tensmith.host_checksum";
+
+/// The checksum of the file with the host's part, if a module is the device's.
+pub fn host_checksum(module: &Module) -> Option<i64> {
+    module[module.root()].attributes().get(HOST_CHECKSUM)?.as_int()
+}
+
+/// Marks a module as the device's part of a pair.
+pub fn set_host_checksum(module: &mut Module, checksum: i64) {
+    module.attributes_mut(module.root()).set(HOST_CHECKSUM, Attribute::Int(checksum, DType::I64));
+}
 
 /// The attributes of one of a function's arguments or results.
 fn annotations<'m>(module: &'m Module, function: Function, list: &str, index: usize) -> Option<&'m Attributes> {

@@ -3,11 +3,13 @@
 //! They work on `tf`, `tf_executor`, `tf_device` and `tfl` ops as upstream's MLIR has them. What they may reorder is
 //! told by [`State`].
 
+mod cluster;
 mod dialect;
 mod state;
 
 use tensmith_ir::{Diagnostic, Module};
 
+pub use self::cluster::dissolve_clusters;
 pub use self::state::{Resource, State};
 
 /// A change to a whole module that keeps its results.
@@ -41,6 +43,18 @@ macro_rules! passes {
 passes! {
     /// Puts the ops of each graph's islands in its place.
     "tf-executor-to-functional-conversion" => lift;
+    /// Groups the ops that name one device into launches.
+    "tf-device-cluster-formation" => cluster::form_by_device;
+    /// Groups the ops of each computation for TPUs into a cluster, which runs once for each replica.
+    "tf-tpu-cluster-formation" => cluster::form_replicated;
+    /// Makes a cluster of each call that must be compiled.
+    "tf-xla-cluster-formation" => cluster::form_around_calls;
+    /// Marks the ops of each cluster that only a host can run.
+    "tf-mark-ops-for-outside-compilation" => cluster::mark_for_host;
+    /// Moves the marked ops of each cluster to its host, with paired sends and receives.
+    "tf-extract-outside-compilation" => cluster::extract_for_host;
+    /// Forms clusters and gives them hosts, if the module is replicated or uses a parameter server.
+    "tf-xla-bridge" => cluster::bridge;
 }
 
 fn lift(module: &mut Module) -> Result<(), Diagnostic> {

@@ -25,11 +25,11 @@ pub struct Repair {
 ///
 /// # Errors
 ///
-/// Lists every op for which there is no such form.
+/// Lists every op for which there is no such form, unless the target has a host to leave those to.
 pub fn legalize(module: &mut Module, target: &Target) -> Result<Vec<Repair>, Vec<Diagnostic>> {
     let (mut repairs, ops) = (Vec::new(), module.walk(module.body()));
     let faults = Vec::from_iter(ops.into_iter().flat_map(|op| legalize_op(module, target, op, &mut repairs)));
-    if !faults.is_empty() {
+    if !faults.is_empty() && !target.has_host() {
         return Err(faults);
     }
     crate::partition::adapt(module, target, &mut repairs);
@@ -45,7 +45,7 @@ pub(crate) fn legalize_op(
 ) -> Vec<Diagnostic> {
     let (mut pending, mut faults) = (vec![(op, 0)], Vec::new());
     while let Some((op, depth)) = pending.pop() {
-        if module[op].parent().is_none() || module.is_dead(op) {
+        if module[op].parent().is_none() || module.is_dead(op) || target.unheld(module, op).is_some() {
             continue;
         }
         if let Ok(new) = attempt(module, op, repair::fold_empty_tensors) {
@@ -89,8 +89,7 @@ fn fit(rw: &mut Rewriter, target: &Target, misfit: Misfit) -> Rewrite {
             .or_else(|_| decompose::apply(rw))
             .or_else(|declined| types::widen(rw, support, dtype).map_err(|_| declined)),
         (Misfit::Rank(_), _) => repair::apply_first(rw, rank::RULES).or_else(|_| decompose::apply(rw)),
-        (Misfit::Absent, _) if target.device.is_some() => decompose::apply_for_device(rw),
-        (Misfit::Absent, _) => decompose::apply_to_absent(rw),
+        (Misfit::Absent, _) => (target.stand_in)(rw),
         _ => decompose::apply(rw),
     }
 }

@@ -17,6 +17,7 @@ mod partition;
 mod repair;
 mod stale_shape;
 mod table;
+mod versioned;
 mod xla;
 
 pub use device::{Condition, Device, Kind};
@@ -28,4 +29,5 @@ pub use need::Need;
 pub use order::order_for_memory;
 pub use partition::Placement;
 pub use table::{Misfit, Operands, Support, Target};
-pub use xla::xla;
+pub use versioned::from_versioned_toml;
+pub use xla::{xla, xla_holds};

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{DType, Module, OpId, Role};
+use tensmith_ir::rewrite::{Rewrite, Rewriter};
+use tensmith_ir::{DType, Module, OpId, Role, Type};
 
-use crate::{Condition, Device, IntegerKernel, Need};
+use crate::{Condition, Device, IntegerKernel, Need, decompose};
 
 /// The ops that a runtime or device takes.
 pub struct Target {
@@ -19,6 +20,10 @@ pub struct Target {
     lacks: Option<Box<Lacks>>,
     /// Whether a quantized op that it lacks may compute in floats, between two conversions.
     pub(crate) widens_quantized: bool,
+    /// Rewrites an op that it has in no form at all.
+    pub(crate) stand_in: fn(&mut Rewriter) -> Rewrite,
+    /// Which types it has, if there is a host for the ops that it lacks.
+    holds: Option<fn(&Type) -> bool>,
     /// What it is narrowed to, if anything.
     pub(crate) device: Option<Device>,
     pub(crate) delegates: Delegates,
@@ -110,6 +115,8 @@ impl Target {
             with_one_scale: &[],
             lacks: None,
             widens_quantized: false,
+            stand_in: decompose::apply_to_absent,
+            holds: None,
             device: None,
             delegates: Delegates::default(),
         }
@@ -123,6 +130,22 @@ impl Target {
     /// This target, on which a quantized op means no more than the float one between two conversions.
     pub(crate) fn with_floats_for_quantized(self) -> Self {
         Self { widens_quantized: true, ..self }
+    }
+
+    /// This target, with a host for the ops that it lacks, and for those with values of a type that it does not hold.
+    pub fn with_host(self, holds: fn(&Type) -> bool) -> Self {
+        Self { holds: Some(holds), ..self }
+    }
+
+    /// Whether it has a host.
+    pub fn has_host(&self) -> bool {
+        self.holds.is_some()
+    }
+
+    /// The type of a value that keeps an op on the host, in whatever form.
+    pub fn unheld<'m>(&self, module: &'m Module, op: OpId) -> Option<&'m Type> {
+        let (holds, values) = (self.holds?, module[op].operands().iter().chain(module[op].results()));
+        values.map(|&value| module.ty(value)).find(|&ty| *ty != Type::None && !holds(ty))
     }
 
     /// What of this target a device takes. With `ahead_of_quantizing`, floats stand in for the integers that they are to
@@ -140,7 +163,7 @@ impl Target {
             kernel.takes_int16 &= row.is_some_and(|row| row.takes_quantized(DType::I16));
             row.is_some_and(|row| row.takes_quantized(DType::I8))
         });
-        Self { name: device.name.clone(), device: Some(device.clone()), ..self }
+        Self { name: device.name.clone(), stand_in: decompose::apply_for_device, device: Some(device.clone()), ..self }
     }
 
     /// This target, with devices that take what they can of a model: each op goes to the first that takes it, or

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use tensmith_ir::DType::{self, *};
-use tensmith_ir::{Module, OpId};
+use tensmith_ir::{Module, OpId, Type};
 
 use crate::Need::{self, *};
 use crate::{IntegerKernel, Operands, Scaling, Support, Target};
@@ -59,6 +59,11 @@ const QUANTIZED: &[(&str, IntegerKernel)] = &[
 pub fn xla() -> Target {
     let lacks = |module: &Module, op| (!keeps_its_types(module, op)).then(|| "has no such quantized op".into());
     Target::new("XLA", ROWS, QUANTIZED).narrowed("XLA".into(), lacks).with_floats_for_quantized()
+}
+
+/// Whether XLA has values of a type: tensors of numbers, with every size fixed.
+pub fn xla_holds(ty: &Type) -> bool {
+    ty.as_tensor().is_some_and(|ty| ty.shape.is_fixed() && ty.element.storage().is_some_and(|dtype| dtype != String))
 }
 
 /// Whether an op is plain, or StableHLO has it with its quantized types.

@@ -8,7 +8,10 @@ use tensmith_quant::Samples;
 
 use crate::data::Feed;
 use crate::pipeline::Pipeline;
-use crate::{ConvertOptions, Error, Model, Monitor, Progress, Recipe, Result, Statistics, write_atomically};
+use crate::source::read_toml;
+use crate::{
+    ConvertOptions, Error, Model, Monitor, Progress, Recipe, Result, Statistics, write_atomically, write_bytes,
+};
 
 /// Runs the model at `source` on the calibration data of `options`, as converting it with those would. The result
 /// includes the statistics of `options`, if it has any.
@@ -102,16 +105,10 @@ pub fn write_statistics(statistics: &Statistics, path: &Path) -> Result<()> {
 
 /// Reads a recipe from a TOML file.
 pub fn read_recipe(path: &Path) -> Result<Recipe> {
-    let (bytes, invalid) = (map_file(path)?, |cause| Error::Format { path: path.into(), cause });
-    str::from_utf8(&bytes)
-        .map_err(|_| invalid("it is not UTF-8 text; save it as that".into()))?
-        .parse()
-        .map_err(invalid)
+    read_toml(path)
 }
 
 /// Writes a recipe as TOML.
 pub fn write_recipe(recipe: &Recipe, path: &Path) -> Result<()> {
-    write_atomically(path, |file, _| {
-        write!(file, "{recipe}").map_err(|cause| Error::Write { path: path.into(), cause })
-    })
+    write_bytes(path, recipe.to_string().as_bytes())
 }

@@ -9,7 +9,7 @@ use tensmith_tflite::{Release, WriteOptions};
 
 use crate::data::Reading;
 use crate::devices::micro;
-use crate::output::{reserve, spare_source};
+use crate::output::{reserve, spare_source, write_bytes};
 use crate::page::{Conversion, Page};
 use crate::pipeline::Pipeline;
 use crate::quantize::Job;
@@ -17,7 +17,7 @@ use crate::stablehlo;
 use crate::verify::{Given, Reference};
 use crate::{
     Data, DeviceOptions, Error, Fit, Format, Mode, Model, Monitor, OpenOptions, Progress, Quantization,
-    QuantizeOptions, Result, Statistics, Summary, Timing, Verification, write_atomically,
+    QuantizeOptions, Result, Source, Statistics, Summary, Timing, Verification, host_path, write_atomically,
 };
 
 /// How to convert.
@@ -29,6 +29,8 @@ pub struct ConvertOptions {
     pub order_like: Option<PathBuf>,
     /// Which devices it must fit.
     pub devices: DeviceOptions,
+    /// For StableHLO: whether the ops that XLA lacks go to a .tflite file for its host, at [`host_path`].
+    pub host_fallback: bool,
     /// The oldest release of the runtime that must be able to run the file.
     pub max_runtime_version: Option<Release>,
     /// Whether each batch of matrix products becomes fully-connected ops, as some accelerators need.
@@ -120,6 +122,8 @@ pub enum Check {
 pub struct Report {
     /// The size of the file.
     pub bytes: u64,
+    /// The file with the host's part, if there is one.
+    pub host: Option<PathBuf>,
     /// What is in it.
     pub model: Summary,
     /// What the quantizer did, if anything was asked of it.
@@ -195,10 +199,15 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
     let is_stablehlo = stablehlo::is_wanted(output);
     if is_stablehlo {
         stablehlo::check_options(options)?;
+    } else if options.host_fallback {
+        return Err(Error::Usage("`--host-fallback` applies only to StableHLO; name the output `*.mlir`".into()));
+    }
+    if options.host_fallback && model.format != Format::Mlir {
+        spare_source(&model.source.path, &host_path(output))?;
     }
     let fixed_batches = options.devices.fix_batches(&mut pipeline, &mut model.module)?;
     let (target, written_as) =
-        (if is_stablehlo { tensmith_target::xla() } else { options.target(false) }, options.written_as(&model)?);
+        (if is_stablehlo { stablehlo::target(options) } else { options.target(false) }, options.written_as(&model)?);
     let (source, imported) = (&model.source.path, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
@@ -223,20 +232,22 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
             None => pipeline.optimize(&mut module, &target).map(|()| None)?,
         };
         options.monitor.check()?;
-        let (content, fit, arena_bytes) = if is_stablehlo {
-            (Content::StableHlo(stablehlo::raise(&mut pipeline, &mut module)?), None, None)
+        let (content, fit, arena_bytes, host) = if is_stablehlo {
+            let stablehlo::Raised { cluster, host, fit } = stablehlo::raise(&mut pipeline, &mut module, &target)?;
+            (Content::StableHlo(cluster), fit, None, host)
         } else {
             let (devices, target) = (&options.devices, options.target(true));
             pipeline.legalize(&mut module, &target)?;
             let (layout, arena_bytes) = devices.lay_out(&mut pipeline, &mut module, &target, written_as)?;
             let fit = (!devices.devices.is_empty()).then(|| Fit::of(&module, &target, devices, fixed_batches));
-            (Content::Tflite(layout), fit, arena_bytes)
+            (Content::Tflite(layout), fit, arena_bytes, None)
         };
         let (bytes, verification) = write_atomically(output, |file, draft| {
             let written = pipeline.stage("write", || content.write_to(file));
             let bytes = written.map_err(|cause| Error::Write { path: output.into(), cause })?;
             let verify = || {
-                let (_, mut written) = crate::model::read(&draft.into(), &Default::default())?;
+                let (_, mut written) =
+                    crate::model::read(&Source::from(draft).with_host(host.clone()), &Default::default())?;
                 if is_stablehlo {
                     written = Pipeline::new(&mut |_| {}).import(written, Default::default())?;
                 }
@@ -259,9 +270,13 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
             if let Some((path, arena_bytes)) = options.devices.c_source.as_ref().zip(arena_bytes) {
                 micro::write_c(tensmith_ir::map_file(draft)?, arena_bytes, path)?;
             }
+            if let Some(host) = &host {
+                write_bytes(&host_path(output), host)?;
+            }
             Ok((bytes, verification))
         })?;
         let (model, timings) = (Summary::of(&module), std::mem::take(&mut pipeline.timings));
-        Ok(Report { bytes, model, quantization, fit, arena_bytes, verification, timings })
+        let host = host.map(|_| host_path(output));
+        Ok(Report { bytes, host, model, quantization, fit, arena_bytes, verification, timings })
     })
 }

@@ -131,6 +131,8 @@ fn advise(faults: &[Diagnostic]) -> String {
     if faults.iter().any(|fault| fault.op.starts_with("tf.") && fault.cause.0.contains("support")) {
         text += "\nOr let the app run them: `--allow-flex` leaves TensorFlow's ops to the Flex delegate, and \
                  `--allow-custom` leaves others to kernels of your own.";
+    } else if faults.iter().any(|fault| fault.cause.0.starts_with("XLA ")) {
+        text += "\nOr let a host run them beside XLA, with `--host-fallback`.";
     }
     text
 }

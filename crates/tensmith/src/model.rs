@@ -91,7 +91,7 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
 pub(crate) fn choose_parts(module: &mut Module, format: Format, path: &Path, options: &OpenOptions) -> Result<()> {
     source::check_options(format, path, options)?;
     if format == Format::Mlir {
-        adopt_mlir(module);
+        adopt_mlir(module)?;
     }
     if format != Format::SavedModel {
         tensmith_ir::verify(module)?;
@@ -123,9 +123,11 @@ fn rename_edges(module: &mut Module, OpenOptions { input_names, output_names, ..
 }
 
 /// Rewrites `tf` and `tfl` ops from the form that upstream's text has into the one that the readers give.
-pub(crate) fn adopt_mlir(module: &mut Module) {
+pub(crate) fn adopt_mlir(module: &mut Module) -> Result<()> {
+    tensmith_structure::dissolve_clusters(module)?;
     tensmith_tensorflow::adopt_mlir(module, DEFAULT_SIGNATURE);
     tensmith_tflite::adopt_mlir(module);
+    Ok(())
 }
 
 /// Makes `main`, or else the first public function, the entry point of a module that names none.

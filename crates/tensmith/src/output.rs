@@ -1,7 +1,7 @@
 //! Atomic output: a file is written beside its place, and takes that place only when it is whole.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -32,6 +32,13 @@ impl Drop for Listed {
     fn drop(&mut self) {
         DRAFTS.lock().expect("no holder panics").retain(|draft| *draft != self.0);
     }
+}
+
+/// Writes a file whole, or not at all.
+pub fn write_bytes(path: &Path, contents: &[u8]) -> Result<()> {
+    write_atomically(path, |file, _| {
+        file.write_all(contents).map_err(|cause| Error::Write { path: path.into(), cause })
+    })
 }
 
 /// Lets `fill` write and check a new file, which it is given with its path. If all goes well, the file becomes `path`;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -41,24 +42,39 @@ pub struct Source {
     /// For one in memory, just what messages call it.
     pub(crate) path: PathBuf,
     held: Option<Bytes>,
+    /// Its host's part, if that is in memory.
+    host: Option<Bytes>,
 }
 
 impl From<&Path> for Source {
     fn from(path: &Path) -> Self {
-        Self { path: path.into(), held: None }
+        Self { path: path.into(), held: None, host: None }
     }
 }
 
 impl From<Bytes> for Source {
     fn from(bytes: Bytes) -> Self {
-        Self { path: "<memory>".into(), held: Some(bytes) }
+        Self { path: "<memory>".into(), held: Some(bytes), host: None }
     }
 }
 
 impl Source {
+    pub(crate) fn with_host(self, host: Option<Bytes>) -> Self {
+        Self { host, ..self }
+    }
+
     pub(crate) fn bytes(&self) -> Result<Bytes> {
         Ok(self.held.clone().map_or_else(|| map_file(&self.path), Ok)?)
     }
+}
+
+/// Reads a recipe or a target.
+pub(crate) fn read_toml<T: FromStr<Err = String>>(path: &Path) -> Result<T> {
+    let (bytes, invalid) = (map_file(path)?, |cause| Error::Format { path: path.into(), cause });
+    str::from_utf8(&bytes)
+        .map_err(|_| invalid("it is not UTF-8 text; save it as that".into()))?
+        .parse()
+        .map_err(invalid)
 }
 
 /// Refuses the options that choose among parts which a format does not have.
@@ -71,6 +87,17 @@ pub(crate) fn check_options(format: Format, path: &Path, options: &OpenOptions) 
         return Ok(());
     };
     Err(Error::Usage(format!("{only}, and {} is none", path.display())))
+}
+
+/// The whole model, if `module` is the cluster of a pair.
+fn with_host(module: Module, source: &Source) -> Result<Module> {
+    if tensmith_stablehlo::host_checksum(&module).is_none() {
+        return Ok(module);
+    }
+    let path = crate::host_path(&source.path);
+    let missing =
+        |cause| Error::Format { path: source.path.clone(), cause: format!("it needs its host's part: {cause}") };
+    crate::pair::join(&module, source.host.clone().map_or_else(|| map_file(&path), Ok).map_err(missing)?, &path)
 }
 
 /// Reads a model in its own dialect. Of `options`, it takes those that choose what is loaded.
@@ -113,7 +140,7 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
             return graph_def(graph?);
         }
         let module = tensmith_ir::text::parse(text, DIALECTS);
-        Ok((Format::Mlir, module.map_err(|cause| Error::Syntax { path: path.into(), cause })?))
+        Ok((Format::Mlir, with_host(module.map_err(|cause| Error::Syntax { path: path.into(), cause })?, source)?))
     } else {
         unknown(
             "this is not a SavedModel, a GraphDef, a Keras file, a .tflite file, a JAX export or MLIR, or it is cut short",

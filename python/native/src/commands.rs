@@ -95,10 +95,7 @@ fn data((pairs, holds_calls): Samples) -> PyResult<Data> {
 
 #[pyfunction]
 pub fn write_atomically(py: Python, path: PathBuf, contents: &[u8]) -> PyResult<()> {
-    let fill = |file: &mut File, _: &Path| {
-        file.write_all(contents).map_err(|cause| Error::Write { path: path.clone(), cause })
-    };
-    py.detach(|| tensmith::write_atomically(&path, fill)).or_raise()
+    py.detach(|| tensmith::write_bytes(&path, contents)).or_raise()
 }
 
 /// The merged statistics, and how many samples they come from.

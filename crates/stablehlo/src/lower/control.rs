@@ -13,8 +13,8 @@ pub const ROWS: &[Row] = rows! {
     "optimization_barrier" | "tensor.cast" | "builtin.unrealized_conversion_cast" => Lazy(pass_on),
     // One device holds everything.
     "@Sharding" | "@annotate_device_placement" | "@LayoutConstraint" | "sdy.sharding_constraint" => Lazy(pass_on),
-    // A tuple's members are found where they are taken out. Tokens and checks have no place in a deployed model.
-    "tuple" | "get_tuple_element" | "after_all" | "create_token" => Nothing,
+    // A tuple's members are found where they are taken out. Checks have no place in a deployed model.
+    "tuple" | "get_tuple_element" => Nothing,
     "@shape_assertion" => Many(check_shapes),
     "if" => Many(|call| call.graph.branch(call.input()?, |holds| run(call, call.region(usize::from(!holds))?, &[]))),
     "case" => Many(|call| choose(call, call.input()?, 0, call.op.regions())),

@@ -18,6 +18,7 @@ mod reduce;
 mod sliding;
 mod sort;
 mod table;
+mod transfer;
 mod window;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -84,6 +85,7 @@ pub fn call(
 ) -> Result<Values, Vec<Diagnostic>> {
     let lowerer = Lowerer {
         source,
+        has_host: crate::host_checksum(source).is_some(),
         functions: source.functions().map(|function| (function.name(source), function)).collect(),
         arrays: RefCell::new(vec![None; source.value_bound()]),
         layers: RefCell::default(),
@@ -109,6 +111,7 @@ pub fn call(
 
 struct Lowerer<'s> {
     source: &'s Module,
+    has_host: bool,
     functions: FxHashMap<&'s str, Function>,
     /// By the index of the source's value.
     arrays: RefCell<Vec<Option<Array>>>,
@@ -223,7 +226,7 @@ impl Lowerer<'_> {
     fn read(&self, values: &[Value]) -> OpResult<Vec<Array>> {
         let array = |&value: &Value| {
             let array = self.arrays.borrow()[self.untupled(value, MAX_DEPTH).unwrap_or(value).index()].clone();
-            array.ok_or_else(|| op_error!("it takes or gives a tuple or a token; pass the tensors one by one"))
+            array.ok_or_else(|| op_error!("it takes or gives a tuple; pass the tensors one by one"))
         };
         values.iter().map(array).collect()
     }

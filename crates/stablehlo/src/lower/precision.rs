@@ -34,6 +34,7 @@ fn quantized(ty: &Type) -> Option<&QuantType> {
 /// The type in which values of a declared type are computed.
 pub fn computed(declared: &Type) -> OpResult<DType> {
     match declared.element() {
+        _ if matches!(declared, Type::Opaque(name) if name == crate::dialect::TOKEN) => Ok(DType::Bool),
         Some(&ElementType::Plain(dtype)) if dtype != DType::String => {
             Ok(if is_half(dtype) { DType::F32 } else { dtype })
         }

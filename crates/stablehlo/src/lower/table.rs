@@ -22,6 +22,7 @@ const FAMILIES: &[&[Row]] = &[
     reduce::ROWS,
     sliding::ROWS,
     sort::ROWS,
+    transfer::ROWS,
 ];
 
 /// The names of some ops without their dialect, or of custom calls behind `@`, and how they are lowered.
@@ -75,7 +76,7 @@ pub fn resolve(op: &Op) -> OpResult<Resolved<'_>> {
         |name: &str, attrs| BY_NAME.get_key_value(name).map(|(&name, &lowering)| Resolved { name, attrs, lowering });
     let found = match bare_name(op.name()).unwrap_or(op.name()) {
         _ if op.def().role == Role::Constant => find("constant", own),
-        _ if op.name().starts_with("check.") => find("after_all", own),
+        _ if op.name().starts_with("check.") => find("tuple", own),
         "composite" => {
             let name: SmolStr = own.get("name")?;
             let whole = name.strip_prefix("chlo.").and_then(|name| find(name, own.nested("composite_attributes")));
@@ -84,7 +85,7 @@ pub fn resolve(op: &Op) -> OpResult<Resolved<'_>> {
         "custom_call" => {
             let target: SmolStr = own.get("call_target_name")?;
             let found = match target.split_once('.') {
-                Some(("check", _)) => find("after_all", own),
+                Some(("check", _)) => find("tuple", own),
                 Some(("mhlo", name)) => find(name, own.nested("mhlo.attributes")),
                 _ => find(&format!("@{target}"), own),
             };

@@ -158,20 +158,8 @@ fn depthwise(w: &mut Writer, op: DepthwiseConv2D) -> OpResult<Value> {
     forward(w, (op.input, op.filter, op.bias, op.activation), &[3, 1, 2, 0], &op.windows(&w.facts())?)
 }
 
-fn volume_windows(
-    w: &Writer,
-    filter: Value,
-    stride: [i32; 3],
-    dilation: [i32; 3],
-    padding: Padding,
-) -> OpResult<[Window; 3]> {
-    let [depth, height, width, _, _] = w.facts().dims(filter)?;
-    Window::each([depth, height, width], stride, dilation, padding)
-}
-
 fn conv_3d(w: &mut Writer, op: Conv3D) -> OpResult<Value> {
-    let windows = volume_windows(w, op.filter, op.stride, op.dilation, op.padding)?;
-    forward(w, (op.input, op.filter, op.bias, op.activation), &[4, 0, 1, 2, 3], &windows)
+    forward(w, (op.input, op.filter, op.bias, op.activation), &[4, 0, 1, 2, 3], &op.windows(&w.facts())?)
 }
 
 fn transpose_conv(w: &mut Writer, op: TransposeConv) -> OpResult<Value> {
@@ -179,8 +167,7 @@ fn transpose_conv(w: &mut Writer, op: TransposeConv) -> OpResult<Value> {
 }
 
 fn transpose_conv_3d(w: &mut Writer, op: TransposeConv3D) -> OpResult<Value> {
-    let windows = volume_windows(w, op.filter, op.stride, op.dilation, op.padding)?;
-    transposed(w, (op.input, op.filter, op.bias, op.activation), &[3, 0, 1, 2, 4], &windows)
+    transposed(w, (op.input, op.filter, op.bias, op.activation), &[3, 0, 1, 2, 4], &op.windows(&w.facts())?)
 }
 
 fn fully_connected(w: &mut Writer, op: FullyConnected) -> OpResult<Value> {

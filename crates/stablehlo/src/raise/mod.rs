@@ -5,6 +5,7 @@ mod control;
 mod elementwise;
 mod linear;
 mod reduce;
+mod transfer;
 mod writer;
 
 use tensmith_ir::{Attribute, Diagnostic, Module, OpId, OpResult, Value};
@@ -25,7 +26,8 @@ macro_rules! forms {
 }
 use forms;
 
-const FORMS: &[&[Form]] = &[arrange::FORMS, control::FORMS, elementwise::FORMS, linear::FORMS, reduce::FORMS];
+const FORMS: &[&[Form]] =
+    &[arrange::FORMS, control::FORMS, elementwise::FORMS, linear::FORMS, reduce::FORMS, transfer::FORMS];
 
 /// The entry points of a module in StableHLO. XLA runs `main`, which is that of the signature `key`, or else the first.
 ///

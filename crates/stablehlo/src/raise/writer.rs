@@ -8,6 +8,7 @@ use tensmith_ir::{
 use tensmith_ops::stored;
 
 use super::FORMS;
+use super::transfer::token_type;
 use crate::attributes::{array, member};
 use crate::dialect::RETURN;
 
@@ -17,8 +18,10 @@ pub struct Writer<'m> {
     pub core: &'m Module,
     pub out: Module,
     /// The core op at hand.
-    op: OpId,
-    into: Region,
+    pub op: OpId,
+    pub into: Region,
+    /// What the last transfer has given.
+    pub token: Option<Value>,
     raised: FxHashMap<Value, Value>,
     /// The innermost op that has failed.
     fault: Option<Diagnostic>,
@@ -27,14 +30,14 @@ pub struct Writer<'m> {
 impl<'m> Writer<'m> {
     pub fn new(core: &'m Module) -> Self {
         let out = Module::default();
-        Self { core, op: core.root(), into: out.body(), out, raised: FxHashMap::default(), fault: None }
+        Self { core, op: core.root(), into: out.body(), out, token: None, raised: FxHashMap::default(), fault: None }
     }
 
     pub fn function(&mut self, function: Function, name: &str) -> Result<Function, Diagnostic> {
         let (core, arguments) = (self.core, self.core.arguments(function.body));
         let raised = self.out.add_function(name, arguments.iter().map(|&argument| core.ty(argument).clone()));
         let inputs = self.out.arguments(raised.body).to_vec();
-        self.into = raised.body;
+        (self.into, self.token) = (raised.body, None);
         let results = self.check(arguments).and_then(|()| self.inline(function.body, &inputs));
         let results =
             results.map_err(|cause| self.fault.take().unwrap_or_else(|| core.diagnose(function.op, cause)))?;
@@ -166,6 +169,21 @@ impl Writer<'_> {
         let op =
             self.out.insert(Position::End(self.into), op.results(results.into_iter().map(Type::from)).at(location));
         self.out[op].results().to_vec()
+    }
+
+    /// Like [`emit_all`](Self::emit_all), for an op that also gives the next token.
+    pub fn emit_ordered(
+        &mut self,
+        name: &str,
+        operands: &[Value],
+        attrs: Attrs,
+        regions: &[Region],
+        results: Vec<TensorType>,
+    ) -> Vec<Value> {
+        let results = self.emit_all(name, operands, attrs, regions, results);
+        let op = self.out.last_op(self.into).expect("it was just emitted");
+        self.token = Some(self.out.add_result(op, token_type()));
+        results
     }
 
     pub fn emit(&mut self, name: &str, operands: &[Value], attrs: Attrs, result: TensorType) -> Value {

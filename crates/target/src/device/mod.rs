@@ -179,16 +179,7 @@ impl FromStr for Device {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-        let invalid = |error: toml::de::Error| format!("it is not a valid target: {}", error.to_string().trim_end());
-        let Header { version } = toml::from_str(text).map_err(invalid)?;
-        if version != VERSION {
-            return Err(format!("its format is version {version}, and this tensmith reads version {VERSION}"));
-        }
-        let file: File = toml::from_str(text).map_err(invalid)?;
+        let file: File = crate::from_versioned_toml(text, "target", VERSION)?;
         let unknown_base =
             |name| format!("its base is `{name}`, but can be {:?}", Vec::from_iter(Self::built_in_names()));
         let base = file.base.map(|name| Self::built_in(&name).ok_or_else(|| unknown_base(name))).transpose()?;

@@ -16,7 +16,7 @@ use crate::{Device, Format, Model, OpenOptions, Result, Source};
 pub struct Fit {
     /// One for each device.
     pub devices: Vec<Share>,
-    /// The ops that no device has. Beside delegates, they run on LiteRT's own kernels.
+    /// The ops that no device has. Beside delegates they run on LiteRT's own kernels, and beside XLA on its host.
     pub left: Vec<LeftOp>,
     /// The inputs whose batch was open, and has been given one row.
     pub fixed_batches: Vec<String>,
@@ -74,19 +74,33 @@ impl Fit {
             (None, _) if has_delegates => (op, Err(placement.why_left(module, op))),
             _ => (op, Ok(delegate.unwrap_or(0))),
         };
-        let (sites, parts) = (Vec::from_iter(placement.ops(module).into_iter().map(site)), placement.parts(module));
+        let sites = Vec::from_iter(placement.ops(module).into_iter().map(site));
+        let names = options.devices.iter().map(|device| device.name.as_str());
+        Self { fixed_batches, ..Self::of_sites(module, names, &sites, &placement.parts(module)) }
+    }
+
+    /// For one device, from each op and why it is on the host if it is.
+    pub(crate) fn beside_host(module: &Module, device: &str, sites: &[(OpId, Option<String>)]) -> Self {
+        let sites = Vec::from_iter(sites.iter().map(|(op, cause)| (*op, cause.clone().map_or(Ok(0), Err))));
+        Self::of_sites(module, [device].into_iter(), &sites, &[])
+    }
+
+    fn of_sites<'a>(module: &Module, devices: impl Iterator<Item = &'a str>, sites: &[Site], parts: &[usize]) -> Self {
         let (layer, work) = (|op: OpId| module[op].location().to_string(), |op| multiply_adds(module, op) as f64);
         let whole: f64 = sites.iter().map(|&(op, _)| work(op)).sum();
-        let share = |(at, device): (usize, &Device)| {
+        let share = |(at, device): (usize, &str)| {
             let ops = sites.iter().filter(|(_, site)| *site == Ok(at)).map(|&(op, _)| op);
             let (layers, work) = (ops.clone().map(layer).collect(), ops.map(work).sum::<f64>() / whole.max(1.0));
-            Share { device: device.name.clone(), layers, work, parts: parts.get(at).copied() }
+            Share { device: device.into(), layers, work, parts: parts.get(at).copied() }
         };
-        let left = |(op, site): &(OpId, std::result::Result<usize, String>)| {
+        let left = |(op, site): &Site| {
             let name = module[*op].name().trim_start_matches("tfl.").into();
             Some(LeftOp { layer: layer(*op), op: name, cause: site.clone().err()? })
         };
-        let devices = options.devices.iter().enumerate().map(share).collect();
-        Self { devices, left: sites.iter().filter_map(left).collect(), fixed_batches }
+        let devices = devices.enumerate().map(share).collect();
+        Self { devices, left: sites.iter().filter_map(left).collect(), fixed_batches: Vec::new() }
     }
 }
+
+/// An op, with the index of its device or why it has none.
+type Site = (OpId, std::result::Result<usize, String>);

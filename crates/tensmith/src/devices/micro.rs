@@ -10,7 +10,7 @@ use tensmith_tflite::{Contents, WriteOptions, lay_out, read_with_contents};
 
 use super::DeviceOptions;
 use crate::error::quoted;
-use crate::{Error, Result, write_atomically};
+use crate::{Error, Result, write_atomically, write_bytes};
 
 /// Adds a plan to what a finished module is to be `written_as`, and gives the arena's size.
 pub fn plan(module: &Module, written_as: &mut WriteOptions, options: &DeviceOptions) -> Result<usize> {
@@ -45,13 +45,10 @@ pub fn arena_of(file: Bytes, path: &Path) -> Result<usize> {
 pub fn write_c(file: Bytes, arena_bytes: usize, path: &Path) -> Result<()> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let CArray { source, header } = CArray::new(&name, &file, &contents(file.clone(), path)?, arena_bytes);
-    let fill = |file: &mut std::fs::File, text: &str| {
-        file.write_all(text.as_bytes()).map_err(|cause| Error::Write { path: path.into(), cause })
-    };
     // Neither takes its place until both are whole.
     write_atomically(path, |out, _| {
-        fill(out, &source)?;
-        write_atomically(&path.with_extension("h"), |out, _| fill(out, &header))
+        out.write_all(source.as_bytes()).map_err(|cause| Error::Write { path: path.into(), cause })?;
+        write_bytes(&path.with_extension("h"), header.as_bytes())
     })
 }
 

@@ -6,7 +6,7 @@ pub(crate) mod micro;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use tensmith_ir::{Dim, Module, map_file};
+use tensmith_ir::{Dim, Module};
 use tensmith_passes::{DCE, INFER};
 use tensmith_target::{Kind, Placement, Target, order_for_memory};
 use tensmith_tflite::{ModelFile, WriteOptions};
@@ -14,6 +14,7 @@ use tensmith_tflite::{ModelFile, WriteOptions};
 pub use self::fit::{Fit, LeftOp, Share};
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
+use crate::source::read_toml;
 use crate::{Device, Error, Result};
 
 /// Which devices a model is for. By default it is for LiteRT's own kernels.
@@ -38,9 +39,7 @@ pub fn read_device(name: &Path) -> Result<Option<Device>> {
         let known = quoted(["litert"].into_iter().chain(Device::built_in_names()));
         return Err(Error::Usage(format!("a target is one of {known}, or a file, and {} is neither", name.display())));
     }
-    let (bytes, invalid) = (map_file(name)?, |cause| Error::Format { path: name.into(), cause });
-    let text = str::from_utf8(&bytes).map_err(|_| invalid("it is not UTF-8 text; save it as that".into()))?;
-    text.parse().map(Some).map_err(invalid)
+    read_toml(name).map(Some)
 }
 
 impl DeviceOptions {

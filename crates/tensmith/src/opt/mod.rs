@@ -34,7 +34,7 @@ const STAGES: &[(&str, &str, Stage)] = &[
         pipeline.legalize(module, &tensmith_target::litert())
     }),
     ("raise", "Rewrites core ops into StableHLO.", |pipeline, module| {
-        crate::stablehlo::raise(pipeline, module).map(|raised| *module = raised)
+        crate::stablehlo::raise(pipeline, module, &tensmith_target::xla()).map(|raised| *module = raised.cluster)
     }),
 ];
 
@@ -116,7 +116,7 @@ pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
         let (start, is_as_written) =
             (Instant::now(), matches!(step, Step::Structural(_)) || AS_WRITTEN.contains(&name));
         if !is_as_written && !std::mem::replace(&mut is_adopted, true) {
-            model::adopt_mlir(&mut module);
+            model::adopt_mlir(&mut module)?;
         }
         tensmith_ir::verify(&module)?;
         match step {

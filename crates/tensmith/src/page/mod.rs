@@ -7,7 +7,6 @@ mod html;
 mod profile;
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -23,8 +22,7 @@ use crate::pipeline::Pipeline;
 use crate::quantize::spaced;
 use crate::verify::{NOISE_DB, Reference};
 use crate::{
-    ConvertOptions, Error, Fit, LayerError, Outcome, Quantization, Result, Summary, Timing, Verification,
-    write_atomically,
+    ConvertOptions, Error, Fit, LayerError, Outcome, Quantization, Result, Summary, Timing, Verification, write_bytes,
 };
 
 /// On how many of the check's calls of each signature the layers are measured.
@@ -130,10 +128,7 @@ impl<'a> Page<'a> {
                 advice: Vec::new(),
             };
             contents.advice = advice::derive(&contents, conversion.options);
-            write_atomically(self.path, |file, _| {
-                let written = file.write_all(html::render(&contents).as_bytes());
-                written.map_err(|cause| Error::Write { path: self.path.into(), cause })
-            })
+            write_bytes(self.path, html::render(&contents).as_bytes())
         })
     }
 }
