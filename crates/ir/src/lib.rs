@@ -51,5 +51,5 @@ pub use shape::{Dim, Shape};
 pub use smol_str::SmolStr;
 pub use tensor::{Element, Layout, Tensor};
 pub use types::{Blocks, ElementType, FunctionType, QuantType, TensorType, Type};
-pub use verify::verify;
+pub use verify::{verify, verify_structure};
 pub use view::OpView;

@@ -136,3 +136,41 @@ fn sorted(mut places: Vec<usize>) -> Vec<usize> {
     places.dedup();
     places
 }
+
+impl Module {
+    /// Moves the ops of `order` that are members together, in as few runs as keep them in their order, and gives the
+    /// runs. Each stands where its last op stood, and what had to follow an earlier one of its ops now follows it all.
+    pub fn gather(&mut self, order: &Order, is_member: impl Fn(&Self, OpId) -> bool) -> Vec<Vec<OpId>> {
+        let members = Vec::from_iter(order.ops.iter().map(|&op| is_member(self, op)));
+        // For each op, how many runs there were when it was last found to be in one, or to follow one.
+        let (mut runs, mut follows) = (Vec::<(Vec<OpId>, Vec<OpId>)>::new(), vec![0; members.len()]);
+        let mut followers = Vec::new();
+        for (at, &op) in order.ops.iter().enumerate() {
+            let mut awaited = order.before(at).filter(|&earlier| follows[earlier] == runs.len());
+            if !members[at] {
+                if !runs.is_empty() && awaited.next().is_some() {
+                    follows[at] = runs.len();
+                    followers.push(op);
+                }
+                continue;
+            }
+            let is_cut_off = awaited.any(|earlier| !members[earlier]);
+            match runs.last_mut().filter(|_| !is_cut_off) {
+                Some((run, displaced)) => {
+                    run.push(op);
+                    displaced.append(&mut followers);
+                }
+                None => {
+                    runs.push((vec![op], Vec::new()));
+                    followers.clear();
+                }
+            }
+            follows[at] = runs.len();
+        }
+        for (run, displaced) in &runs {
+            let position = self.after(run[run.len() - 1]);
+            run.iter().chain(displaced).for_each(|&op| self.move_op(op, position));
+        }
+        runs.into_iter().map(|(run, _)| run).collect()
+    }
+}

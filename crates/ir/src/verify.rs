@@ -7,8 +7,18 @@ use crate::{Diagnostic, Function, Module, OpId, OpResult, Region, Role, Type, Va
 /// Lists every op that breaks a rule: values are defined before they are read, terminators end their regions, calls
 /// fit their callees, constants fit their types, and each op with a typed view passes its own inference.
 pub fn verify(module: &Module) -> Result<(), Vec<Diagnostic>> {
+    check(module, true)
+}
+
+/// Like [`verify`], but without inference: for passes that move ops and never ask what they compute.
+pub fn verify_structure(module: &Module) -> Result<(), Vec<Diagnostic>> {
+    check(module, false)
+}
+
+fn check(module: &Module, infers: bool) -> Result<(), Vec<Diagnostic>> {
     let mut verifier = Verifier {
         module,
+        infers,
         functions: module.functions().map(|function| (function.name(module), function)).collect(),
         visible: vec![false; module.value_bound()],
         faults: Vec::new(),
@@ -19,6 +29,7 @@ pub fn verify(module: &Module) -> Result<(), Vec<Diagnostic>> {
 
 struct Verifier<'m> {
     module: &'m Module,
+    infers: bool,
     functions: FxHashMap<&'m str, Function>,
     visible: Vec<bool>,
     faults: Vec<Diagnostic>,
@@ -59,7 +70,7 @@ impl Verifier<'_> {
             _ => {}
         }
         let is_ranked = |&value: &Value| !matches!(module.ty(value), Type::Unranked(_));
-        if module[op].def().semantics.is_some() && module[op].operands().iter().all(is_ranked) {
+        if self.infers && module[op].def().semantics.is_some() && module[op].operands().iter().all(is_ranked) {
             module.infer(op, &[])?;
         }
         Ok(())

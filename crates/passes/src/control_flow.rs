@@ -19,7 +19,7 @@ pub fn run(module: &mut Module) -> Result<(), Diagnostic> {
 }
 
 /// Whether every region takes the operands past the first `skipped`, and the last gives the op's results.
-fn is_regular(module: &Module, op: OpId, skipped: usize) -> bool {
+pub fn is_regular(module: &Module, op: OpId, skipped: usize) -> bool {
     let (regions, operands) = (module[op].regions(), module[op].operands().len());
     let giving =
         if skipped == 0 { regions.get(1..).filter(|_| operands == module[op].results().len()) } else { Some(regions) };

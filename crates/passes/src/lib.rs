@@ -12,6 +12,7 @@ pub mod host;
 mod inline;
 mod layout;
 mod matching;
+mod merge_branches;
 mod merge_functions;
 mod nan_checks;
 mod simplify;
@@ -19,6 +20,8 @@ mod unit_axes;
 
 use tensmith_ir::rewrite::{Remark, Rule, apply_rules};
 use tensmith_ir::{Diagnostic, Module, refine_types};
+
+pub use self::merge_branches::{Branches, merge_branches};
 
 /// A change to a whole module that keeps its results.
 pub struct Pass {
@@ -69,6 +72,8 @@ passes! {
     INFER = "infer": Work::Whole(infer);
     /// Takes decided branches, and drops the values that loops and branches carry for nothing.
     PRUNE_CONTROL_FLOW = "prune-control-flow": Work::Whole(control_flow::run);
+    /// Makes one branch of those that test the same value.
+    MERGE_BRANCHES = "merge-branches": Work::Whole(merge_branches::run);
     /// Merges equal ops.
     CSE = "cse": Work::Whole(cse::run);
     /// Erases the ops that nothing needs.

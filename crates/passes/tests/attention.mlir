@@ -16,9 +16,9 @@ func.func @grouped_scores(%x: tensor<1x2x3x3xf32>, %mask: tensor<3x3xi1>) -> ten
 }
 // expect:
 //   func.func @grouped_scores(%arg0: tensor<1x2x3x3xf32>, %arg1: tensor<3x3xi1>) -> tensor<1x2x3x3xf32> {
-//     %cst = arith.constant dense<0.5> : tensor<f32>
+//     %cst = arith.constant dense<5.000000e-01> : tensor<f32>
 //     %0 = tfl.mul(%arg0, %cst) : (tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
-//     %cst_0 = arith.constant dense<-1000.0> : tensor<f32>
+//     %cst_0 = arith.constant dense<-1.000000e+03> : tensor<f32>
 //     %cst_1 = arith.constant dense<[1, 1, 3, 3]> : tensor<4xi32>
 //     %1 = "tfl.reshape"(%arg1, %cst_1) : (tensor<3x3xi1>, tensor<4xi32>) -> tensor<1x1x3x3xi1>
 //     %2 = "tfl.select_v2"(%1, %0, %cst_0) : (tensor<1x1x3x3xi1>, tensor<1x2x3x3xf32>, tensor<f32>) -> tensor<1x2x3x3xf32>
@@ -74,7 +74,7 @@ func.func @scaled_scores(%x: tensor<3x2xf32>, %k: tensor<2x3x2xf32>) -> tensor<2
 //   func.func @scaled_scores(%arg0: tensor<3x2xf32>, %arg1: tensor<2x3x2xf32>) -> tensor<2x3x3xf32> {
 //     %cst = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
 //     %cst_0 = arith.constant dense<[1, 0, 2]> : tensor<3xi32>
-//     %cst_1 = arith.constant dense<[[0.25, 0.5], [0.75, 1.0], [1.25, 1.5], [1.75, 2.0]]> : tensor<4x2xf32>
+//     %cst_1 = arith.constant dense<[[2.500000e-01, 5.000000e-01], [7.500000e-01, 1.000000e+00], [1.250000e+00, 1.500000e+00], [1.750000e+00, 2.000000e+00]]> : tensor<4x2xf32>
 //     %0 = "tfl.fully_connected"(%arg0, %cst_1) <{keep_num_dims = false}> : (tensor<3x2xf32>, tensor<4x2xf32>) -> tensor<3x4xf32>
 //     %1 = "tfl.reshape"(%0, %cst) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
 //     %2 = "tfl.transpose"(%1, %cst_0) : (tensor<3x2x2xf32>, tensor<3xi32>) -> tensor<2x3x2xf32>

@@ -80,8 +80,8 @@ func.func @carried(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
 }
 // expect:
 //   func.func @carried(%arg0: tensor<f32>, %arg1: tensor<f32>) -> tensor<f32> {
-//     %cst = arith.constant dense<1.0> : tensor<f32>
-//     %cst_0 = arith.constant dense<4.0> : tensor<f32>
+//     %cst = arith.constant dense<1.000000e+00> : tensor<f32>
+//     %cst_0 = arith.constant dense<4.000000e+00> : tensor<f32>
 //     %0:3 = "other.loop"(%cst, %arg0, %arg1) ({
 //     ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>, %arg4: tensor<f32>):
 //       %1 = tfl.less(%arg2, %cst_0) : (tensor<f32>, tensor<f32>) -> tensor<i1>
@@ -107,6 +107,67 @@ func.func @carried_only_for_an_effect(%p: tensor<i1>, %x: tensor<f32>) {
     %next = "tfl.neg"(%v) : (tensor<f32>) -> tensor<f32>
     "other.yield"(%next) : (tensor<f32>) -> ()
   }) : (tensor<f32>) -> tensor<f32>
+  return
+}
+// expect: unchanged
+
+// -----
+// The second branch reads the first one's result, and what else reads that moves behind both.
+// passes: merge-branches
+func.func @merged(%c: tensor<i1>, %x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+  %a:2 = "tfl.if"(%c, %x) ({
+  ^bb0(%y: tensor<2xf32>):
+    %0 = "tfl.abs"(%y) : (tensor<2xf32>) -> tensor<2xf32>
+    "tfl.yield"(%0, %y) : (tensor<2xf32>, tensor<2xf32>) -> ()
+  }, {
+  ^bb0(%y: tensor<2xf32>):
+    %0 = "tfl.neg"(%y) : (tensor<2xf32>) -> tensor<2xf32>
+    "tfl.yield"(%y, %0) : (tensor<2xf32>, tensor<2xf32>) -> ()
+  }) : (tensor<i1>, tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>)
+  %between = "tfl.tanh"(%a#0) : (tensor<2xf32>) -> tensor<2xf32>
+  %b = "tfl.if"(%c, %a#1) ({
+  ^bb0(%y: tensor<2xf32>):
+    %0 = "tfl.mul"(%y, %a#0) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+    "tfl.yield"(%0) : (tensor<2xf32>) -> ()
+  }, {
+  ^bb0(%y: tensor<2xf32>):
+    "tfl.yield"(%y) : (tensor<2xf32>) -> ()
+  }) : (tensor<i1>, tensor<2xf32>) -> tensor<2xf32>
+  return %between, %b : tensor<2xf32>, tensor<2xf32>
+}
+// expect:
+//   func.func @merged(%arg0: tensor<i1>, %arg1: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+//     %0:2 = "tfl.if"(%arg0) ({
+//       %2 = "tfl.abs"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
+//       %3 = tfl.mul %arg1, %2 : tensor<2xf32>
+//       "tfl.yield"(%2, %3) : (tensor<2xf32>, tensor<2xf32>) -> ()
+//     }, {
+//       %2 = "tfl.neg"(%arg1) : (tensor<2xf32>) -> tensor<2xf32>
+//       "tfl.yield"(%arg1, %2) : (tensor<2xf32>, tensor<2xf32>) -> ()
+//     }) : (tensor<i1>) -> (tensor<2xf32>, tensor<2xf32>)
+//     %1 = "tfl.tanh"(%0#0) : (tensor<2xf32>) -> tensor<2xf32>
+//     return %1, %0#1 : tensor<2xf32>, tensor<2xf32>
+//   }
+
+// -----
+// A value leads from the first branch to the second through another op, and so does state to the third.
+// passes: merge-branches
+// numerics: unchecked
+func.func @kept_apart(%c: i1) {
+  %a = "other.case"(%c) ({
+    %0 = "other.pure"() : () -> f32
+    "other.yield"(%0) : (f32) -> ()
+  }) : (i1) -> f32
+  %b = "other.pure"(%a) : (f32) -> f32
+  "other.case"(%c) ({
+    "other.write"(%b) : (f32) -> ()
+    "other.yield"() : () -> ()
+  }) : (i1) -> ()
+  %read = "other.read"() : () -> f32
+  "other.case"(%c) ({
+    "other.write"() : () -> ()
+    "other.yield"() : () -> ()
+  }) : (i1) -> ()
   return
 }
 // expect: unchanged

@@ -14,13 +14,13 @@ func.func @write(%x: tensor<f32>) {
 }
 // expect:
 //   func.func @read() -> (tensor<f32>, tensor<f32>) {
-//     %cst = arith.constant dense<2.0> : tensor<f32>
-//     %0 = "tfl.var_handle"() <{initial_value = dense<1.0> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
+//     %cst = arith.constant dense<2.000000e+00> : tensor<f32>
+//     %0 = "tfl.var_handle"() <{initial_value = dense<1.000000e+00> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
 //     %1 = "tfl.read_variable"(%0) : (tensor<!tf_type.resource<tensor<f32>>>) -> tensor<f32>
 //     return %cst, %1 : tensor<f32>, tensor<f32>
 //   }
 //   func.func @write(%arg0: tensor<f32>) {
-//     %0 = "tfl.var_handle"() <{initial_value = dense<1.0> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
+//     %0 = "tfl.var_handle"() <{initial_value = dense<1.000000e+00> : tensor<f32>, shared_name = "total"}> : () -> tensor<!tf_type.resource<tensor<f32>>>
 //     "tfl.assign_variable"(%0, %arg0) : (tensor<!tf_type.resource<tensor<f32>>>, tensor<f32>) -> ()
 //     return
 //   }
@@ -35,8 +35,8 @@ func.func @one_handle_gives_the_value() -> tensor<f32> {
 }
 // expect:
 //   func.func @one_handle_gives_the_value() -> tensor<f32> {
-//     %cst = arith.constant dense<2.0> : tensor<f32>
-//     %cst_0 = arith.constant dense<2.0> : tensor<f32>
+//     %cst = arith.constant dense<2.000000e+00> : tensor<f32>
+//     %cst_0 = arith.constant dense<2.000000e+00> : tensor<f32>
 //     return %cst_0 : tensor<f32>
 //   }
 

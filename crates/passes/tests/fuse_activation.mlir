@@ -12,7 +12,7 @@ func.func @after_each_kind(%x: tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32> {
 }
 // expect:
 //   func.func @after_each_kind(%arg0: tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32> {
-//     %cst = arith.constant dense<[[[[1.0, -2.0]]], [[[3.0, 0.5]]]]> : tensor<2x1x1x2xf32>
+//     %cst = arith.constant dense<[[[[1.000000e+00, -2.000000e+00]]], [[[3.000000e+00, 5.000000e-01]]]]> : tensor<2x1x1x2xf32>
 //     %0 = "tfl.conv_2d"(%arg0, %cst) <{dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, fused_activation_function = "RELU6", padding = "VALID", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x3x3x2xf32>, tensor<2x1x1x2xf32>) -> tensor<1x3x3x2xf32>
 //     %1 = tfl.sub %0, %arg0 {fused_activation_function = "RELU"} : tensor<1x3x3x2xf32>
 //     %2 = "tfl.average_pool_2d"(%1) <{filter_height = 2 : i32, filter_width = 2 : i32, fused_activation_function = "RELU_N1_TO_1", padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32>

@@ -12,8 +12,8 @@ func.func @around_square_weights(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
 }
 // expect:
 //   func.func @around_square_weights(%arg0: tensor<?x2xf32>) -> tensor<?x2xf32> {
-//     %cst = arith.constant dense<[[1.0, 0.5], [-12.0, 0.5]]> : tensor<2x2xf32>
-//     %cst_0 = arith.constant dense<-1.0> : tensor<2xf32>
+//     %cst = arith.constant dense<[[1.000000e+00, 5.000000e-01], [-1.200000e+01, 5.000000e-01]]> : tensor<2x2xf32>
+//     %cst_0 = arith.constant dense<-1.000000e+00> : tensor<2xf32>
 //     %0 = "tfl.fully_connected"(%arg0, %cst, %cst_0) <{fused_activation_function = "RELU", keep_num_dims = false}> : (tensor<?x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<?x2xf32>
 //     return %0 : tensor<?x2xf32>
 //   }
@@ -32,8 +32,8 @@ func.func @around_conv(%x: tensor<1x2x2x2xf32>) -> tensor<1x2x2x2xf32> {
 }
 // expect:
 //   func.func @around_conv(%arg0: tensor<1x2x2x2xf32>) -> tensor<1x2x2x2xf32> {
-//     %cst = arith.constant dense<[[[[1.0, 8.0]]], [[[-0.75, 0.5]]]]> : tensor<2x1x1x2xf32>
-//     %cst_0 = arith.constant dense<[6.0, -0.25]> : tensor<2xf32>
+//     %cst = arith.constant dense<[[[[1.000000e+00, 8.000000e+00]]], [[[-7.500000e-01, 5.000000e-01]]]]> : tensor<2x1x1x2xf32>
+//     %cst_0 = arith.constant dense<[6.000000e+00, -2.500000e-01]> : tensor<2xf32>
 //     %0 = "tfl.conv_2d"(%arg0, %cst, %cst_0) <{dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x2x2x2xf32>, tensor<2x1x1x2xf32>, tensor<2xf32>) -> tensor<1x2x2x2xf32>
 //     return %0 : tensor<1x2x2x2xf32>
 //   }
@@ -50,7 +50,7 @@ func.func @depthwise_scales_its_last_axis(%x: tensor<1x2x2x2xf32>) -> tensor<1x2
 }
 // expect:
 //   func.func @depthwise_scales_its_last_axis(%arg0: tensor<1x2x2x2xf32>) -> tensor<1x2x2x2xf32> {
-//     %cst = arith.constant dense<[[[[2.0, 1.0]], [[6.0, -0.25]]]]> : tensor<1x2x1x2xf32>
+//     %cst = arith.constant dense<[[[[2.000000e+00, 1.000000e+00]], [[6.000000e+00, -2.500000e-01]]]]> : tensor<1x2x1x2xf32>
 //     %0 = "tfl.depthwise_conv_2d"(%arg0, %cst) <{depth_multiplier = 1 : i32, dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x2x2x2xf32>, tensor<1x2x1x2xf32>) -> tensor<1x2x2x2xf32>
 //     return %0 : tensor<1x2x2x2xf32>
 //   }
@@ -71,8 +71,8 @@ func.func @transposed_conv_with_one_number(%x: tensor<1x2x2x2xf32>) -> tensor<1x
 // expect:
 //   func.func @transposed_conv_with_one_number(%arg0: tensor<1x2x2x2xf32>) -> tensor<1x2x2x2xf32> {
 //     %cst = arith.constant dense<[1, 2, 2, 2]> : tensor<4xi32>
-//     %cst_0 = arith.constant dense<[[[[-4.0, 6.0]]], [[[-0.25, 0.75]]]]> : tensor<2x1x1x2xf32>
-//     %cst_1 = arith.constant dense<3.0> : tensor<2xf32>
+//     %cst_0 = arith.constant dense<[[[[-4.000000e+00, 6.000000e+00]]], [[[-2.500000e-01, 7.500000e-01]]]]> : tensor<2x1x1x2xf32>
+//     %cst_1 = arith.constant dense<3.000000e+00> : tensor<2xf32>
 //     %0 = "tfl.transpose_conv"(%cst, %cst_0, %arg0, %cst_1) <{padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<4xi32>, tensor<2x1x1x2xf32>, tensor<1x2x2x2xf32>, tensor<2xf32>) -> tensor<1x2x2x2xf32>
 //     return %0 : tensor<1x2x2x2xf32>
 //   }
@@ -91,9 +91,9 @@ func.func @through_a_reshape_that_keeps_channels(%x: tensor<4x2xf32>) -> tensor<
 }
 // expect:
 //   func.func @through_a_reshape_that_keeps_channels(%arg0: tensor<4x2xf32>) -> tensor<2x2x2xf32> {
-//     %cst = arith.constant dense<[[1.0, -2.0], [3.0, 0.5]]> : tensor<2x2xf32>
+//     %cst = arith.constant dense<[[1.000000e+00, -2.000000e+00], [3.000000e+00, 5.000000e-01]]> : tensor<2x2xf32>
 //     %cst_0 = arith.constant dense<2> : tensor<3xi32>
-//     %cst_1 = arith.constant dense<[2.0, -0.5]> : tensor<2xf32>
+//     %cst_1 = arith.constant dense<[2.000000e+00, -5.000000e-01]> : tensor<2xf32>
 //     %0 = "tfl.fully_connected"(%arg0, %cst, %cst_1) <{keep_num_dims = false}> : (tensor<4x2xf32>, tensor<2x2xf32>, tensor<2xf32>) -> tensor<4x2xf32>
 //     %1 = "tfl.reshape"(%0, %cst_0) : (tensor<4x2xf32>, tensor<3xi32>) -> tensor<2x2x2xf32>
 //     return %1 : tensor<2x2x2xf32>
@@ -265,9 +265,9 @@ func.func @bias_of_heads(%x: tensor<3x2xf32>) -> tensor<3x2x2xf32> {
 }
 // expect:
 //   func.func @bias_of_heads(%arg0: tensor<3x2xf32>) -> tensor<3x2x2xf32> {
-//     %cst = arith.constant dense<[[1.0, -2.0], [3.0, 0.5], [0.25, 1.0], [-1.0, 2.0]]> : tensor<4x2xf32>
+//     %cst = arith.constant dense<[[1.000000e+00, -2.000000e+00], [3.000000e+00, 5.000000e-01], [2.500000e-01, 1.000000e+00], [-1.000000e+00, 2.000000e+00]]> : tensor<4x2xf32>
 //     %cst_0 = arith.constant dense<[3, 2, 2]> : tensor<3xi32>
-//     %cst_1 = arith.constant dense<[-2.0, -2.0, 3.0, 3.0]> : tensor<4xf32>
+//     %cst_1 = arith.constant dense<[-2.000000e+00, -2.000000e+00, 3.000000e+00, 3.000000e+00]> : tensor<4xf32>
 //     %0 = "tfl.fully_connected"(%arg0, %cst, %cst_1) <{keep_num_dims = false}> : (tensor<3x2xf32>, tensor<4x2xf32>, tensor<4xf32>) -> tensor<3x4xf32>
 //     %1 = "tfl.reshape"(%0, %cst_0) : (tensor<3x4xf32>, tensor<3xi32>) -> tensor<3x2x2xf32>
 //     return %1 : tensor<3x2x2xf32>

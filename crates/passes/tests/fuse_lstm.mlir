@@ -42,24 +42,24 @@ func.func @gates_in_another_order(%x: tensor<3x2x1xf32>, %start: tensor<2x2xf32>
 //   func.func @gates_in_another_order(%arg0: tensor<3x2x1xf32>, %arg1: tensor<2x2xf32>) -> (tensor<3x2x2xf32>, tensor<2x2xf32>) {
 //     %cst = arith.constant dense<1> : tensor<i32>
 //     %cst_0 = arith.constant dense<3> : tensor<i32>
-//     %cst_1 = arith.constant dense<[[-0.5], [0.9], [-0.7], [-0.1], [-0.6], [0.6], [0.5], [0.6]]> : tensor<8x1xf32>
-//     %cst_2 = arith.constant dense<[[0.3, -0.3], [-0.6, 0.6], [-0.9, 0.3], [0.4, -0.9], [0.5, -0.1], [-0.2, 0.9], [-0.6, 0.1], [-0.9, -0.9]]> : tensor<8x2xf32>
-//     %cst_3 = arith.constant dense<[-0.9, 0.8, -0.9, 0.3, -0.3, 0.4, -0.9, 0.7]> : tensor<8xf32>
+//     %cst_1 = arith.constant dense<[[-5.000000e-01], [9.000000e-01], [-7.000000e-01], [-1.000000e-01], [-6.000000e-01], [6.000000e-01], [5.000000e-01], [6.000000e-01]]> : tensor<8x1xf32>
+//     %cst_2 = arith.constant dense<[[3.000000e-01, -3.000000e-01], [-6.000000e-01, 6.000000e-01], [-9.000000e-01, 3.000000e-01], [4.000000e-01, -9.000000e-01], [5.000000e-01, -1.000000e-01], [-2.000000e-01, 9.000000e-01], [-6.000000e-01, 1.000000e-01], [-9.000000e-01, -9.000000e-01]]> : tensor<8x2xf32>
+//     %cst_3 = arith.constant dense<[-9.000000e-01, 8.000000e-01, -9.000000e-01, 3.000000e-01, -3.000000e-01, 4.000000e-01, -9.000000e-01, 7.000000e-01]> : tensor<8xf32>
 //     %cst_4 = arith.constant dense<0> : tensor<2xi32>
-//     %cst_5 = arith.constant dense<[[-0.7], [-0.1]]> : tensor<2x1xf32>
-//     %cst_6 = arith.constant dense<[[-0.6], [0.6]]> : tensor<2x1xf32>
-//     %cst_7 = arith.constant dense<[[-0.5], [0.9]]> : tensor<2x1xf32>
-//     %cst_8 = arith.constant dense<[[0.5], [0.6]]> : tensor<2x1xf32>
-//     %cst_9 = arith.constant dense<[[-0.9, 0.3], [0.4, -0.9]]> : tensor<2x2xf32>
-//     %cst_10 = arith.constant dense<[[0.5, -0.1], [-0.2, 0.9]]> : tensor<2x2xf32>
-//     %cst_11 = arith.constant dense<[[0.3, -0.3], [-0.6, 0.6]]> : tensor<2x2xf32>
-//     %cst_12 = arith.constant dense<[[-0.6, 0.1], [-0.9, -0.9]]> : tensor<2x2xf32>
-//     %cst_13 = arith.constant dense<[-0.9, 0.3]> : tensor<2xf32>
-//     %cst_14 = arith.constant dense<[-0.3, 0.4]> : tensor<2xf32>
-//     %cst_15 = arith.constant dense<[-0.9, 0.8]> : tensor<2xf32>
-//     %cst_16 = arith.constant dense<[-0.9, 0.7]> : tensor<2xf32>
+//     %cst_5 = arith.constant dense<[[-7.000000e-01], [-1.000000e-01]]> : tensor<2x1xf32>
+//     %cst_6 = arith.constant dense<[[-6.000000e-01], [6.000000e-01]]> : tensor<2x1xf32>
+//     %cst_7 = arith.constant dense<[[-5.000000e-01], [9.000000e-01]]> : tensor<2x1xf32>
+//     %cst_8 = arith.constant dense<[[5.000000e-01], [6.000000e-01]]> : tensor<2x1xf32>
+//     %cst_9 = arith.constant dense<[[-9.000000e-01, 3.000000e-01], [4.000000e-01, -9.000000e-01]]> : tensor<2x2xf32>
+//     %cst_10 = arith.constant dense<[[5.000000e-01, -1.000000e-01], [-2.000000e-01, 9.000000e-01]]> : tensor<2x2xf32>
+//     %cst_11 = arith.constant dense<[[3.000000e-01, -3.000000e-01], [-6.000000e-01, 6.000000e-01]]> : tensor<2x2xf32>
+//     %cst_12 = arith.constant dense<[[-6.000000e-01, 1.000000e-01], [-9.000000e-01, -9.000000e-01]]> : tensor<2x2xf32>
+//     %cst_13 = arith.constant dense<[-9.000000e-01, 3.000000e-01]> : tensor<2xf32>
+//     %cst_14 = arith.constant dense<[-3.000000e-01, 4.000000e-01]> : tensor<2xf32>
+//     %cst_15 = arith.constant dense<[-9.000000e-01, 8.000000e-01]> : tensor<2xf32>
+//     %cst_16 = arith.constant dense<[-9.000000e-01, 7.000000e-01]> : tensor<2xf32>
 //     %0 = "tfl.no_value"() : () -> none
-//     %1 = "tfl.unidirectional_sequence_lstm"(%arg0, %cst_5, %cst_6, %cst_7, %cst_8, %cst_9, %cst_10, %cst_11, %cst_12, %0, %0, %0, %cst_13, %cst_14, %cst_15, %cst_16, %0, %0, %arg1, %arg1, %0, %0, %0, %0) <{cell_clip = 0.0 : f32, fused_activation_function = "TANH", proj_clip = 0.0 : f32, time_major = true}> : (tensor<3x2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, none, none, none, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, none, none, tensor<2x2xf32>, tensor<2x2xf32>, none, none, none, none) -> tensor<3x2x2xf32>
+//     %1 = "tfl.unidirectional_sequence_lstm"(%arg0, %cst_5, %cst_6, %cst_7, %cst_8, %cst_9, %cst_10, %cst_11, %cst_12, %0, %0, %0, %cst_13, %cst_14, %cst_15, %cst_16, %0, %0, %arg1, %arg1, %0, %0, %0, %0) <{cell_clip = 0.000000e+00 : f32, fused_activation_function = "TANH", proj_clip = 0.000000e+00 : f32, time_major = true}> : (tensor<3x2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x1xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, none, none, none, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, none, none, tensor<2x2xf32>, tensor<2x2xf32>, none, none, none, none) -> tensor<3x2x2xf32>
 //     %cst_17 = arith.constant dense<-1> : tensor<1xi32>
 //     %cst_18 = arith.constant dense<0> : tensor<1xi32>
 //     %cst_19 = arith.constant dense<1> : tensor<1xi32>

@@ -9,7 +9,7 @@ func.func @extra_row_goes_after(%x: tensor<1x4x4x1xf32>) -> tensor<1x2x2x1xf32> 
 }
 // expect:
 //   func.func @extra_row_goes_after(%arg0: tensor<1x4x4x1xf32>) -> tensor<1x2x2x1xf32> {
-//     %cst = arith.constant dense<[[[[1.0]], [[-2.0]], [[3.0]]]]> : tensor<1x3x1x1xf32>
+//     %cst = arith.constant dense<[[[[1.000000e+00]], [[-2.000000e+00]], [[3.000000e+00]]]]> : tensor<1x3x1x1xf32>
 //     %0 = "tfl.conv_2d"(%arg0, %cst) <{dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_h = 2 : i32, stride_w = 2 : i32}> : (tensor<1x4x4x1xf32>, tensor<1x3x1x1xf32>) -> tensor<1x2x2x1xf32>
 //     return %0 : tensor<1x2x2x1xf32>
 //   }
@@ -26,7 +26,7 @@ func.func @open_size_at_stride_one(%x: tensor<1x?x2x1xf32>) -> tensor<1x?x2x1xf3
 }
 // expect:
 //   func.func @open_size_at_stride_one(%arg0: tensor<1x?x2x1xf32>) -> tensor<1x?x2x1xf32> {
-//     %cst = arith.constant dense<[[[[1.0]], [[-2.0]], [[3.0]]]]> : tensor<1x3x1x1xf32>
+//     %cst = arith.constant dense<[[[[1.000000e+00]], [[-2.000000e+00]], [[3.000000e+00]]]]> : tensor<1x3x1x1xf32>
 //     %0 = "tfl.depthwise_conv_2d"(%arg0, %cst) <{depth_multiplier = 1 : i32, dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x?x2x1xf32>, tensor<1x3x1x1xf32>) -> tensor<1x?x2x1xf32>
 //     return %0 : tensor<1x?x2x1xf32>
 //   }
@@ -88,7 +88,7 @@ func.func @dilated(%x: tensor<1x5x2x1xf32>) -> tensor<1x5x2x1xf32> {
 }
 // expect:
 //   func.func @dilated(%arg0: tensor<1x5x2x1xf32>) -> tensor<1x5x2x1xf32> {
-//     %cst = arith.constant dense<[[[[1.0]], [[-2.0]], [[3.0]]]]> : tensor<1x3x1x1xf32>
+//     %cst = arith.constant dense<[[[[1.000000e+00]], [[-2.000000e+00]], [[3.000000e+00]]]]> : tensor<1x3x1x1xf32>
 //     %0 = "tfl.conv_2d"(%arg0, %cst) <{dilation_h_factor = 2 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32}> : (tensor<1x5x2x1xf32>, tensor<1x3x1x1xf32>) -> tensor<1x5x2x1xf32>
 //     return %0 : tensor<1x5x2x1xf32>
 //   }

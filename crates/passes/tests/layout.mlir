@@ -90,8 +90,8 @@ func.func @cancels_across_a_chain(%x: tensor<2x2x2xf32>) -> tensor<4x4x3xf32> {
 //   func.func @cancels_across_a_chain(%arg0: tensor<2x2x2xf32>) -> tensor<4x4x3xf32> {
 //     %0 = "tfl.tanh"(%arg0) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
 //     %1 = "tfl.gelu"(%0) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     %2 = "tfl.leaky_relu"(%1) <{alpha = 0.5 : f32}> : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-//     %cst = arith.constant dense<[[[3.0]], [[0.5]]]> : tensor<2x1x1xf32>
+//     %2 = "tfl.leaky_relu"(%1) <{alpha = 5.000000e-01 : f32}> : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
+//     %cst = arith.constant dense<[[[3.000000e+00]], [[5.000000e-01]]]> : tensor<2x1x1xf32>
 //     %3 = tfl.sub(%2, %cst) : (tensor<2x2x2xf32>, tensor<2x1x1xf32>) -> tensor<2x2x2xf32>
 //     %4 = "tfl.concatenation"(%3, %arg0) <{axis = 0 : i32}> : (tensor<2x2x2xf32>, tensor<2x2x2xf32>) -> tensor<4x2x2xf32>
 //     %cst_0 = arith.constant dense<[[0, 0], [0, 2], [1, 0]]> : tensor<3x2xi32>

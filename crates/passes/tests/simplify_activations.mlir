@@ -33,8 +33,8 @@ func.func @other_clamps(%x: tensor<16xf32>) -> (tensor<16xf32>, tensor<1x16xf32>
 }
 // expect:
 //   func.func @other_clamps(%arg0: tensor<16xf32>) -> (tensor<16xf32>, tensor<1x16xf32>) {
-//     %cst = arith.constant dense<-1.0> : tensor<f32>
-//     %cst_0 = arith.constant dense<0.0> : tensor<1x1xf32>
+//     %cst = arith.constant dense<-1.000000e+00> : tensor<f32>
+//     %cst_0 = arith.constant dense<0.000000e+00> : tensor<1x1xf32>
 //     %0 = "tfl.relu"(%arg0) : (tensor<16xf32>) -> tensor<16xf32>
 //     %1 = "tfl.minimum"(%0, %cst) : (tensor<16xf32>, tensor<f32>) -> tensor<16xf32>
 //     %2 = "tfl.maximum"(%arg0, %cst_0) : (tensor<16xf32>, tensor<1x1xf32>) -> tensor<1x16xf32>
@@ -55,7 +55,7 @@ func.func @prelu(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
 }
 // expect:
 //   func.func @prelu(%arg0: tensor<4x2xf32>) -> tensor<4x2xf32> {
-//     %cst = arith.constant dense<[-1.0, 2.0]> : tensor<2xf32>
+//     %cst = arith.constant dense<[-1.000000e+00, 2.000000e+00]> : tensor<2xf32>
 //     %0 = "tfl.prelu"(%arg0, %cst) : (tensor<4x2xf32>, tensor<2xf32>) -> tensor<4x2xf32>
 //     return %0 : tensor<4x2xf32>
 //   }

@@ -9,7 +9,7 @@ func.func @constant_first(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @constant_first(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %cst = arith.constant dense<[1.0, -2.0]> : tensor<2xf32>
+//     %cst = arith.constant dense<[1.000000e+00, -2.000000e+00]> : tensor<2xf32>
 //     %0 = tfl.add %arg0, %cst : tensor<2xf32>
 //     %1 = tfl.sub %cst, %0 : tensor<2xf32>
 //     return %1 : tensor<2xf32>
@@ -106,9 +106,9 @@ func.func @square_matrices(%x: tensor<?x2x2xf32>) -> tensor<?x2x2xf32> {
 //   func.func @square_matrices(%arg0: tensor<?x2x2xf32>) -> tensor<?x2x2xf32> {
 //     %cst = arith.constant dense<[0, 2, 1]> : tensor<3xi32>
 //     %0 = "tfl.transpose"(%arg0, %cst) : (tensor<?x2x2xf32>, tensor<3xi32>) -> tensor<?x2x2xf32>
-//     %cst_0 = arith.constant dense<[[1.0, 3.0], [-2.0, 0.5]]> : tensor<2x2xf32>
+//     %cst_0 = arith.constant dense<[[1.000000e+00, 3.000000e+00], [-2.000000e+00, 5.000000e-01]]> : tensor<2x2xf32>
 //     %1 = "tfl.fully_connected"(%0, %cst_0) <{keep_num_dims = true}> : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
-//     %cst_1 = arith.constant dense<[[1.0, -2.0], [3.0, 0.5]]> : tensor<2x2xf32>
+//     %cst_1 = arith.constant dense<[[1.000000e+00, -2.000000e+00], [3.000000e+00, 5.000000e-01]]> : tensor<2x2xf32>
 //     %2 = "tfl.fully_connected"(%1, %cst_1) <{keep_num_dims = true}> : (tensor<?x2x2xf32>, tensor<2x2xf32>) -> tensor<?x2x2xf32>
 //     return %2 : tensor<?x2x2xf32>
 //   }

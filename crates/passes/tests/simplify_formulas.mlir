@@ -46,7 +46,7 @@ func.func @softmax(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
 }
 // expect:
 //   func.func @softmax(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
-//     %0 = "tfl.softmax"(%arg0) <{beta = 1.0 : f32}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
+//     %0 = "tfl.softmax"(%arg0) <{beta = 1.000000e+00 : f32}> : (tensor<2x3xf32>) -> tensor<2x3xf32>
 //     return %0 : tensor<2x3xf32>
 //   }
 
@@ -116,7 +116,7 @@ func.func @leaky_relu(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @leaky_relu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %0 = "tfl.leaky_relu"(%arg0) <{alpha = 0.25 : f32}> : (tensor<2xf32>) -> tensor<2xf32>
+//     %0 = "tfl.leaky_relu"(%arg0) <{alpha = 2.500000e-01 : f32}> : (tensor<2xf32>) -> tensor<2xf32>
 //     return %0 : tensor<2xf32>
 //   }
 
@@ -133,7 +133,7 @@ func.func @prelu(%x: tensor<2xf32>) -> tensor<2xf32> {
 }
 // expect:
 //   func.func @prelu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
-//     %cst = arith.constant dense<[0.5, 0.25]> : tensor<2xf32>
+//     %cst = arith.constant dense<[5.000000e-01, 2.500000e-01]> : tensor<2xf32>
 //     %0 = "tfl.prelu"(%arg0, %cst) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
 //     return %0 : tensor<2xf32>
 //   }
@@ -168,7 +168,7 @@ func.func @elu(%x: tensor<2xf32>) -> tensor<2xf32> {
 // expect:
 //   func.func @elu(%arg0: tensor<2xf32>) -> tensor<2xf32> {
 //     %0 = "tfl.elu"(%arg0) : (tensor<2xf32>) -> tensor<2xf32>
-//     %cst = arith.constant dense<1.5> : tensor<f32>
+//     %cst = arith.constant dense<1.500000e+00> : tensor<f32>
 //     %1 = "tfl.prelu"(%0, %cst) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
 //     return %1 : tensor<2xf32>
 //   }

@@ -32,10 +32,10 @@ func.func @layer_norm(%x: tensor<2x4xf32>) -> tensor<2x4xf32> {
 //     %1 = tfl.sub(%arg0, %0) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
 //     %2 = "tfl.square"(%1) : (tensor<2x4xf32>) -> tensor<2x4xf32>
 //     %3 = "tfl.mean"(%2, %cst) <{keep_dims = true}> : (tensor<2x4xf32>, tensor<1xi32>) -> tensor<2x1xf32>
-//     %cst_0 = arith.constant dense<0.001> : tensor<f32>
+//     %cst_0 = arith.constant dense<1.000000e-03> : tensor<f32>
 //     %4 = tfl.add(%3, %cst_0) : (tensor<2x1xf32>, tensor<f32>) -> tensor<2x1xf32>
 //     %5 = "tfl.rsqrt"(%4) : (tensor<2x1xf32>) -> tensor<2x1xf32>
-//     %cst_1 = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
+//     %cst_1 = arith.constant dense<[1.000000e+00, 2.000000e+00, 3.000000e+00, 4.000000e+00]> : tensor<4xf32>
 //     %6 = tfl.mul(%1, %5) : (tensor<2x4xf32>, tensor<2x1xf32>) -> tensor<2x4xf32>
 //     %7 = tfl.mul(%6, %cst_1) : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
 //     return %7 : tensor<2x4xf32>

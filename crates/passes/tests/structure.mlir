@@ -61,8 +61,8 @@ func.func @shapes_and_constants_feed_each_other(%x: tensor<2x3xf32>) -> tensor<?
 //   func.func @shapes_and_constants_feed_each_other(%arg0: tensor<2x3xf32>) -> tensor<4x6xf32> {
 //     %cst = arith.constant dense<[2, 3]> : tensor<2xi32>
 //     %cst_0 = arith.constant dense<[4, 6]> : tensor<2xi32>
-//     %cst_1 = arith.constant dense<1.0> : tensor<f32>
-//     %cst_2 = arith.constant dense<1.0> : tensor<4x6xf32>
+//     %cst_1 = arith.constant dense<1.000000e+00> : tensor<f32>
+//     %cst_2 = arith.constant dense<1.000000e+00> : tensor<4x6xf32>
 //     return %cst_2 : tensor<4x6xf32>
 //   }
 
@@ -109,8 +109,8 @@ func.func @equal_and_nearly_equal(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2
 }
 // expect:
 //   func.func @equal_and_nearly_equal(%arg0: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xi32>, tensor<2xi64>) {
-//     %cst = arith.constant dense<0.0> : tensor<f32>
-//     %cst_0 = arith.constant dense<-0.0> : tensor<f32>
+//     %cst = arith.constant dense<0.000000e+00> : tensor<f32>
+//     %cst_0 = arith.constant dense<-0.000000e+00> : tensor<f32>
 //     %0 = tfl.div(%arg0, %cst) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
 //     %1 = tfl.div(%arg0, %cst_0) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
 //     %2 = "tfl.cast"(%arg0) : (tensor<2xf32>) -> tensor<2xi32>

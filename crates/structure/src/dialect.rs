@@ -1,9 +1,9 @@
 //! Small facts about the ops of TensorFlow's dialects, and the making of new ones.
 
+use rustc_hash::FxHashSet;
 use tensmith_ir::{Attribute, ElementType, Module, NewOp, Op, OpName, Type, Value};
 
 /// An op with nothing but its name, which has its dialect.
-#[allow(dead_code)]
 pub fn named(name: &str) -> NewOp {
     NewOp::new(OpName::resolve(name, &[tensmith_tensorflow::dialect]))
 }
@@ -34,4 +34,16 @@ pub fn is_handle(module: &Module, value: Value) -> bool {
             _ => false,
         }),
     }
+}
+
+/// Whether an op only gives its `value`, in any of the dialects.
+pub fn is_constant(op: &Op) -> bool {
+    let names = ["arith.constant", "stablehlo.constant", "tf.Const", "tfl.pseudo_const", "tfl.pseudo_qconst"];
+    names.contains(&op.name()) && op.operands().is_empty() && op.results().len() == 1
+}
+
+/// Each value once, where it first comes.
+pub fn distinct(values: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    let mut seen = FxHashSet::default();
+    values.into_iter().filter(|&value| seen.insert(value)).collect()
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use tensmith_ir::Module;
 use tensmith_ir::rewrite::Remark;
 use tensmith_passes::{
-    CSE, DCE, DROP_NAN_CHECKS, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_FUNCTIONS, PRUNE_CONTROL_FLOW,
-    Pass, SIMPLIFY,
+    CSE, DCE, DROP_NAN_CHECKS, FREEZE, FUSE, FUSE_LSTM, INFER, INLINE, LAYOUT, MERGE_BRANCHES, MERGE_FUNCTIONS,
+    PRUNE_CONTROL_FLOW, Pass, SIMPLIFY,
 };
 use tensmith_target::{Repair, Target};
 use tensmith_tensorflow::Escapes;
@@ -18,7 +18,8 @@ use crate::{Mode, QuantizeOptions, Result};
 const FLATTEN: &[Pass] = &[INLINE, MERGE_FUNCTIONS];
 /// On core. What comes of these is the model as imported, which a conversion is checked against.
 const SETTLE: &[Pass] = &[PRUNE_CONTROL_FLOW, FREEZE, INFER, DCE];
-const OPTIMIZE: &[Pass] = &[PRUNE_CONTROL_FLOW, CSE, SIMPLIFY, LAYOUT, CSE, SIMPLIFY, FUSE, FUSE_LSTM, LAYOUT, INFER];
+const OPTIMIZE: &[Pass] =
+    &[PRUNE_CONTROL_FLOW, CSE, MERGE_BRANCHES, SIMPLIFY, LAYOUT, CSE, SIMPLIFY, FUSE, FUSE_LSTM, LAYOUT, INFER];
 /// After legalization. None of these makes an op that was not there.
 const TIDY: &[Pass] = &[CSE, DCE];
 

@@ -22,5 +22,5 @@ pub use error::ReadError;
 pub use graph_def::GraphDef;
 pub use import::is_stateful;
 pub use lower::{Escapes, lower, supported_ops};
-pub use mlir::{adopt_mlir, unwrap_executors};
+pub use mlir::{adopt_mlir, unwrap_executors, unwrap_graphs};
 pub use saved_model::{ReadOptions, read_saved_model};

@@ -3,14 +3,15 @@
 //! MLIR wraps ops in graphs, islands and clusters, leaves out the attributes that types imply, and passes variables as
 //! arguments.
 
+use tensmith_ir::text::CONTROL;
 use tensmith_ir::{
     Attribute, Builder, DType, ElementType, Function, Module, NewOp, OpId, OpName, Signature, SmolStr, Tensor, Type,
+    Value, Values,
 };
 
 use crate::import::output_types;
 use crate::proto;
 
-const WRAPPERS: [&str; 4] = ["tf_executor.island", "tf_executor.graph", "tf_device.cluster", "tf_device.launch"];
 const INITIALIZERS: &str = "tf_saved_model.session_initializer";
 
 /// Rewrites a module into the form that [`lower`](crate::lower) takes. An entry point without a signature gets `key`.
@@ -21,6 +22,7 @@ pub fn adopt_mlir(module: &mut Module, key: &str) {
         if let Some(value) = module[op].attributes().get("value").and_then(tensor_proto) {
             module.attributes_mut(op).set("value", Attribute::Dense(value));
         }
+        drop_idle_cast(module, op);
     }
     run_initializers(module);
     for function in module.functions().collect::<Vec<_>>() {
@@ -29,19 +31,50 @@ pub fn adopt_mlir(module: &mut Module, key: &str) {
     }
 }
 
-/// Puts the ops of each graph, island and cluster in its place. They run in their order, so control edges go.
+/// Puts the ops of each graph, island and cluster in its place.
 pub fn unwrap_executors(module: &mut Module) {
+    unwrap_graphs(module);
+    unwrap(module, &["tf_device.cluster", "tf_device.launch"]);
+}
+
+/// Puts the ops of each graph and island in its place. They run in their order, so control edges go.
+pub fn unwrap_graphs(module: &mut Module) {
     for op in module.walk(module.body()).into_iter().rev() {
-        match (module[op].name(), module[op].regions(), module[op].results()) {
-            (name, &[body], _) if WRAPPERS.contains(&name) && module.arguments(body).is_empty() => {
-                module.dissolve(op, body)
-            }
-            ("tf_executor.ControlTrigger", [], &[control]) => {
-                module.drop_uses(control);
-                module.erase(op);
-            }
-            _ => {}
+        let is_data = |value: &Value| *module.ty(*value) != CONTROL;
+        if !module[op].operands().iter().all(is_data) {
+            module.set_operands(op, Values::from_iter(module[op].operands().iter().copied().filter(is_data)));
         }
+        if module[op].name() == "tf_executor.ControlTrigger" && module.is_unused(op) {
+            module.erase(op);
+        }
+    }
+    unwrap(module, &["tf_executor.island", "tf_executor.graph"]);
+}
+
+fn unwrap(module: &mut Module, wrappers: &[&str]) {
+    for op in module.walk(module.body()).into_iter().rev() {
+        if let &[body] = module[op].regions()
+            && wrappers.contains(&module[op].name())
+            && module.arguments(body).is_empty()
+        {
+            module.dissolve(op, body);
+        }
+    }
+}
+
+/// A cast of a handle or a list changes only what is declared of it.
+fn drop_idle_cast(module: &mut Module, op: OpId) {
+    if let ("tf.Cast", &[input], &[result]) = (module[op].name(), module[op].operands(), module[op].results())
+        && [input, result].iter().all(|&value| module.ty(value).element().is_some_and(is_opaque))
+    {
+        module.replace(op, &[input]);
+    }
+}
+
+fn is_opaque(element: &ElementType) -> bool {
+    match element {
+        ElementType::Opaque(spelt) => spelt.starts_with("!tf_type.variant") || spelt.starts_with("!tf_type.resource"),
+        _ => matches!(element, ElementType::Resource(_)),
     }
 }
 

@@ -79,7 +79,10 @@ fn respell(module: &mut Module, op: OpId) {
             Some(Err(member)) => {
                 attributes.set(name, Attribute::String(member.rsplit(' ').next().unwrap_or_default().into()))
             }
-            None if name.starts_with('_') || (IDLE.contains(&name) && !module.is::<Composite>(op)) => {
+            None if name.starts_with('_')
+                || name.starts_with("tac.")
+                || (IDLE.contains(&name) && !module.is::<Composite>(op)) =>
+            {
                 _ = attributes.remove(name)
             }
             None if (name, value) == ("narrow_range", &Attribute::Bool(false)) => _ = attributes.remove(name),
@@ -117,8 +120,7 @@ fn adopt_composite(module: &mut Module, op: OpId) {
     let options =
         whole.attributes.get("composite_attributes").and_then(Attribute::as_dict).cloned().unwrap_or_default();
     let (Some(function), Ok(options)) = (function, encode_options(&options)) else { return };
-    let is_inside =
-        std::iter::successors(Some(op), |&op| module.owner(module[op].parent()?)).any(|outer| outer == function.op);
+    let is_inside = std::iter::successors(Some(op), |&op| module.parent_op(op)).any(|outer| outer == function.op);
     if is_inside || module.terminator(function.body).is_none() {
         return;
     }

@@ -64,6 +64,14 @@ impl Number {
         }
     }
 
+    /// A finite float as in `1.250000e-01`, if that loses nothing.
+    fn in_six_digits(self) -> Option<String> {
+        let rounded = format!("{:.5e}", self.to_real());
+        let (digits, exponent) = rounded.split_once('e')?;
+        let literal = format!("{digits}0e{:+03}", exponent.parse::<i32>().ok()?);
+        Self::parse(&literal, self.dtype).is_some_and(|read| read.bits == self.bits).then_some(literal)
+    }
+
     /// The value of an integer.
     pub fn to_int(self) -> i128 {
         let unused = 64 - 8 * self.dtype.width();
@@ -72,7 +80,7 @@ impl Number {
     }
 }
 
-/// The shortest literal that gives these bits back.
+/// A literal that gives these bits back: for a float, six digits as MLIR writes them, or else the shortest.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let decimal = match self.dtype {
@@ -82,6 +90,9 @@ impl fmt::Display for Number {
             DType::F64 => format!("{:?}", self.to_real()),
             _ => format!("{:?}", self.to_real() as f32),
         };
+        if let Some(rounded) = self.in_six_digits() {
+            return f.write_str(&rounded);
+        }
         // MLIR's floats always have a point.
         f.write_str(&if decimal.contains('.') { decimal } else { decimal.replace('e', ".0e") })
     }

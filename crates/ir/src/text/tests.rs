@@ -11,13 +11,13 @@ use crate::*;
 const CANONICAL: &str = r#"module @m attributes {flag, tf.versions = {producer = 1 : i32}} {
   func.func private @declared(tensor<*xf32>, !other.token) -> (i1, index)
   func.func @main(%arg0: tensor<?x?x4xf32, #tensmith.sizes<s0, ?>> {a.name = "x"}) -> (tensor<2xi1> {a.name = "y"}) attributes {b = [1, 2 : i8], c = array<i32: -1, 2>} {
-    %cst = arith.constant dense<[[1.5, 0xFF800000], [1.0e-10, -0.0]]> : tensor<2x2xf32>
-    %cst_0 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:-1}>>
+    %cst = arith.constant dense<[[1.2345678, 0xFF800000], [1.000000e-10, -0.000000e+00]]> : tensor<2x2xf32>
+    %cst_0 = "arith.constant"() {value = dense<-3> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<i8<-127:127>:f32:0, {5.000000e-01, 2.500000e-01:-1}>>
     %0:2 = "a.loop"(%cst) ({
     ^bb0(%arg1: tensor<!tf_type.resource<tensor<3xf16>>>):
       "a.yield"(%arg1, %cst) {"odd name" = @"odd symbol"} : (tensor<!tf_type.resource<tensor<3xf16>>>, tensor<2x2xf32>) -> ()
     }, {
-    }) {kind = #a.kind<"b>", (i32) -> i8>, shape = #tf_type.shape<1x?>, z = dense<(1.0,-2.0)> : tensor<complex<f32>>} : (tensor<2x2xf32>) -> (none, tensor<2xi1>)
+    }) {kind = #a.kind<"b>", (i32) -> i8>, shape = #tf_type.shape<1x?>, z = dense<(1.000000e+00,-2.000000e+00)> : tensor<complex<f32>>} : (tensor<2x2xf32>) -> (none, tensor<2xi1>)
     call @declared(%0#0) : (none) -> ()
     return %0#1 : tensor<2xi1>
   }
@@ -88,7 +88,7 @@ fn other_spellings_print_canonically() {
     "#;
     let expected = r#"module {
   func.func @f(%arg0: tensor<2xi16>) -> tensor<2xi16> {
-    %0:2 = "a.op"(%arg0) {p = 0.5 : f16, q = #a.of< tensor<2xi16>>, r = dense<[1, -1]> : tensor<2xi16>} : (tensor<2xi16>) -> (tensor<2xi16>, i1) loc("layer/op")
+    %0:2 = "a.op"(%arg0) {p = 5.000000e-01 : f16, q = #a.of< tensor<2xi16>>, r = dense<[1, -1]> : tensor<2xi16>} : (tensor<2xi16>) -> (tensor<2xi16>, i1) loc("layer/op")
     return %0#0 : tensor<2xi16> loc("input":8:11)
   } loc("f.py":3:4)
 } loc(unknown)

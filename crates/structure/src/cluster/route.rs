@@ -20,7 +20,7 @@ pub fn bridge(module: &mut Module) -> Result<(), Diagnostic> {
     } else {
         return Ok(());
     };
-    crate::lift(module)?;
+    crate::executor::lift_graphs(module)?;
     form(module)?;
     INLINE.run(module, &mut Vec::new())?;
     mark_for_host(module)?;

@@ -33,9 +33,14 @@ const READERS: &[&str] = &[
     "VarIsInitializedOp",
     "VariableShape",
 ];
+/// The stateful ops that TensorFlow has, but does not list.
+const UNLISTED: &[&str] = &["TPUExecute", "TPUExecuteAndUpdateVariables"];
+/// The state of the TPUs that run programs.
+pub(crate) const CORES: &str = "cores";
 /// State that has no handle, by how the names of the ops that touch it begin.
 const AMBIENT: &[(&[&str], &str, Access)] = &[
     (&["Multinomial", "ParameterizedTruncatedNormal", "Random", "TruncatedNormal"], "random numbers", Access::Write),
+    (&["TPUExecute"], CORES, Access::Write),
     (&["GeneratorDataset"], "generators", Access::Write),
     // Each has a table of its own, and so need not wait for the others.
     (&["LoadTPUEmbedding"], "embeddings", Access::Read),
@@ -134,7 +139,7 @@ impl State {
             Some(("tf", kind)) => kind,
             _ => return into.is_unbounded |= def.effects != Effects::Pure,
         };
-        let is_stateful = tensmith_tensorflow::is_stateful(kind);
+        let is_stateful = tensmith_tensorflow::is_stateful(kind).or(UNLISTED.contains(&kind).then_some(true));
         if is_stateful == Some(false) || CONTROL_FLOW.contains(&kind) || UNFOLDED.contains(&kind) {
             return;
         }

@@ -71,6 +71,16 @@ enum Step {
     Structural(&'static tensmith_structure::Pass),
 }
 
+impl Step {
+    /// Checks what it needs of a module, and what it must keep.
+    fn verify(self, module: &Module) -> Result<()> {
+        Ok(match self {
+            Self::Structural(_) => tensmith_ir::verify_structure(module),
+            Self::Pass(_) | Self::Stage(_) => tensmith_ir::verify(module),
+        }?)
+    }
+}
+
 /// Each with its name and summary.
 fn steps() -> impl Iterator<Item = (&'static str, &'static str, Step)> {
     let single = tensmith_passes::ALL.iter().map(|pass| (pass.name, pass.summary, Step::Pass(pass)));
@@ -118,7 +128,7 @@ pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
         if !is_as_written && !std::mem::replace(&mut is_adopted, true) {
             model::adopt_mlir(&mut module)?;
         }
-        tensmith_ir::verify(&module)?;
+        step.verify(&module)?;
         match step {
             Step::Pass(pass) => pipeline.passes(&mut module, std::slice::from_ref(pass))?,
             Step::Stage(stage) => stage(&mut pipeline, &mut module)?,
@@ -127,8 +137,6 @@ pub fn opt(path: &Path, options: &OptOptions) -> Result<(String, Vec<Timing>)> {
         let ms = start.elapsed().as_secs_f64() * 1e3;
         steps.extend(options.after_each.then(|| format!("// After {name}, in {ms:.2} ms\n{}", print(&module))));
     }
-    if !plan.is_empty() {
-        tensmith_ir::verify(&module)?;
-    }
+    plan.last().map_or(Ok(()), |(_, step, _)| step.verify(&module))?;
     Ok((if steps.is_empty() { print(&module) } else { steps.join("\n// -----\n") }, pipeline.timings))
 }

@@ -21,6 +21,10 @@ pub const ROWS: &[Row] = &[
     (&["LoopCond", "RefIdentity", "Snapshot", "StopGradient"], Structural(pass_on)),
     // Checks and logs have no place in a deployed model, and TensorFlow's converter drops them too.
     (&["Assert", "DisableCopyOnRead", "NoOp", "PrintV2"], Structural(|_, _, _, _| Ok(Vec::new()))),
+    (
+        &["ToBool"],
+        Structural(|lowerer, op, all, into| Ok(vec![Lowered::Tensor(lowerer.condition(op, all.first(), into)?)])),
+    ),
     (&["If", "IfRegion", "StatelessIf"], Structural(lower_if)),
     (&["Case", "CaseRegion", "StatelessCase"], Structural(lower_case)),
 ];
@@ -46,7 +50,7 @@ pub fn keep(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region)
     Ok(lowerer.builder(op, into).emit_generic(kept)?.into_iter().map(Lowered::Tensor).collect())
 }
 
-fn pass_on(_: &mut Lowerer, _: OpId, operands: &[Lowered], _: Region) -> OpResult<Vec<Lowered>> {
+pub fn pass_on(_: &mut Lowerer, _: OpId, operands: &[Lowered], _: Region) -> OpResult<Vec<Lowered>> {
     Ok(operands.to_vec())
 }
 

@@ -25,6 +25,9 @@ struct Slot {
 fn lower_while(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -> OpResult<Vec<Lowered>> {
     let [test, step] = [(0, "cond"), (1, "body")].map(|(region, name)| lowerer.body(op, region, name, operands.len()));
     let (test, step): (Function, Function) = (test?, step?);
+    let passed = lowerer.source.yielded(test.body).get(1..).unwrap_or_default();
+    let is_plain = passed.is_empty() || passed == lowerer.source.arguments(test.body);
+    ensure!(is_plain, "its condition changes the values that it passes on");
     lowerer.repeat(
         op,
         operands,

@@ -22,6 +22,7 @@ mod list_ops;
 mod lookup;
 mod loops;
 mod lstm_cell;
+mod map_fn;
 mod math;
 mod negation;
 mod nn;

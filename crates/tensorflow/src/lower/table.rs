@@ -95,7 +95,11 @@ pub fn find(op: &Op) -> Option<Lowering> {
     if op.def().role == Role::Constant || tensmith_ops::dialect(op.name()).is_some() {
         return Some(Lowering::Structural(control::keep));
     }
-    BY_NAME.get(op.name().strip_prefix("tf.")?).copied()
+    match op.name().split_once('.')? {
+        ("tf", kind) => BY_NAME.get(kind).copied(),
+        ("tf_mlrt", kind) => super::map_fn::find(kind),
+        _ => None,
+    }
 }
 
 fn compute(node: &mut Node) -> OpResult<Values> {
