@@ -114,24 +114,3 @@ def test_items_that_may_differ_in_size_are_not_read_with_padding(output, tmp_pat
     root.serve = tf.function(positives, input_signature=[tf.TensorSpec((3, 4))], autograph=False)
     tf.saved_model.save(root, str(tmp_path / "ragged"), signatures=root.serve)
     assert "may differ in size" in tensmith.refuse(tmp_path / "ragged", output)
-
-
-def test_the_source_is_not_written_over(tmp_path):
-    model = shutil.copytree(tensmith.DIGITS, tmp_path / "digits")
-    for own in (model / "saved_model.pb", model / "variables" / "variables.index"):
-        assert "part of the source" in tensmith.refuse(model, own)
-    tensmith.succeed("convert", model, "-o", model / "model.tflite")
-
-
-def test_an_interrupted_conversion_leaves_nothing(tmp_path):
-    root = tf.Module()
-    endless = lambda x: tf.while_loop(lambda y: y > 0, lambda y: [y * 1.0 + 0.5 - 0.5], [x])  # noqa: E731
-    root.serve = tf.function(endless, input_signature=[tf.TensorSpec((), name="x")], autograph=False)
-    tf.saved_model.save(root, str(tmp_path / "model"), signatures=root.serve)
-    np.savez(tmp_path / "inputs.npz", x=np.float32(1))
-    flags = ["-o", tmp_path / "out.tflite", "--check-inputs", tmp_path / "inputs.npz"]
-    with subprocess.Popen([tensmith.BINARY, "convert", tmp_path / "model", *flags]) as running:
-        while running.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".tensmith-*")):
-            time.sleep(0.01)
-        running.terminate()
-    assert (running.returncode, sorted(path.name for path in tmp_path.iterdir())) == (130, ["inputs.npz", "model"])

@@ -36,8 +36,9 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
     if header.is_some() && [&args.deployment.c_source, &Some(args.output.clone())].contains(&&header) {
         return Err(Error::Usage("the header goes beside `--c-source`; name that as in model.cc".into()));
     }
-    spare(&[&read[..], &[&args.parts.source.model]].concat(), args.deployment.c_source.iter().chain(&header))?;
-    spare(&read, &args.quantize.save_recipe)?;
+    let others = Vec::from_iter(args.deployment.c_source.iter().chain(&header).chain(&args.quantize.save_recipe));
+    others.iter().try_for_each(|output| tensmith::spare_source(&args.parts.source.model, output))?;
+    spare(&read, others)?;
     spare(&[&read[..], &Vec::from_iter(&args.quantize.recipe)].concat(), args.report.iter().chain([&args.output]))?;
     let [calibration, given] = data.images.open([&data.calibration, &args.check_inputs])?;
     let check = match given.or(caller.inputs) {
@@ -80,7 +81,8 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
 fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
     let Samples { statistics, data } = &args.samples;
     let samples = data.calibration.iter().map(|source| &source.path);
-    spare(&Vec::from_iter(samples.chain([&args.parts.source.model])), [&args.output])?;
+    spare(&Vec::from_iter(samples), [&args.output])?;
+    tensmith::spare_source(&args.parts.source.model, &args.output)?;
     let [calibration] = data.images.open([&data.calibration])?;
     let options = ConvertOptions {
         open: args.parts.options(),
@@ -113,6 +115,8 @@ fn run(args: Run) -> Result<Output> {
     if args.inputs.len() != args.outputs.len() {
         return Err(Error::Usage("give one `-o` for each `--inputs`".into()));
     }
+    spare(&Vec::from_iter(&args.inputs), &args.outputs)?;
+    args.outputs.iter().try_for_each(|output| tensmith::spare_source(&args.model.source.model, output))?;
     let reuse = if args.inputs.len() > 2 { Reuse::Repeated } else { Reuse::Once };
     let mut runner = args.model.runner(reuse)?;
     let results: Vec<Arrays> =
@@ -159,6 +163,7 @@ fn ops() -> Output {
 }
 
 fn opt(args: Opt) -> Result<Output> {
+    args.output.iter().try_for_each(|output| tensmith::spare_source(&args.model, output))?;
     let (text, timings) = tensmith::opt(
         &args.model,
         &OptOptions { passes: args.passes.0, locations: args.locations, after_each: args.print_after_each },

@@ -13,7 +13,10 @@ const LAYERS_NAMED: usize = 8;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message shows what its fields are")]
 pub enum ReadError {
-    #[error("this zip archive is not a Keras file, as it has no {missing}; unpack it, and give the model inside")]
+    #[error(transparent)]
+    File(#[from] tensmith_ir::FileError),
+
+    #[error("it is not a whole Keras model, as it has no {missing}")]
     NotKeras { missing: &'static str },
 
     #[error(

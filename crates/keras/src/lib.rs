@@ -9,18 +9,28 @@ mod file;
 mod lower;
 mod model;
 
+use std::path::Path;
+
 use bytes::Bytes;
 use tensmith_ir::Module;
 
 pub use error::{Obstacle, ReadError};
-pub use file::is_container;
+pub use file::{WEIGHTS, is_container};
 
 use file::ModelFile;
 use model::Layer;
 
 /// The model in a Keras file, as core ops with the signature `serving_default`.
 pub fn read(bytes: Bytes) -> Result<Module, ReadError> {
-    let file = ModelFile::open(bytes)?;
+    lower_file(ModelFile::open(bytes)?)
+}
+
+/// The same for the folder that a `.keras` file unpacks to, which Keras also saves with `zipped=False`.
+pub fn read_folder(folder: &Path) -> Result<Module, ReadError> {
+    lower_file(ModelFile::open_folder(folder)?)
+}
+
+fn lower_file(file: ModelFile) -> Result<Module, ReadError> {
     let model = Layer::parse_model(&file.description, file.version)?;
     lower::survey(&model)?;
     file.load_weights(&model)?;

@@ -3,12 +3,12 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tensmith_ir::{Function, Module, Tensor, map_file};
+use tensmith_ir::{Function, Module, Tensor};
 use tensmith_quant::Samples;
 
 use crate::data::Feed;
 use crate::pipeline::Pipeline;
-use crate::source::read_toml;
+use crate::source::read_text;
 use crate::{
     ConvertOptions, Error, Model, Monitor, Progress, Recipe, Result, Statistics, write_atomically, write_bytes,
 };
@@ -86,7 +86,7 @@ pub fn read_statistics(paths: &[PathBuf]) -> Result<Option<Statistics>> {
     let mut merged: Option<Statistics> = None;
     for path in paths {
         let invalid = |cause| Error::Format { path: path.clone(), cause };
-        let shard = Statistics::read(&map_file(path)?).map_err(invalid)?;
+        let shard = read_text(path, |text| Statistics::read(text.as_bytes()))?;
         match &mut merged {
             Some(merged) => merged.merge(&shard).map_err(invalid)?,
             None => merged = Some(shard),
@@ -105,7 +105,7 @@ pub fn write_statistics(statistics: &Statistics, path: &Path) -> Result<()> {
 
 /// Reads a recipe from a TOML file.
 pub fn read_recipe(path: &Path) -> Result<Recipe> {
-    read_toml(path)
+    read_text(path, str::parse)
 }
 
 /// Writes a recipe as TOML.

@@ -9,7 +9,7 @@ use tensmith_tflite::{Release, WriteOptions};
 
 use crate::data::Reading;
 use crate::devices::micro;
-use crate::output::{reserve, spare_source, write_bytes};
+use crate::output::{reserve, write_bytes};
 use crate::page::{Conversion, Page};
 use crate::pipeline::Pipeline;
 use crate::quantize::Job;
@@ -87,6 +87,13 @@ impl ConvertOptions {
             let needed = tensmith_tflite::first_release(module, op).filter(|&needed| needed > oldest)?;
             Some(format!("lacks this op in the form that it has here, which needs {needed}"))
         })
+    }
+
+    /// Whether the source is a .tflite file that loses nothing by being replaced with its own conversion.
+    fn can_replace(&self, model: &Model, output: &Path) -> bool {
+        let is_whole = model.is_whole && self.metadata == Default::default() && self.devices.devices.is_empty();
+        let is_bare = model.format == Format::Tflite && model.source.path == model.source.place;
+        is_bare && is_whole && !self.quantize.quantizes() && !stablehlo::is_wanted(output)
     }
 
     /// Refuses an option that would have no effect.
@@ -187,9 +194,8 @@ impl Content {
 }
 
 fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
-    // A .tflite file loses nothing by being replaced with its own conversion.
-    if model.format != Format::Tflite {
-        spare_source(&model.source.path, output)?;
+    if !options.can_replace(&model, output) {
+        model.source.spare(output)?;
     }
     if let Some(old) = &options.order_like {
         crate::order::order_like(&mut model.module, old)?;
@@ -202,13 +208,13 @@ fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: 
     } else if options.host_fallback {
         return Err(Error::Usage("`--host-fallback` applies only to StableHLO; name the output `*.mlir`".into()));
     }
-    if options.host_fallback && model.format != Format::Mlir {
-        spare_source(&model.source.path, &host_path(output))?;
+    if options.host_fallback {
+        model.source.spare(&host_path(output))?;
     }
     let fixed_batches = options.devices.fix_batches(&mut pipeline, &mut model.module)?;
     let (target, written_as) =
         (if is_stablehlo { stablehlo::target(options) } else { options.target(false) }, options.written_as(&model)?);
-    let (source, imported) = (&model.source.path, model.module);
+    let (source, imported) = (&model.source, model.module);
     let page = options.report.as_deref().map(|path| Page::plan(path, source, output, &imported)).transpose()?;
     let mut module = imported.clone();
     // StableHLO defines its quantized ops in floats, so they are a step off LiteRT's here and there.

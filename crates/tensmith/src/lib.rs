@@ -69,7 +69,7 @@ pub use pair::host_path;
 pub use pipeline::{Progress, Timing};
 pub use run::{KernelCost, Latency, Runner};
 pub use session::{Session, Target};
-pub use source::{Format, Source};
+pub use source::{Format, Source, spare_source};
 pub use summary::{Edge, OpCount, SignatureSummary, Summary};
 pub use support::{CoreOp, Support};
 pub use tensmith_ir::{self as ir, Builder, DType, Tensor, Value};

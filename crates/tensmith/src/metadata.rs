@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use bytes::Bytes;
 use tensmith_ir::{DType, Module, SmolStr, TensorType, Value, map_file};
 use tensmith_tflite::{Description, EdgeDescription, Labels, Metadata, Pixels};
 
 use crate::error::quoted;
+use crate::source::read_text;
 use crate::{DataSource, Error, Format, Model, Result, Source};
 
 /// What to tell apps of a model with one signature, in the format that Android Studio and MediaPipe read.
@@ -48,7 +50,7 @@ impl FromStr for Normalization {
 
 impl MetadataOptions {
     /// The metadata for a model that has its edges in their final order.
-    pub(crate) fn resolve(&self, Model { format, source, module }: &Model) -> Result<Metadata> {
+    pub(crate) fn resolve(&self, Model { format, source, module, .. }: &Model) -> Result<Metadata> {
         let mut metadata = match (format, self.drop_source) {
             (Format::Tflite, false) => inherited(source, module)?,
             (Format::Tflite, true) | (_, false) => Metadata::default(),
@@ -82,7 +84,8 @@ impl MetadataOptions {
             let (edge, ty) = find("output", name.as_deref(), &mut outputs, module.yielded(function.body), module)?;
             edge.labels = Some(labels(path, &edge.name, ty, &mut metadata)?);
         }
-        let files = self.attachments.iter().map(|path| attach(path, &mut metadata)).collect::<Result<_>>()?;
+        let files =
+            self.attachments.iter().map(|path| attach(path, map_file(path)?, &mut metadata)).collect::<Result<_>>()?;
         let name = source.path.file_stem().unwrap_or("model".as_ref()).to_string_lossy().into_owned();
         metadata.describe(&Description { name, inputs, outputs, files });
         Ok(metadata)
@@ -148,11 +151,12 @@ impl Normalization {
 
 /// Attaches the labels of an output's scores, or of its values if those are class numbers.
 fn labels(path: &Path, output: &str, ty: &TensorType, metadata: &mut Metadata) -> Result<Labels> {
-    let name = attach(path, metadata)?;
+    // Apps read lines of UTF-8.
+    let text = read_text(path, |text| Ok(text.replace("\r\n", "\n")))?;
+    let (count, name) = (text.lines().count(), attach(path, text.into(), metadata)?);
     if ty.element.plain().is_some_and(DType::is_integer) {
         return Ok(Labels::OfValues(name));
     }
-    let count = String::from_utf8_lossy(&map_file(path)?).lines().count();
     if ty.shape.last().is_some_and(|size| size.fixed().is_none_or(|size| size == count as i64)) {
         return Ok(Labels::OfAxis(name));
     }
@@ -161,8 +165,8 @@ fn labels(path: &Path, output: &str, ty: &TensorType, metadata: &mut Metadata) -
 }
 
 /// Adds a file unless it is there already, and gives the name that it goes by.
-fn attach(path: &Path, metadata: &mut Metadata) -> Result<String> {
-    let (name, contents) = (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), map_file(path)?);
+fn attach(path: &Path, contents: Bytes, metadata: &mut Metadata) -> Result<String> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     match metadata.files.iter().find(|(own, _)| *own == name) {
         Some((_, own)) if *own != contents => {
             return Err(Error::Usage(format!("two associated files are called `{name}`; rename one")));

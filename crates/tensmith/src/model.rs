@@ -61,6 +61,8 @@ pub struct Model {
     pub(crate) format: Format,
     pub(crate) source: Source,
     pub(crate) module: Module,
+    /// Whether it has all of its source's signatures and open sizes.
+    pub(crate) is_whole: bool,
 }
 
 impl Model {
@@ -75,9 +77,13 @@ impl Model {
     }
 
     pub(crate) fn open_in(pipeline: &mut Pipeline, source: Source, options: &OpenOptions) -> Result<Self> {
-        let (format, module) = pipeline.stage("read", || read(&source, options))?;
+        let (source, (format, module)) = pipeline.stage("read", || {
+            let source = source.located()?;
+            read(&source, options).map(|read| (source, read))
+        })?;
         require_ranks(&module)?;
-        Ok(Self { format, source, module: pipeline.import(module, options.escapes)? })
+        let is_whole = options.signatures.is_empty() && options.input_shapes.is_empty();
+        Ok(Self { format, source, is_whole, module: pipeline.import(module, options.escapes)? })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{ConvertOptions, Error, Escapes, Fit, Mode, Result};
 
 /// Whether a conversion to `output` writes StableHLO.
 pub(crate) fn is_wanted(output: &Path) -> bool {
-    output.extension().is_some_and(|extension| extension == "mlir")
+    crate::source::has_extension(output, &["mlir"])
 }
 
 /// Refuses the options that only mean something for LiteRT.

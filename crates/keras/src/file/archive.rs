@@ -3,12 +3,14 @@
 //! A layer's weights are not stored under its name, but under the Python attributes that lead to it. The members of a
 //! list are named for their classes and numbered, as in `layers/dense_1/vars/0`.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::hdf5::{Array, Hdf5};
 use super::zip::Zip;
-use super::{ModelFile, Weights, parse_version};
+use super::{ModelFile, WEIGHTS, Weights, parse_version};
 use crate::error::damaged;
 use crate::model::{Item, Layer, Saved};
 use crate::{ReadError, Version};
@@ -19,14 +21,31 @@ const OLD_LAYERS: &str = "_layer_checkpoint_dependencies";
 const DEEPEST: usize = 64;
 
 pub struct Archive {
-    zip: Zip,
+    members: Members,
     /// Every array of the model's layers, by its path.
     arrays: FxHashMap<String, Array>,
 }
 
-pub fn open(bytes: Bytes) -> Result<ModelFile, ReadError> {
-    let zip = Zip::open(bytes)?;
-    let member = |name| zip.member(name)?.ok_or(ReadError::NotKeras { missing: name });
+/// Where the parts are.
+pub enum Members {
+    Zip(Zip),
+    Folder(PathBuf),
+}
+
+impl Members {
+    fn get(&self, name: &str) -> Result<Option<Bytes>, ReadError> {
+        match self {
+            Self::Zip(zip) => zip.member(name),
+            Self::Folder(folder) => {
+                let path = Some(folder.join(name)).filter(|path| path.is_file() && !name.contains(".."));
+                Ok(path.map(|path| tensmith_ir::map_file(&path)).transpose()?)
+            }
+        }
+    }
+}
+
+pub fn open(members: Members) -> Result<ModelFile, ReadError> {
+    let member = |name| members.get(name)?.ok_or(ReadError::NotKeras { missing: name });
     let description = member("config.json")?;
     let metadata = Item::from_json(&member("metadata.json")?)?;
     let version = parse_version(metadata["keras_version"].as_text().ok_or_else(|| damaged!("it has no version"))?)?;
@@ -35,13 +54,11 @@ pub fn open(bytes: Bytes) -> Result<ModelFile, ReadError> {
     let mut arrays = FxHashMap::default();
     let mut indexed = Ok(());
     let description = rayon::in_place_scope(|scope| {
-        scope.spawn(|_| {
-            indexed = member("model.weights.h5").and_then(|file| index(&Hdf5::open(file)?, "", &mut arrays))
-        });
+        scope.spawn(|_| indexed = member(WEIGHTS).and_then(|file| index(&Hdf5::open(file)?, "", &mut arrays)));
         Item::from_json(&description)
     })?;
     indexed?;
-    Ok(ModelFile { version, description, weights: Weights::Archive(Archive { zip, arrays }) })
+    Ok(ModelFile { version, description, weights: Weights::Archive(Archive { members, arrays }) })
 }
 
 fn index(group: &Hdf5, path: &str, arrays: &mut FxHashMap<String, Array>) -> Result<(), ReadError> {
@@ -62,7 +79,7 @@ fn index(group: &Hdf5, path: &str, arrays: &mut FxHashMap<String, Array>) -> Res
 impl Archive {
     /// Loads the layer that is stored at `path`, and all within it.
     pub fn load(&self, layer: &Layer, path: &str, version: Version) -> Result<(), ReadError> {
-        let vocabulary = self.zip.member(&format!("assets{path}/vocabulary.txt"))?;
+        let vocabulary = self.members.get(&format!("assets{path}/vocabulary.txt"))?;
         let mut saved = Saved { weights: Vec::new(), vocabulary };
         for variables in layer.variables().chunk_by(|a, b| a.part == b.part) {
             let arrays = self.arrays_of(path, variables[0].part);

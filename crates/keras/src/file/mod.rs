@@ -5,12 +5,17 @@ mod hdf5;
 mod legacy;
 mod zip;
 
+use std::path::Path;
+
 use bytes::Bytes;
 
 use crate::model::{Item, Layer};
 use crate::{ReadError, Version};
-use archive::Archive;
+use archive::{Archive, Members};
 use hdf5::Hdf5;
+
+/// The member of a `.keras` file that has the weights.
+pub const WEIGHTS: &str = "model.weights.h5";
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 const HDF5_MAGIC: &[u8] = b"\x89HDF";
@@ -35,7 +40,15 @@ enum Weights {
 
 impl ModelFile {
     pub fn open(bytes: Bytes) -> Result<Self, ReadError> {
-        if bytes.starts_with(ZIP_MAGIC) { archive::open(bytes) } else { legacy::open(bytes) }
+        if bytes.starts_with(ZIP_MAGIC) {
+            archive::open(Members::Zip(zip::Zip::open(bytes)?))
+        } else {
+            legacy::open(bytes)
+        }
+    }
+
+    pub fn open_folder(folder: &Path) -> Result<Self, ReadError> {
+        archive::open(Members::Folder(folder.into()))
     }
 
     /// Gives each layer of the model what was saved for it.

@@ -12,6 +12,9 @@ use zip::{CompressionMethod, ZipArchive};
 use crate::ReadError;
 use crate::error::damaged;
 
+/// A member may unpack to so many times the archive's size, and [`SLACK`] more.
+const MAX_EXPANSION: u64 = 64;
+const SLACK: u64 = 256 << 20;
 /// How many bytes one thread sums at a time.
 const CHECKSUM_CHUNK: usize = 4 << 20;
 
@@ -38,8 +41,11 @@ impl Zip {
         let mut directory = self.directory.clone();
         let mut member = directory.by_index(index)?;
         let (CompressionMethod::Stored, Some(start)) = (member.compression(), member.data_start()) else {
-            let mut content = Vec::new();
-            member.read_to_end(&mut content).map_err(|cause| damaged!("{name}: {cause}"))?;
+            let (mut content, size) = (Vec::new(), member.size());
+            if size > MAX_EXPANSION * self.bytes.len() as u64 + SLACK {
+                return Err(damaged!("{name} unpacks to far more than a model would"));
+            }
+            member.by_ref().take(size + 1).read_to_end(&mut content).map_err(|cause| damaged!("{name}: {cause}"))?;
             return Ok(Some(content.into()));
         };
         let content = super::span(&self.bytes, start, member.size()).ok_or_else(|| damaged!("{name} is cut short"))?;

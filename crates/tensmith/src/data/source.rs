@@ -6,12 +6,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tensmith_ir::FileError;
-use walkdir::WalkDir;
 
 use super::Item;
 use super::array::{Scratch, UNNAMED, arrays_in};
 use super::images::is_image;
 use crate::error::quoted;
+use crate::source::{has_extension, visible};
 use crate::{Error, Result};
 
 /// An `.npz` or `.npy` file, an image, or a folder of arrays or of images. It parses from `[NAME=]PATH`.
@@ -63,12 +63,9 @@ impl DataSource {
 /// The arrays or the images in a folder and its subfolders, in sorted order. Hidden and other files are passed over.
 fn sample_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut arrays, mut images) = (Vec::new(), Vec::new());
-    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    for entry in
-        entries.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
-    {
+    for entry in visible(folder, usize::MAX) {
         let path = entry.map_err(|cause| FileError::Io { path: folder.into(), cause: cause.into() })?.into_path();
-        if path.is_file() && path.extension().is_some_and(|extension| extension == "npy" || extension == "npz") {
+        if path.is_file() && has_extension(&path, &["npy", "npz"]) {
             arrays.push(path);
         } else if path.is_file() && is_image(&path) {
             images.push(path);

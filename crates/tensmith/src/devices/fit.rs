@@ -9,7 +9,7 @@ use tensmith_target::{Placement, Target};
 
 use super::{DeviceOptions, micro};
 use crate::pipeline::Pipeline;
-use crate::{Device, Format, Model, OpenOptions, Result, Source};
+use crate::{Device, Format, Model, OpenOptions, Result};
 
 /// Which device takes which ops, and why the rest are left.
 #[derive(Clone, Debug, Serialize)]
@@ -51,7 +51,7 @@ impl Fit {
         let (options, mut quiet) = (DeviceOptions { devices, ..Default::default() }, |_: &str| {});
         options.check()?;
         let (pipeline, target) = (&mut Pipeline::new(&mut quiet), options.target(tensmith_target::litert, false));
-        let Model { format, mut module, .. } = Model::open(path, open)?;
+        let Model { format, source, mut module, .. } = Model::open(path, open)?;
         let fixed_batches = options.fix_batches(pipeline, &mut module)?;
         if format != Format::Tflite {
             pipeline.optimize(&mut module, &target)?;
@@ -61,7 +61,7 @@ impl Fit {
         }
         let fit = Self::of(&module, &target, &options, fixed_batches);
         let has_arena = format == Format::Tflite && options.is_micro() && fit.left.is_empty();
-        let arena = has_arena.then(|| micro::arena_of(Source::from(path).bytes()?, path)).transpose()?;
+        let arena = has_arena.then(|| micro::arena_of(source.bytes()?, path)).transpose()?;
         Ok((fit, arena))
     }
 

@@ -14,7 +14,7 @@ use tensmith_tflite::{ModelFile, WriteOptions};
 pub use self::fit::{Fit, LeftOp, Share};
 use crate::error::quoted;
 use crate::pipeline::Pipeline;
-use crate::source::read_toml;
+use crate::source::read_text;
 use crate::{Device, Error, Result};
 
 /// Which devices a model is for. By default it is for LiteRT's own kernels.
@@ -39,7 +39,7 @@ pub fn read_device(name: &Path) -> Result<Option<Device>> {
         let known = quoted(["litert"].into_iter().chain(Device::built_in_names()));
         return Err(Error::Usage(format!("a target is one of {known}, or a file, and {} is neither", name.display())));
     }
-    read_toml(name).map(Some)
+    read_text(name, str::parse).map(Some)
 }
 
 impl DeviceOptions {

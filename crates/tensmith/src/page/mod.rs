@@ -17,12 +17,12 @@ use self::changes::Change;
 use self::graph::Graph;
 use self::profile::{Profile, Run};
 use crate::compare::layer_errors;
-use crate::output::spare_source;
 use crate::pipeline::Pipeline;
 use crate::quantize::spaced;
 use crate::verify::{NOISE_DB, Reference};
 use crate::{
-    ConvertOptions, Error, Fit, LayerError, Outcome, Quantization, Result, Summary, Timing, Verification, write_bytes,
+    ConvertOptions, Error, Fit, LayerError, Outcome, Quantization, Result, Source, Summary, Timing, Verification,
+    write_bytes,
 };
 
 /// On how many of the check's calls of each signature the layers are measured.
@@ -76,13 +76,13 @@ struct Contents<'a> {
 
 impl<'a> Page<'a> {
     /// Refuses a path that the page may not or cannot take, before any work is done.
-    pub fn plan(path: &'a Path, source: &'a Path, output: &'a Path, imported: &Module) -> Result<Self> {
-        spare_source(source, path)?;
+    pub fn plan(path: &'a Path, source: &'a Source, output: &'a Path, imported: &Module) -> Result<Self> {
+        source.spare(path)?;
         let own = place(path).map_err(|cause| Error::Write { path: path.into(), cause })?;
         if place(output).is_ok_and(|model| model == own) {
             return Err(Error::Usage(format!("{} is the model; name another file for the report", path.display())));
         }
-        Ok(Self { path, source, output, imported: Summary::of(imported) })
+        Ok(Self { path, source: &source.path, output, imported: Summary::of(imported) })
     }
 
     /// Writes the page of a model that has passed its check, or that is refused as noise.

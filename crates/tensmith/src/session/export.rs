@@ -35,6 +35,6 @@ impl Session {
         }
         stale.into_iter().for_each(|assignment| module.erase(assignment));
         let module = Pipeline::new(&mut |_| {}).import(module, Default::default())?;
-        Ok(Model { format: Format::Mlir, source: Bytes::new().into(), module })
+        Ok(Model { format: Format::Mlir, source: Bytes::new().into(), module, is_whole: true })
     }
 }

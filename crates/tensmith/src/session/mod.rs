@@ -90,7 +90,7 @@ impl Session {
 
     /// Opens a model of any format. A .tflite file keeps every one of its tensors, and lists its [contents](Self::contents).
     pub fn open(source: impl Into<Source>, parts: &OpenOptions, options: Options) -> Result<Self> {
-        let source = source.into();
+        let source = source.into().located()?;
         let Some(bytes) = source.bytes().ok().filter(|bytes: &Bytes| tensmith_tflite::is_tflite(bytes)) else {
             return Self::of(Model::read(source, parts)?, options);
         };

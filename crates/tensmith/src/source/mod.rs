@@ -1,14 +1,20 @@
 //! Recognizes a model's format from its content, and reads it as it is.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+mod archive;
+mod locate;
+mod text;
 
-use bytes::Bytes;
+use std::fmt;
+use std::path::Path;
+
 use serde::Serialize;
 use tensmith_ir::{Dialect, Module, map_file};
 use tensmith_tensorflow::{GraphDef, ReadOptions, read_saved_model};
 
+use self::locate::SAVED_MODEL;
+pub use self::locate::{Source, spare_source};
+pub(crate) use self::locate::{has_extension, visible};
+pub(crate) use self::text::read_text;
 use crate::{Error, OpenOptions, Result};
 
 const DIALECTS: &[Dialect] = &[tensmith_ops::dialect, tensmith_tensorflow::dialect, tensmith_stablehlo::dialect];
@@ -36,47 +42,6 @@ impl fmt::Display for Format {
     }
 }
 
-/// Where a model is: at a path, or in memory.
-#[derive(Clone, Debug)]
-pub struct Source {
-    /// For one in memory, just what messages call it.
-    pub(crate) path: PathBuf,
-    held: Option<Bytes>,
-    /// Its host's part, if that is in memory.
-    host: Option<Bytes>,
-}
-
-impl From<&Path> for Source {
-    fn from(path: &Path) -> Self {
-        Self { path: path.into(), held: None, host: None }
-    }
-}
-
-impl From<Bytes> for Source {
-    fn from(bytes: Bytes) -> Self {
-        Self { path: "<memory>".into(), held: Some(bytes), host: None }
-    }
-}
-
-impl Source {
-    pub(crate) fn with_host(self, host: Option<Bytes>) -> Self {
-        Self { host, ..self }
-    }
-
-    pub(crate) fn bytes(&self) -> Result<Bytes> {
-        Ok(self.held.clone().map_or_else(|| map_file(&self.path), Ok)?)
-    }
-}
-
-/// Reads a recipe or a target.
-pub(crate) fn read_toml<T: FromStr<Err = String>>(path: &Path) -> Result<T> {
-    let (bytes, invalid) = (map_file(path)?, |cause| Error::Format { path: path.into(), cause });
-    str::from_utf8(&bytes)
-        .map_err(|_| invalid("it is not UTF-8 text; save it as that".into()))?
-        .parse()
-        .map_err(invalid)
-}
-
 /// Refuses the options that choose among parts which a format does not have.
 pub(crate) fn check_options(format: Format, path: &Path, options: &OpenOptions) -> Result<()> {
     let only = if format != Format::SavedModel && !options.tags.is_empty() {
@@ -94,7 +59,7 @@ fn with_host(module: Module, source: &Source) -> Result<Module> {
     if tensmith_stablehlo::host_checksum(&module).is_none() {
         return Ok(module);
     }
-    let path = crate::host_path(&source.path);
+    let path = crate::host_path(&source.place);
     let missing =
         |cause| Error::Format { path: source.path.clone(), cause: format!("it needs its host's part: {cause}") };
     crate::pair::join(&module, source.host.clone().map_or_else(|| map_file(&path), Ok).map_err(missing)?, &path)
@@ -102,7 +67,8 @@ fn with_host(module: Module, source: &Source) -> Result<Module> {
 
 /// Reads a model in its own dialect. Of `options`, it takes those that choose what is loaded.
 pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Module)> {
-    let path = source.path.as_path();
+    let source = &source.clone().located()?;
+    let path = source.place.as_path();
     let saved_model = |folder| {
         let chosen = ReadOptions {
             tags: options.tags.clone(),
@@ -114,7 +80,12 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
     let graph_def =
         |graph: GraphDef| Ok((Format::GraphDef, graph.import(&options.inputs, &options.outputs, options.escapes)?));
     let unknown = |cause: &str| Err(Error::Format { path: path.into(), cause: cause.into() });
-    if path.is_dir() {
+    let keras = |read: std::result::Result<_, _>| {
+        Ok((Format::Keras, read.map_err(|cause| Error::Keras { path: path.into(), cause })?))
+    };
+    if path.join(tensmith_keras::WEIGHTS).is_file() && !path.join(SAVED_MODEL).exists() {
+        return keras(tensmith_keras::read_folder(path));
+    } else if path.is_dir() {
         return saved_model(path);
     }
     let bytes = source.bytes()?;
@@ -122,8 +93,7 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
         let module = tensmith_tflite::read(bytes).map_err(|cause| Error::Tflite { path: path.into(), cause })?;
         Ok((Format::Tflite, module))
     } else if tensmith_keras::is_container(&bytes) {
-        let module = tensmith_keras::read(bytes).map_err(|cause| Error::Keras { path: path.into(), cause })?;
-        Ok((Format::Keras, module))
+        keras(tensmith_keras::read(bytes))
     } else if tensmith_stablehlo::is_bytecode(&bytes) {
         tensmith_stablehlo::read_bytecode(bytes)
             .map_or_else(|cause| unknown(&cause.to_string()), |module| Ok((Format::Bytecode, module)))
@@ -132,18 +102,17 @@ pub(crate) fn read(source: &Source, options: &OpenOptions) -> Result<(Format, Mo
             .map_or_else(|cause| unknown(&cause.to_string()), |module| Ok((Format::JaxExport, module)))
     } else if let Some(graph) = GraphDef::from_binary(&bytes) {
         graph_def(graph)
-    } else if let Some(folder) = path.parent().filter(|_| path.ends_with("saved_model.pb")) {
+    } else if let Some(folder) = path.parent().filter(|_| path.ends_with(SAVED_MODEL)) {
         saved_model(folder)
-    } else if let Some(text) = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
-        let text = text.trim_start_matches('\u{feff}');
-        if let Some(graph) = GraphDef::from_text(text) {
+    } else if let Some(text) = text::decode(&bytes) {
+        if let Some(graph) = GraphDef::from_text(&text) {
             return graph_def(graph?);
         }
-        let module = tensmith_ir::text::parse(text, DIALECTS);
+        let module = tensmith_ir::text::parse(&text, DIALECTS);
         Ok((Format::Mlir, with_host(module.map_err(|cause| Error::Syntax { path: path.into(), cause })?, source)?))
     } else {
         unknown(
-            "this is not a SavedModel, a GraphDef, a Keras file, a .tflite file, a JAX export or MLIR, or it is cut short",
+            "this is not a SavedModel, a GraphDef, a Keras file, a .tflite file, a JAX export, MLIR, or a zip or tar archive of one, or it is cut short",
         )
     }
 }
