@@ -91,7 +91,7 @@ def test_opt_takes_upstream_flags_and_prints_each_step(tmp_path):
     flags = ["-tf-executor-to-functional-conversion", "--tfl-legalize-tf", "-canonicalize", "--raise"]
     steps = tensmith.succeed("opt", written(tmp_path, ISLANDS), *flags, "-mlir-print-ir-after-all").split("// -----")
     assert [re.search(r"// After (\S+), in [\d.]+ ms", step)[1] for step in steps] == [
-        "unwrap-executors",
+        "tf-executor-to-functional-conversion",
         "lower",
         "simplify",
         "raise",
@@ -102,8 +102,73 @@ def test_opt_takes_upstream_flags_and_prints_each_step(tmp_path):
     ]
 
 
+MARKED = """
+func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = "tfl.abs"(%x) {tac.device = "GPU", tac.inference_type = "FLOAT"} : (tensor<f32>) -> tensor<f32>
+  %1 = "tfl.neg"(%0) {tac.device = "CPU", tac.inference_type = "FLOAT"} : (tensor<f32>) -> tensor<f32>
+  return %1 : tensor<f32>
+}
+"""
+RAISE = "tfl-raise-target-subgraphs"
+
+
+@pytest.mark.parametrize(
+    ("flag", "calls"),
+    [
+        (f"-{RAISE}", 2),
+        (f"-{RAISE}=skip-raise-cpu-ops=true", 1),
+        (f"--{RAISE}=ignore-inference-type skip-raise-cpu-ops=false", 2),
+        (f"-pass-pipeline=builtin.module(cse, func.func({RAISE}{{skip-raise-cpu-ops}}),dce)", 1),
+    ],
+)
+def test_opt_takes_pass_options_as_upstream_spells_them(flag, calls, tmp_path, output):
+    raised = tensmith.succeed("opt", written(tmp_path, MARKED), flag)
+    assert raised.count("call @") == calls
+    tensmith.succeed("convert", written(tmp_path, raised), "-o", output)
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        (f"-{RAISE}=skip-cpu=true", "has no option `skip-cpu`; it has `skip-raise-cpu-ops`, `ignore-inference-type`"),
+        (f"-{RAISE}=skip-raise-cpu-ops=maybe", "is true or false, and not `maybe`"),
+        ("-cse=deep", "`cse` has no option `deep`; it has none"),
+        ("-pass-pipeline=builtin.module(cse", "lacks a `)`"),
+        ("-pass-pipeline=builtin.module(guess)", "there is no pass `guess`"),
+    ],
+)
+def test_opt_refuses_what_it_does_not_know(flag, cause, tmp_path):
+    assert cause in tensmith.execute(["opt", written(tmp_path, MARKED), flag], 1).stderr
+
+
+def test_map_fn_of_tensorflow_becomes_a_map(tmp_path, output):
+    function = tf.function(lambda x: tf.map_fn(lambda row: row * tf.reduce_sum(row), x))
+    text = tf.mlir.experimental.convert_function(function.get_concrete_function(tf.TensorSpec(X.shape)))
+    mapped = tensmith.succeed("opt", written(tmp_path, text), "--unwrap-executors", "-tf-mlrt-while-to-map-fn")
+    assert "tf_mlrt.tf_map_fn" in mapped
+    tensmith.succeed("convert", written(tmp_path, mapped), "-o", output)
+    [name], [result] = litert.signatures(output)["serving_default"]
+    assert_agree(litert.run(output, [{name: X}]), [{result: function(X)}])
+
+
+def test_branches_on_one_condition_are_converted_to_one(tmp_path, output):
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def function(x):
+        holds = x[0, 0] > 0
+        y = tf.cond(holds, lambda: tf.sin(x), lambda: tf.cos(x))
+        return tf.cond(holds, lambda: y * x, lambda: y - x) + tf.abs(y)
+
+    text = tf.mlir.experimental.convert_function(function.get_concrete_function(), "")
+    tensmith.succeed("convert", written(tmp_path, text), "-o", output)
+    assert tensmith.succeed("opt", output).count('"tfl.if"') == 1
+    [name], [result] = litert.signatures(output)["serving_default"]
+    assert_agree(litert.run(output, [{name: X}, {name: -X}]), [{result: function(X)}, {result: function(-X)}])
+
+
 def test_opt_lists_its_passes_and_runs_each_alone(tmp_path):
-    names = re.findall(r"^ {6}--(\S+)", tensmith.succeed("opt", "--help").partition("Passes:")[2], re.MULTILINE)
+    names = re.findall(
+        r"^ {6}--(?!pass-pipeline)([\w-]+)", tensmith.succeed("opt", "--help").partition("Passes:")[2], re.MULTILINE
+    )
     assert {"inline", "fuse", "legalize", "raise"} <= set(names)
     core = written(tmp_path, tensmith.succeed("opt", written(tmp_path, MIXED), "--import"))
     assert all("func.func @main" in tensmith.succeed("opt", core, f"--{name}") for name in names)

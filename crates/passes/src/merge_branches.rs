@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{
-    Attributes, Diagnostic, Effects, Footprint, Module, NewOp, OpId, Order, Position, Region, Role, ValueMap,
+    Attributes, Diagnostic, Effects, Footprint, Location, Module, NewOp, OpId, Order, Position, Region, Role, ValueMap,
 };
 use tensmith_ops::Lstm;
 
@@ -98,6 +98,8 @@ fn merge(module: &mut Module, branches: &[OpId], attributes: Attributes) {
     let is_outside = |op| module.ancestor_in(home, op).is_none_or(|op| !members.contains(&op));
     let results = branches.iter().flat_map(|&branch| module[branch].results()).copied();
     let outputs = Vec::from_iter(results.filter(|&result| module.uses(result).iter().any(|at| is_outside(at.op))));
+    // Tensors are paired with the source's by their names, and its results are not those of any one branch.
+    let location = Location::named(format!("{};{}", first.location(), module[branches[branches.len() - 1]].location()));
 
     let side = |index: usize| {
         let (region, mut map) = (module.new_region([]), ValueMap::default());
@@ -115,7 +117,7 @@ fn merge(module: &mut Module, branches: &[OpId], attributes: Attributes) {
         region
     };
     let merged = NewOp::new(first.op_name().clone()).regions((0..first.regions().len()).map(side));
-    let merged = merged.operands([first.operands()[0]]).results(module.types(&outputs)).at(first.location().clone());
+    let merged = merged.operands([first.operands()[0]]).results(module.types(&outputs)).at(location);
     let merged = module.insert(Position::Before(branches[0]), NewOp { attributes, ..merged });
     outputs.into_iter().zip(module[merged].results().to_vec()).for_each(|(old, new)| module.replace_uses(old, new));
     branches.iter().rev().for_each(|&branch| module.erase(branch));

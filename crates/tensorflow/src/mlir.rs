@@ -3,7 +3,7 @@
 //! MLIR wraps ops in graphs, islands and clusters, leaves out the attributes that types imply, and passes variables as
 //! arguments.
 
-use tensmith_ir::text::CONTROL;
+use tensmith_ir::text::{CONTROL, dtype_named};
 use tensmith_ir::{
     Attribute, Builder, DType, ElementType, Function, Module, NewOp, OpId, OpName, Signature, SmolStr, Tensor, Type,
     Value, Values,
@@ -96,6 +96,12 @@ fn derive_attributes(module: &mut Module, op: OpId) {
             .into_iter()
             .for_each(|(name, value)| value.into_iter().for_each(|value| module.attributes_mut(op).set(name, value)));
     }
+    if let ("tf.TensorListReserve" | "tf.EmptyTensorList", &[list]) = (module[op].name(), module[op].results())
+        && let Some(item) =
+            item_type(module.ty(list)).filter(|_| module[op].attributes().get("element_dtype").is_none())
+    {
+        module.attributes_mut(op).set("element_dtype", Attribute::Type(item.into()));
+    }
     // This op's `T` is that of its operand, and its result's type is `type`.
     if module[op].name() == "tf.Bitcast"
         && let Some(element) = module[op].operands().first().and_then(|&operand| module.ty(operand).element())
@@ -103,6 +109,14 @@ fn derive_attributes(module: &mut Module, op: OpId) {
         let ty = Attribute::Type(Type::Scalar(element.clone()).into());
         module.attributes_mut(op).set("T", ty);
     }
+}
+
+/// The element type of the items of a list, as in `tensor<!tf_type.variant<tensor<3xf32>>>`.
+fn item_type(list: &Type) -> Option<Type> {
+    let ElementType::Opaque(spelt) = list.element()? else { return None };
+    let item = spelt.strip_prefix("!tf_type.variant<tensor<")?.strip_suffix(">>")?;
+    let element = item.trim_start_matches(|mark: char| mark.is_ascii_digit() || "?*x".contains(mark));
+    dtype_named(element).map(|dtype| Type::Scalar(dtype.into()))
 }
 
 /// `#tf_type<tensor_proto : "0x...">`, whose digits spell a tensor in protobuf's text format.

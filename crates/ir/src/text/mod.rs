@@ -56,7 +56,8 @@ fn dtype_name(dtype: DType) -> &'static str {
     DTYPES.iter().find(|entry| entry.1 == dtype).expect("every type has a name").0
 }
 
-fn dtype_named(name: &str) -> Option<DType> {
+/// The type that MLIR calls `name`.
+pub fn dtype_named(name: &str) -> Option<DType> {
     DTYPES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
 }
 

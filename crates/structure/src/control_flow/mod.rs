@@ -40,7 +40,7 @@ impl Construct {
 
     /// A SavedModel has other names for the stateless ones.
     fn with_functions(op: &Op) -> Option<Self> {
-        let kind = op.name().strip_prefix("tf.")?.trim_start_matches("Stateless");
+        let kind = op.name().strip_prefix("tf.").filter(|_| op.regions().is_empty())?.trim_start_matches("Stateless");
         Self::ALL.into_iter().find(|construct| construct.name().strip_prefix("tf.") == Some(kind))
     }
 

@@ -66,10 +66,15 @@ impl Outliner {
         // This form tests any tensor.
         let test =
             new.operands.first().filter(|_| construct == Construct::If).and_then(|&it| unary(module, it, "tf.ToBool"));
-        test.inspect(|&(_, tested)| new.operands[0] = tested);
+        if let Some((_, tested)) = test {
+            new.operands[0] = tested;
+        }
         let new = Builder::before(module, op).insert(new);
-        module.replace(op, &module[new].results()[..module[op].results().len()].to_vec());
-        test.filter(|&(test, _)| module.is_unused(test)).inspect(|&(test, _)| module.erase(test));
+        let results = module[new].results()[..module[op].results().len()].to_vec();
+        module.replace(op, &results);
+        if let Some((test, _)) = test.filter(|&(test, _)| module.is_unused(test)) {
+            module.erase(test);
+        }
         Ok(())
     }
 

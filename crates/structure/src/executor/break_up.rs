@@ -29,7 +29,9 @@ pub fn break_up_islands(module: &mut Module) -> Result<(), Diagnostic> {
                 (Some(island), plan) => {
                     let waits = Vec::from_iter(module.ops(island.body).flat_map(|op| breaker.take_waits(op)));
                     add_controls(module, node, waits);
-                    plan.inspect(|_| populate(module, island));
+                    if plan.is_some() {
+                        populate(module, island);
+                    }
                 }
                 (None, _) => add_controls(module, node, breaker.take_waits(node)),
             }
@@ -101,7 +103,9 @@ impl Breaker {
         for reader in island.outputs(module).iter().flat_map(|&output| module.uses(output)) {
             let node = module.ancestor_in(self.graph.body, reader.op);
             let inner = node.and_then(|node| module.ancestor_in(Island::of(module, node)?.body, reader.op));
-            inner.or(node).inspect(|&reader| self.waits.entry(reader).or_default().push(finish));
+            if let Some(reader) = inner.or(node) {
+                self.waits.entry(reader).or_default().push(finish);
+            }
         }
         let results = Vec::from_iter(module[island.end].operands().iter().copied().chain([finish]));
         module.replace(island.op, &results);

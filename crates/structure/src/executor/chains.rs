@@ -130,7 +130,9 @@ impl Loop {
         let mut returned = module.yielded(self.body.body).to_vec();
         for chain in chains {
             let [tested, token] = [self.condition, self.body].map(|it| add_scalar_argument(module, it, token_type()));
-            self.tests.first().inspect(|&&first| await_token(module, tested, first, &self.tests));
+            if let Some(&first) = self.tests.first() {
+                await_token(module, tested, first, &self.tests);
+            }
             await_token(module, token, first, &chain.islands);
             fetched.push(Island::insert(module, pass_on(token), fetch, chain.ends.clone()).outputs(module)[0]);
             returned.push(module.add_result(graph, token_type()));

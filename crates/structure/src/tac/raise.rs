@@ -89,7 +89,8 @@ impl Raiser {
         for (key, mark) in marks.iter() {
             [function.op, call].into_iter().for_each(|op| module.attributes_mut(op).set(key, mark.clone()));
         }
-        module.replace_uses_outside(region, &outputs, &module[call].results().to_vec());
+        let results = module[call].results().to_vec();
+        module.replace_uses_outside(region, &outputs, &results);
         self.calls.insert(call, effects);
         region
     }

@@ -11,7 +11,7 @@ func.func @main(%x: !t) -> (!t, !t) {
   %other = "tf.Rank"(%x) : (!t) -> !i
   %scalar = "tf.Const"() {value = dense<> : tensor<0xi32>} : () -> tensor<0xi32>
   %v = "tf.VarHandleOp"() {shared_name = "v", initial_value = dense<[1.0, 2.0, 4.0]> : !t} : () -> !v
-  %list = "tf.TensorListReserve"(%scalar, %n) {element_dtype = f32} : (tensor<0xi32>, !i) -> !list
+  %list = "tf.TensorListReserve"(%scalar, %n) : (tensor<0xi32>, !i) -> !list
   %array, %flow = "tf.TensorArrayV3"(%n) {dtype = f32, element_shape = #tf_type.shape<>} : (!i) -> (!array, !f)
   %r:8 = "tf.While"(%zero, %zero, %list, %flow, %array, %x, %v, %n) {cond = @cond, body = @body}
     : (!i, !i, !list, !f, !array, !t, !v, !i) -> (!i, !i, !list, !f, !array, !t, !v, !i)

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use tensmith_ir::{Access, DType, ElementType, Function, Module, OpId, Value};
 
 use crate::State;
+use crate::control_flow::Construct;
 use crate::dialect::is_constant;
 use crate::symbols::Symbols;
 
@@ -27,7 +28,7 @@ pub struct Map {
 
 impl Map {
     pub fn of(module: &Module, symbols: &Symbols, state: &State, op: OpId) -> Option<Self> {
-        matches!(module[op].name(), "tf.While" | "tf.StatelessWhile").then_some(())?;
+        Construct::with_functions(&module[op]).filter(|&construct| construct == Construct::While)?;
         let [condition, body] = ["cond", "body"].map(|name| symbols.named_by(module, op, name).ok());
         let (condition, body) = (condition?, body?);
         let (starts, arguments) = (module[op].operands(), module.arguments(body.body));
