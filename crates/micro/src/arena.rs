@@ -44,7 +44,7 @@ impl Arena {
         // It places the rest as it starts: the largest first, and of equal ones the last.
         let mut order = Vec::from_iter((0..buffers.len()).rev().filter(|&at| offsets[at].is_none()));
         order.sort_by_key(|&at| Reverse(buffers[at].bytes));
-        let tensor_bytes = extent(&buffers, &place(&buffers, offsets, &order, None));
+        let tensor_bytes = extent(&buffers, &place(&buffers, offsets, &order));
         let at_most = (tensor_bytes.max(overhead::REQUESTS) + overhead::of_edges(&contents[0]))
             .max(overhead::passing(contents, buffers.len()));
         Self { bytes: aligned(overhead::lasting(contents) + at_most), tensor_bytes }
@@ -108,7 +108,7 @@ impl Lives {
             }
             [&operator.inputs, &operator.outputs].into_iter().for_each(|indices| self.touch(graph, at, indices));
             let bytes = Node(graph, operator).scratch();
-            self.scratch.extend((bytes > 0).then_some(Buffer { bytes, life: start..=self.step }));
+            self.scratch.extend((bytes > 0).then_some(Buffer::new(bytes, start..=self.step)));
         }
         self.touch(graph, at, &graph.outputs);
     }
@@ -120,7 +120,7 @@ impl Lives {
             };
             let slot = &mut self.tensors[at][index];
             let start = slot.as_ref().map_or(self.step, |known| *known.life.start());
-            *slot = Some(Buffer { bytes: aligned(overhead::bytes(tensor)), life: start..=self.step });
+            *slot = Some(Buffer::new(aligned(overhead::bytes(tensor)), start..=self.step));
         }
     }
 }

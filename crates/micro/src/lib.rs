@@ -7,3 +7,4 @@ mod placing;
 
 pub use arena::{Arena, PLAN_ENTRY};
 pub use c_array::CArray;
+pub use placing::{Buffer, Overlap, extent, tightest};

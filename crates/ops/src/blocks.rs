@@ -22,13 +22,23 @@ fn infer_depth_shuffle(cx: &Infer, op: &DepthShuffle) -> OpResult<TensorType> {
     }))
 }
 
+impl DepthShuffle {
+    /// How it transposes its [`blocks`](Self::blocks).
+    pub(crate) const ORDER: [usize; 6] = [0, 1, 3, 2, 4, 5];
+
+    /// The shape in which it sees its input.
+    pub(crate) fn blocks(&self, input: &[usize], result: &[usize]) -> [usize; 6] {
+        let block = self.block as usize;
+        match self.kind {
+            DepthShuffleKind::ToDepth => [result[0], result[1], block, result[2], block, input[3]],
+            DepthShuffleKind::ToSpace => [result[0], input[1], input[2], block, block, result[3]],
+        }
+    }
+}
+
 fn eval_depth_shuffle(cx: &Eval, op: &DepthShuffle) -> OpResult<Tensor> {
-    let (input, shape, block) = (cx.tensor(op.input), cx.result_shape(), op.block as usize);
-    let blocks = match op.kind {
-        DepthShuffleKind::ToDepth => [shape[0], shape[1], block, shape[2], block, input.shape()[3]],
-        DepthShuffleKind::ToSpace => [shape[0], input.shape()[1], input.shape()[2], block, block, shape[3]],
-    };
-    Ok(input.reshaped(&blocks).permuted(&[0, 1, 3, 2, 4, 5]).reshaped(&shape))
+    let (input, shape) = (cx.tensor(op.input), cx.result_shape());
+    Ok(input.reshaped(&op.blocks(input.shape(), &shape)).permuted(&DepthShuffle::ORDER).reshaped(&shape))
 }
 
 op! {

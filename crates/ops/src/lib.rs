@@ -31,6 +31,7 @@ mod join;
 mod lookup;
 mod lstm;
 mod matmul;
+mod movement;
 mod normalize;
 mod pad;
 mod pool;
@@ -74,10 +75,14 @@ pub use join::*;
 pub use lookup::*;
 pub use lstm::*;
 pub use matmul::*;
+pub use movement::{Movement, Part};
 pub use normalize::*;
 pub use pad::*;
 pub use pool::*;
-pub use quantized::{Dequantize, Levels, Quantize, Rounding, expressed, rounds_each_pixel, stored, tabulate};
+pub use quantized::{
+    Dequantize, Fixed, Levels, Multiplier, Quantize, Rounding, expressed, rounds_each_pixel, shift_rounding, stored,
+    stored_range, tabulate,
+};
 pub use reduce::*;
 pub use reshape::*;
 pub use resize::*;

@@ -181,8 +181,12 @@ impl Kernel<'_> {
 impl Activation {
     /// The least and the greatest integer that it leaves in a result with one scale, if it is a clamp.
     pub fn stored_range(self, result: &QuantType) -> Option<(f64, f64)> {
-        let (low, high) = self.range()?;
-        let stored = |bound: f64| f64::from((bound / result.scales[0]) as f32).round() + result.zero_points[0] as f64;
-        Some((stored(low).max(result.range.0 as f64), stored(high).min(result.range.1 as f64)))
+        Some(stored_range(self.range()?, result))
     }
+}
+
+/// The least and the greatest integer that real bounds leave in a result with one scale.
+pub fn stored_range((low, high): (f64, f64), result: &QuantType) -> (f64, f64) {
+    let stored = |bound: f64| f64::from((bound / result.scales[0]) as f32).round() + result.zero_points[0] as f64;
+    (stored(low).max(result.range.0 as f64), stored(high).min(result.range.1 as f64))
 }

@@ -15,8 +15,10 @@ use tensmith_ir::{
 };
 
 pub use self::convert::{Dequantize, Quantize, expressed, stored};
+pub use self::fixed_point::{Fixed, shift_rounding};
 pub use self::hybrid::{Levels, rounds_each_pixel};
-pub use self::multiplier::Rounding;
+pub use self::integer::stored_range;
+pub use self::multiplier::{Multiplier, Rounding};
 use crate::*;
 
 /// Computes the results of an op that reads or gives quantized tensors.

@@ -13,7 +13,7 @@ pub enum Rounding {
 
 /// The number `mantissa * 2^(exponent - 31)`.
 #[derive(Clone, Copy)]
-pub(super) struct Multiplier {
+pub struct Multiplier {
     mantissa: i128,
     exponent: i32,
     rounds_once: bool,
@@ -23,8 +23,15 @@ impl Multiplier {
     /// The nearest to `real`. One that is too small for any `int32` to survive is zero, and a huge one saturates.
     pub fn new(real: f64) -> Self {
         let (fraction, exponent) = libm::frexp(real);
+        let rounds_to_one = libm::ldexp(fraction, 31).round() == libm::ldexp(1.0, 31);
+        let (fraction, exponent) = if rounds_to_one { (0.5, exponent + 1) } else { (fraction, exponent) };
         let mantissa = if exponent < -31 { 0 } else { libm::ldexp(fraction, 31).round() as i32 };
         Self { mantissa: mantissa.into(), exponent: exponent.clamp(-31, 30), rounds_once: false }
+    }
+
+    /// Its mantissa and its exponent.
+    pub fn parts(self) -> (i32, i32) {
+        (self.mantissa as i32, self.exponent)
     }
 
     /// The multiplier for a 64-bit sum, which leaves room for only 16 bits of mantissa.

@@ -48,18 +48,8 @@ const COMPUTING: &[Rule] = &[
 ];
 
 /// The ops that only move elements or steer that. Their kernels serve to keep values in the arena.
-const MOVING: &[Rule] = &[
-    movement::reshape,
-    movement::view,
-    movement::tile,
-    movement::pad,
-    movement::concat,
-    movement::pack,
-    steered::gather,
-    steered::update_slice,
-    steered::select,
-    steered::arithmetic,
-];
+const MOVING: &[Rule] =
+    &[movement::moves, steered::gather, steered::update_slice, steered::select, steered::arithmetic];
 
 /// The nodes for an op whose shapes are known ahead of the run.
 pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {
