@@ -6,6 +6,7 @@
 from tensmith import _native
 from tensmith.calibration import Statistics, calibrate
 from tensmith.comparison import Comparison, compare
+from tensmith.compilation import Compilation, compile
 from tensmith.conversion import Conversion, convert, inspect
 from tensmith.errors import (
     AccuracyError,
@@ -22,6 +23,7 @@ from tensmith.session import Session, Target, Tensor, Variable
 __all__ = [
     "AccuracyError",
     "Comparison",
+    "Compilation",
     "Conversion",
     "Error",
     "FileError",
@@ -37,6 +39,7 @@ __all__ = [
     "Variable",
     "calibrate",
     "compare",
+    "compile",
     "convert",
     "inspect",
     "load",

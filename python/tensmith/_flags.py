@@ -17,7 +17,7 @@ def as_keywords(message: str) -> str:
 
     def keyword(found: re.Match[str]) -> str:
         name, value = found[1].replace("-", "_"), found[2]
-        match keywords_of("convert").get(name):
+        match (keywords_of("convert") | keywords_of("compile")).get(name):
             case None:
                 return found[0]
             case False:

@@ -48,29 +48,15 @@ class CompareOptions(SourceOptions, ImageOptions, total=False):
     pass
 
 
-class CalibrateOptions(InspectOptions, ImageOptions, total=False):
+class SampleOptions(ImageOptions, total=False):
     quantize: Literal["dynamic", "f16", "int8", "16x8", "int4"] | None
     statistics: Statistics | StrPath | Sequence[Statistics | StrPath]
-    max_runtime_version: str
-    unfold_batch_matmul: bool
 
 
-class ConvertOptions(CalibrateOptions, total=False):
+class QuantizeOptions(SampleOptions, total=False):
     calibration: Samples | None
     check_inputs: Samples | None
     no_verify: bool
-    order_like: StrPath
-    partition: bool
-    host_fallback: bool
-    max_arena: int
-    c_source: StrPath
-    sparse: bool
-    report: StrPath
-    timings: bool
-    labels: StrPath | Mapping[str, StrPath]
-    normalization: str | Mapping[str, str]
-    attach: StrPath | Sequence[StrPath]
-    drop_metadata: bool
     effort: Literal["normal", "high"]
     min_sqnr: float
     recipe: StrPath
@@ -84,3 +70,27 @@ class ConvertOptions(CalibrateOptions, total=False):
     int32_bias: bool
     block_size: int
     allow_noisy: bool
+
+
+class CompileOptions(OpenOptions, QuantizeOptions, total=False):
+    name: str
+
+
+class CalibrateOptions(InspectOptions, SampleOptions, total=False):
+    max_runtime_version: str
+    unfold_batch_matmul: bool
+
+
+class ConvertOptions(CalibrateOptions, QuantizeOptions, total=False):
+    order_like: StrPath
+    partition: bool
+    host_fallback: bool
+    max_arena: int
+    c_source: StrPath
+    sparse: bool
+    report: StrPath
+    timings: bool
+    labels: StrPath | Mapping[str, StrPath]
+    normalization: str | Mapping[str, str]
+    attach: StrPath | Sequence[StrPath]
+    drop_metadata: bool

@@ -8,16 +8,21 @@ from harness import litert, run_folder
 
 def run_micro(model, feeds, arena_bytes):
     """The first output of one call for each feed."""
-    return litert.isolated(_run_micro, str(model), feeds, arena_bytes)
+    return [{"y0": first} for [first] in all_of_micro(model, feeds, arena_bytes, 1)]
 
 
-def _run_micro(model, feeds, arena_bytes):
+def all_of_micro(model, feeds, arena_bytes, count):
+    """So many outputs of one call for each feed."""
+    return litert.isolated(_run_micro, str(model), feeds, arena_bytes, count)
+
+
+def _run_micro(model, feeds, arena_bytes, count):
     interpreter, results = micro.Interpreter.from_file(model, arena_size=arena_bytes), []
     for feed in feeds:
         for at, array in enumerate(feed.values()):
             interpreter.set_input(array, at)
         interpreter.invoke()
-        results.append({"y0": interpreter.get_output(0).copy()})
+        results.append([interpreter.get_output(at).copy() for at in range(count)])
     return results
 
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
-use tensmith::{DataSource, Escapes, InputShape, OpenOptions, Release};
+use tensmith::{Escapes, InputShape, OpenOptions, Release};
 
 use crate::devices::{Deployment, Targets};
 use crate::quantize::{Calibrate, Quantize};
@@ -32,6 +32,12 @@ pub enum Command {
         tensmith convert model/ -o model.tflite --input-shape image=1,224,224,3 --check-inputs photos.npz\n  \
         tensmith convert model/ -o model.tflite --quantize int8 --calibration photos/ --mean 127.5 --scale 127.5")]
     Convert(Box<Convert>),
+    /// Compile a model to a no_std Rust crate with a C header, which has static memory and no interpreter
+    ///
+    /// A quantized .tflite file is compiled as it is. Any other model is first converted and checked, as by `convert`.
+    #[command(after_help = "Examples:\n  tensmith compile model.int8.tflite -o wake_word\n  \
+        tensmith compile model/ -o digits --quantize int8 --calibration samples.npz --io-type int8")]
+    Compile(Box<crate::compile::Compile>),
     /// Run a model on typical inputs, and save the statistics that quantizing it needs
     ///
     /// The file holds no samples. Those of several shards of the data merge in any order.
@@ -152,12 +158,8 @@ pub struct Convert {
     pub sparse: bool,
     #[command(flatten)]
     pub metadata: crate::metadata_args::Metadata,
-    /// Check on these samples, in place of drawn ones: an .npz or .npy file, or a folder of arrays or images (repeatable)
-    #[arg(long, value_name = "[NAME=]PATH", conflicts_with = "no_verify")]
-    pub check_inputs: Vec<DataSource>,
-    /// Write the file without checking it
-    #[arg(long)]
-    pub no_verify: bool,
+    #[command(flatten)]
+    pub checks: crate::data_args::Checks,
     /// Also write a page that shows the graph, where size, time and accuracy go, and what to try next
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,

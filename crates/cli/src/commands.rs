@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use serde_json::json;
 use tensmith::{
-    Arrays, Check, ConvertOptions, DeviceOptions, Error, Fit, Model, OptOptions, QuantizeOptions, Result, Reuse,
-    Summary, Support,
+    Arrays, ConvertOptions, DeviceOptions, Error, Fit, Model, OptOptions, QuantizeOptions, Result, Reuse, Summary,
+    Support,
 };
 
 use crate::args::{self, Bench, Command, Convert, Inspect, Opt, Run};
@@ -17,6 +17,7 @@ use crate::{Caller, Output, compare, show};
 pub fn execute(command: Command, caller: Caller) -> Result<Output> {
     match command {
         Command::Convert(args) => convert(*args, caller),
+        Command::Compile(args) => crate::compile::compile(*args, caller),
         Command::Calibrate(args) => calibrate(args, caller),
         Command::Run(args) => run(args),
         Command::Compare(args) => compare::compare(args, caller),
@@ -30,7 +31,7 @@ pub fn execute(command: Command, caller: Caller) -> Result<Output> {
 
 fn convert(args: Convert, caller: Caller) -> Result<Output> {
     let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
-    let samples = data.calibration.iter().chain(&args.check_inputs).map(|source| &source.path);
+    let samples = data.calibration.iter().chain(&args.checks.check_inputs).map(|source| &source.path);
     let read = Vec::from_iter(samples.chain(statistics).chain(args.metadata.files()).chain(&args.target.targets.names));
     let header = args.deployment.c_source.as_ref().map(|source| source.with_extension("h"));
     if header.is_some() && [&args.deployment.c_source, &Some(args.output.clone())].contains(&&header) {
@@ -40,13 +41,8 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
     others.iter().try_for_each(|output| tensmith::spare_source(&args.parts.source.model, output))?;
     spare(&read, others)?;
     spare(&[&read[..], &Vec::from_iter(&args.quantize.recipe)].concat(), args.report.iter().chain([&args.output]))?;
-    let [calibration, given] = data.images.open([&data.calibration, &args.check_inputs])?;
-    let check = match given.or(caller.inputs) {
-        Some(_) if args.no_verify => return Err(Error::Usage("`--no-verify` contradicts `--check-inputs`".into())),
-        Some(data) => Check::Given(data),
-        None if args.no_verify => Check::Skip,
-        None => Check::Drawn,
-    };
+    let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
+    let check = args.checks.on(given.or(caller.inputs))?;
     let Deployment { partition, host_fallback, max_arena, c_source } = args.deployment;
     let options = ConvertOptions {
         open: args.parts.options(),
@@ -103,7 +99,7 @@ fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
 }
 
 /// Refuses to write over a file that is read.
-fn spare<'a>(read: &[&PathBuf], written: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+pub fn spare<'a>(read: &[&PathBuf], written: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let read = Vec::from_iter(read.iter().filter_map(|path| path.canonicalize().ok()));
     match written.into_iter().find(|path| path.canonicalize().is_ok_and(|place| read.contains(&place))) {
         Some(path) => Err(Error::Usage(format!("{} is an input; name another file to write", path.display()))),

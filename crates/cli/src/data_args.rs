@@ -1,7 +1,7 @@
 //! The options that say where samples are, and how images become inputs.
 
 use clap::Args;
-use tensmith::{Data, DataSource, ImageOptions, ImageSize, Resize, Result};
+use tensmith::{Check, Data, DataSource, Error, ImageOptions, ImageSize, Resize, Result};
 
 #[derive(Args)]
 pub struct Calibration {
@@ -10,6 +10,28 @@ pub struct Calibration {
     pub calibration: Vec<DataSource>,
     #[command(flatten)]
     pub images: Images,
+}
+
+#[derive(Args)]
+pub struct Checks {
+    /// Check on these samples, in place of drawn ones: an .npz or .npy file, or a folder of arrays or images (repeatable)
+    #[arg(long, value_name = "[NAME=]PATH", conflicts_with = "no_verify")]
+    pub check_inputs: Vec<DataSource>,
+    /// Write the file without checking it
+    #[arg(long)]
+    no_verify: bool,
+}
+
+impl Checks {
+    /// With the samples that were `given`, if any.
+    pub fn on(&self, given: Option<Data>) -> Result<Check> {
+        match given {
+            Some(_) if self.no_verify => Err(Error::Usage("`--no-verify` contradicts `--check-inputs`".into())),
+            Some(data) => Ok(Check::Given(data)),
+            None if self.no_verify => Ok(Check::Skip),
+            None => Ok(Check::Drawn),
+        }
+    }
 }
 
 #[derive(Args)]

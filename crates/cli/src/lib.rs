@@ -5,6 +5,7 @@
 mod args;
 mod commands;
 mod compare;
+mod compile;
 mod data_args;
 mod devices;
 mod metadata_args;

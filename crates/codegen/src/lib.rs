@@ -10,7 +10,7 @@ mod storage;
 mod tables;
 
 pub use program::{Edge, Program};
-pub use source::{MARK, Name};
+pub use source::Name;
 
 /// The target file of the ops that compile.
 pub const DEVICE: &str = include_str!("device.toml");

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::{Range, RangeInclusive};
 
-/// How many pairs of buffers a search may look at, and how many orders it may try.
+/// How many pairs of buffers a search may look at.
 const SEARCH_PAIRS: usize = 1 << 20;
-const SEARCH_ORDERS: usize = 4096;
 
 /// Some bytes that are needed for some steps.
 #[derive(Clone, Debug)]
@@ -107,7 +106,7 @@ fn search(buffers: &[Buffer], neighbours: &Neighbours, mut best: Vec<usize>) -> 
     let (mut order, mut random) = (Vec::from_iter(0..buffers.len()), fastrand::Rng::with_seed(0));
     order.sort_by_key(|&at| best[at]);
     let pairs: usize = neighbours.0.iter().map(|own| own.len() + 1).sum();
-    for _ in 0..SEARCH_ORDERS.min(SEARCH_PAIRS / pairs) {
+    for _ in 0..buffers.len().saturating_pow(2).min(SEARCH_PAIRS / pairs) {
         let (mut moved, count) = (order.clone(), order.len() as u32);
         let buffer = moved.remove(random.u32(..count) as usize);
         moved.insert(random.u32(..count) as usize, buffer);

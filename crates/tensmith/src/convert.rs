@@ -97,7 +97,7 @@ impl ConvertOptions {
     }
 
     /// Refuses an option that would have no effect.
-    fn check_quantization(&self) -> Result<()> {
+    pub(crate) fn check_quantization(&self) -> Result<()> {
         self.quantize.check().map_err(Error::Usage)?;
         let (quantizes, is_checked) = (self.quantize.quantizes(), !matches!(self.check, Check::Skip));
         let only_halves = self.quantize.recipe.modes().all(|mode| matches!(mode, Mode::Float | Mode::F16));
@@ -193,7 +193,7 @@ impl Content {
     }
 }
 
-fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
+pub(crate) fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
     if !options.can_replace(&model, output) {
         model.source.spare(output)?;
     }

@@ -17,6 +17,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Convert and quantize | [`convert`], with [`ConvertOptions`] and [`Data`] |
+//! | Make a `no_std` crate with a C header | [`compile`] |
 //! | Calibrate in shards | [`calibrate`], and [`Statistics::merge`] |
 //! | Run a model, fetch any of its tensors, or build a graph | [`Session`] |
 //! | Time one | [`Model::into_runner`] |
@@ -28,10 +29,12 @@
 mod arrays;
 mod calibrate;
 mod compare;
+mod compile;
 mod convert;
 mod data;
 mod devices;
 mod error;
+mod folder;
 mod metadata;
 mod model;
 mod monitor;
@@ -56,6 +59,7 @@ pub use compare::{
     Comparison, Fidelity, LayerError, LayerSample, LayerWatcher, OutputError, SignatureComparison, compare,
     compare_watched,
 };
+pub use compile::{Compilation, CompileOptions, Port, compile};
 pub use convert::{Check, ConvertOptions, Report, convert};
 pub use data::{Data, DataSource, ImageOptions, ImageSize, Resize};
 pub use devices::{DeviceOptions, Fit, LeftOp, Share, read_device};

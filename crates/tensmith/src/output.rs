@@ -32,6 +32,12 @@ impl Scratch {
         TempDir::with_prefix("tensmith-").map(|folder| Self { _listed: Listed::new(folder.path()), folder })
     }
 
+    /// One that can be renamed to `place`.
+    pub fn beside(place: &Path) -> io::Result<Self> {
+        let folder = TempDir::with_prefix_in(".tensmith-", parent_of(place)?).map_err(|cause| cause.kind())?;
+        Ok(Self { _listed: Listed::new(folder.path()), folder })
+    }
+
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -65,17 +71,12 @@ pub fn write_bytes(path: &Path, contents: &[u8]) -> Result<()> {
 /// if not, whatever was at `path` stays as it was.
 pub fn write_atomically<T>(path: &Path, fill: impl FnOnce(&mut File, &Path) -> Result<T>) -> Result<T> {
     let failed = |cause| Error::Write { path: path.into(), cause };
-    // A link keeps pointing at the file.
-    let place = fs::canonicalize(path).or_else(|_| fs::read_link(path).map(|target| path.with_file_name(target)));
-    let place = place.unwrap_or_else(|_| path.into());
+    let place = place_of(path);
     let existing = fs::metadata(&place).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         return Err(failed(io::Error::other("it is a folder or a device; name a file")));
     }
-    let folder = place.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    if !folder.is_dir() {
-        return Err(failed(io::Error::other(format!("there is no folder {}", folder.display()))));
-    }
+    let folder = parent_of(&place).map_err(failed)?;
     let mut draft = Draft::new(folder).map_err(|cause| failed(cause.kind().into()))?;
     if let Some(existing) = existing {
         draft.file.set_permissions(existing.permissions()).map_err(failed)?;
@@ -152,6 +153,18 @@ mod unnamed {
     pub fn link(_: &Path, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+}
+
+/// What writing to `path` replaces. A link keeps pointing at that.
+pub(crate) fn place_of(path: &Path) -> PathBuf {
+    let place = fs::canonicalize(path).or_else(|_| fs::read_link(path).map(|target| path.with_file_name(target)));
+    place.unwrap_or_else(|_| path.into())
+}
+
+/// The folder that holds a place, which must exist.
+pub(crate) fn parent_of(place: &Path) -> io::Result<&Path> {
+    let folder = place.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if folder.is_dir() { Ok(folder) } else { Err(io::Error::other(format!("there is no folder {}", folder.display()))) }
 }
 
 /// Gives an empty file its blocks at once, where the file system can. A full disk then shows before any writing, and

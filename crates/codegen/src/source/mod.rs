@@ -10,9 +10,6 @@ pub use self::names::Name;
 use self::names::{commented, identifiers};
 use crate::{Edge, Program};
 
-/// What the manifest of each compiled model begins with.
-pub const MARK: &str = "# Made by `tensmith compile`, which replaces this folder when it is run again.";
-
 /// An input or an output, as source names it.
 struct Port<'p> {
     edge: &'p Edge,
@@ -52,7 +49,6 @@ impl Program {
             (self.memory_bytes(), self.arena_words, self.constants.len() / 8);
         let fill = |template: &str, last: String| {
             let known = [
-                ("{{mark}}", MARK.into()),
                 ("{{name}}", name.to_string()),
                 ("{{NAME}}", name.to_string().to_uppercase()),
                 ("{{memory_bytes}}", memory_bytes.to_string()),
@@ -69,7 +65,7 @@ impl Program {
             ("src/steps.rs".into(), fill(include_str!("templates/steps.rs.in"), rust::block(&self.body, 1))),
             ("c/Cargo.toml".into(), fill(include_str!("templates/c.toml.in"), String::new())),
             ("c/src/lib.rs".into(), fill(include_str!("templates/c.rs.in"), c::definitions(name, &ports))),
-            (format!("c/{name}.h"), fill(include_str!("templates/header.h.in"), c::declarations(name, &ports))),
+            (name.header(), fill(include_str!("templates/header.h.in"), c::declarations(name, &ports))),
         ];
         let kernels = tensmith_lean::SOURCES.iter().map(|&(path, text)| (path.into(), text.into()));
         let texts = made.into_iter().chain(kernels).map(|(path, text): (String, String)| (path, text.into_bytes()));

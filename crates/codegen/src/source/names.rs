@@ -24,6 +24,11 @@ impl Name {
             && !RESERVED.split(' ').any(|word| word == words);
         Self(if is_free { words } else { self::words(&format!("model_{words}")) })
     }
+
+    /// Where in the crate its C header lies.
+    pub fn header(&self) -> String {
+        format!("c/{self}.h")
+    }
 }
 
 impl fmt::Display for Name {

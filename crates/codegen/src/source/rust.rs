@@ -37,7 +37,7 @@ pub(super) fn accessors(ports: &[Port]) -> String {
 
 /// Statements, indented so many times.
 pub(super) fn block(statements: &Block, depth: usize) -> String {
-    let (indent, inner) = ("    ".repeat(depth), |statements| block(statements, depth + 1));
+    let (indent, inner) = ("    ".repeat(depth), |statements: &Block| block(statements, depth + 1));
     let statement = |statement: &Statement| match statement {
         Statement::Call(kernel, origin) => {
             format!("{indent}// {}\n{indent}const {{ &{kernel:?} }}.run(memory);\n", commented(origin))

@@ -1,7 +1,10 @@
-//! Convolutions. A fully-connected layer is one with a single tap, and a transposed one is several.
+//! The convolution. A fully-connected layer is one with a single tap, and a transposed one is several.
 
-use super::dot::LANES;
+use super::dot::cut;
 use super::{Element, Kernel, Memory, Patch, QUAD, Quad, Sliding, Span};
+
+/// For so many pairs of filters, the sums are taken before any is finished.
+const PAIRS: usize = 8;
 
 /// Copies two patches at a time into `scratch`, with the zero point taken off and the padding written out, and
 /// multiplies them by two filters at a time.
@@ -78,111 +81,25 @@ impl<T: Element> Convolution<T> {
         let mut weights: &[Quad<_>] = memory.constant(self.weights).as_chunks().0;
         let (patches, output) = memory.pair(self.scratch, self.output);
         let rows = core::array::from_fn(|row| &patches.as_chunks().0[row * quads..][..quads]);
-        for first in (0..self.filters).step_by(2) {
-            let sums: [_; ROWS] = T::dot(rows, weights.split_off(..quads).expect("each filter has weights"));
-            let mut store = |half: usize| {
-                (0..ROWS).for_each(|row| output[starts[row] + first + half] = finish(first + half, sums[row][half]));
-            };
-            store(0);
-            if first + 1 < self.filters {
-                store(1);
+        let mut sums = [[[T::Sum::default(); ROWS]; 2]; PAIRS];
+        for first in (0..self.filters).step_by(2 * PAIRS) {
+            let count = (self.filters - first).min(2 * PAIRS);
+            let pairs = &mut sums[..count.div_ceil(2)];
+            Self::sum(rows, weights.split_off(..pairs.len() * quads).expect("each filter has weights"), pairs);
+            for (filter, sums) in (first..).zip(&pairs.as_flattened()[..count]) {
+                let mut results = [T::default(); ROWS];
+                (0..ROWS).for_each(|row| results[row] = finish(filter, sums[row]));
+                (0..ROWS).for_each(|row| output[starts[row] + filter] = results[row]);
             }
         }
     }
-}
 
-/// Convolves each channel with filters of its own.
-#[derive(Debug)]
-pub struct Depthwise<T: Element> {
-    /// The images.
-    pub input: Span<T>,
-    /// The results.
-    pub output: Span<T>,
-    /// For each tap, that of each filter.
-    pub weights: Span<T::Weight>,
-    /// Where it reads.
-    pub sliding: Sliding,
-    /// How many channels the input has.
-    pub channels: usize,
-    /// How many filters each has.
-    pub multiplier: usize,
-    /// What the input has for zero.
-    pub zero: T,
-    /// The bias and the activation.
-    pub finish: T::Finish,
-}
-
-impl<T: Element> Kernel for Depthwise<T> {
+    /// A function of its own, so that it has all the registers.
     #[inline(never)]
-    fn run(&self, memory: &mut Memory) {
-        let Self { sliding, channels, multiplier, zero, .. } = *self;
-        let (finish, weights) = (T::finisher(self.finish, memory), memory.constant(self.weights));
-        let ([down, across], filters) =
-            (sliding.tap_distances().map(|pixels| pixels * channels), channels * multiplier);
-        for place in sliding.order(self.input, self.output) {
-            let Patch { rows, columns, pixels } = sliding.patch(sliding.position(place));
-            let read = self.input.part(pixels.start * channels..pixels.end * channels);
-            let (input, output) = memory.pair(read, self.output.row(place, filters));
-            let weights = &weights[(rows.start * sliding.x.taps + columns.start) * filters..];
-            let taps = Taps {
-                counts: [rows.len(), columns.len()],
-                input_strides: [down, across],
-                weight_strides: [sliding.x.taps * filters, filters],
-            };
-            let in_lanes = if multiplier == 1 { filters - filters % LANES } else { 0 };
-            for (block, output) in output[..in_lanes].as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                let (first, mut sums) = (block * LANES, [T::Sum::default(); LANES]);
-                taps.for_each(input, weights, [first; 2], |inputs, weights| {
-                    T::add_lanes(&mut sums, inputs, zero, weights)
-                });
-                (0..LANES).for_each(|lane| output[lane] = finish(first + lane, sums[lane]));
-            }
-            for (filter, output) in output.iter_mut().enumerate().skip(in_lanes) {
-                let (firsts, mut sum) = ([filter / multiplier, filter], T::Sum::default());
-                taps.for_each(input, weights, firsts, |&[input], &[weight]| sum += input.product(zero, weight));
-                *output = finish(filter, sum);
-            }
-        }
-    }
-}
-
-/// The rows and the columns of a patch.
-struct Taps {
-    counts: [usize; 2],
-    input_strides: [usize; 2],
-    weight_strides: [usize; 2],
-}
-
-impl Taps {
-    /// Visits `N` inputs and `N` weights of each tap, from the `firsts` on.
-    #[inline(always)]
-    #[allow(unsafe_code)]
-    fn for_each<T, W, const N: usize>(
-        &self,
-        input: &[T],
-        weights: &[W],
-        firsts: [usize; 2],
-        mut visit: impl FnMut(&[T; N], &[W; N]),
-    ) {
-        let [rows @ (1..), columns @ (1..)] = self.counts else { return };
-        let (input, weights) = (&input[firsts[0]..], &weights[firsts[1]..]);
-        let fits = |len: usize, [down, across]: [usize; 2]| {
-            let last = (rows - 1).saturating_mul(down).saturating_add((columns - 1).saturating_mul(across));
-            last.saturating_add(N) <= len
-        };
-        assert!(fits(input.len(), self.input_strides) && fits(weights.len(), self.weight_strides));
-        for row in 0..rows {
-            for column in 0..columns {
-                let at = |[down, across]: [usize; 2]| row * down + column * across;
-                // SAFETY: No tap lies beyond the last, which was checked. Checking each would halve the speed.
-                let (input, weights) = unsafe {
-                    (
-                        &*input.as_ptr().add(at(self.input_strides)).cast(),
-                        &*weights.as_ptr().add(at(self.weight_strides)).cast(),
-                    )
-                };
-                visit(input, weights);
-            }
+    fn sum<const ROWS: usize>(rows: [&[Quad<T::Factor>]; ROWS], mut weights: &[Quad<[T::Weight; 2]>], pairs: &mut [[[T::Sum; ROWS]; 2]]) {
+        let rows = cut(rows, rows[0].len());
+        for pair in pairs {
+            *pair = T::dot(rows, weights.split_off(..rows[0].len()).expect("each filter has weights"));
         }
     }
 }

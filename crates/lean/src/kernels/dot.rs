@@ -13,9 +13,9 @@ pub const QUAD: usize = 4;
 /// The steps of a product that go together.
 pub type Quad<T> = [T; QUAD];
 
-/// The sum of each of some rows times each of two filters.
+/// For each of two filters, its sum with each of some rows.
 #[inline(always)]
-pub(super) fn portable<F, W, S, const ROWS: usize>(rows: [&[Quad<F>]; ROWS], weights: &[Quad<[W; 2]>]) -> [[S; 2]; ROWS]
+pub(super) fn portable<F, W, S, const ROWS: usize>(rows: [&[Quad<F>]; ROWS], weights: &[Quad<[W; 2]>]) -> [[S; ROWS]; 2]
 where
     F: Copy,
     W: Copy,
@@ -31,11 +31,11 @@ where
             }
         }
     }
-    let mut sums = [[S::default(); 2]; ROWS];
-    for (sums, lanes) in sums.iter_mut().zip(&lanes) {
+    let mut sums = [[S::default(); ROWS]; 2];
+    for (row, lanes) in lanes.iter().enumerate() {
         for lane in lanes {
-            sums[0] += lane[0];
-            sums[1] += lane[1];
+            sums[0][row] += lane[0];
+            sums[1][row] += lane[1];
         }
     }
     sums
@@ -43,7 +43,7 @@ where
 
 /// Shows the compiler that the rows are long enough.
 #[inline(always)]
-fn cut<T, const ROWS: usize>(mut rows: [&[T]; ROWS], len: usize) -> [&[T]; ROWS] {
+pub(super) fn cut<T, const ROWS: usize>(mut rows: [&[T]; ROWS], len: usize) -> [&[T]; ROWS] {
     rows.iter_mut().for_each(|row| *row = &row[..len]);
     rows
 }
@@ -53,7 +53,7 @@ pub(super) use self::portable as integers;
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 #[inline(always)]
-pub(super) fn integers<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; 2]; ROWS] {
+pub(super) fn integers<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; ROWS]; 2] {
     use core::arch::x86_64::*;
 
     let (rows, (doubles, rest)) = (cut(rows, weights.len()), weights.as_chunks::<2>());
@@ -74,11 +74,13 @@ pub(super) fn integers<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &
         if let [last] = rest {
             add(_mm_loadu_si64(last.as_ptr().cast()), &|row| _mm_loadu_si64(row[row.len() - 1].as_ptr().cast()));
         }
-        lanes.map(|[a, b]| {
+        let mut sums = [[0; ROWS]; 2];
+        for (row, [a, b]) in lanes.into_iter().enumerate() {
             let halves = _mm_add_epi32(_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b));
             let both = _mm_cvtsi128_si64(_mm_add_epi32(halves, _mm_srli_si128(halves, 8)));
-            [both as i32, (both >> 32) as i32]
-        })
+            (sums[0][row], sums[1][row]) = (both as i32, (both >> 32) as i32);
+        }
+        sums
     }
 }
 
@@ -93,26 +95,44 @@ macro_rules! dsp {
     }};
 }
 
+/// In assembly, since the loop needs nearly every register, and the compiler spills some.
 #[cfg(arm_dsp)]
 #[inline(always)]
-pub(super) fn integers<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; 2]; ROWS] {
-    use super::cast;
-
-    let (mut words, mut sums) = ([&[][..]; ROWS], [[0; 2]; ROWS]);
-    words.iter_mut().zip(rows).for_each(|(words, row)| *words = cast::<_, [i32; 2]>(row));
-    let weights = cast::<_, [i32; 2]>(weights);
-    let rows = cut(words, weights.len());
-    for (at, weights) in weights.iter().enumerate() {
-        for half in 0..2 {
-            let filters = [dsp!("sxtb16 {}, {}", weights[half]), dsp!("sxtb16 {}, {}, ror #8", weights[half])];
-            for (row, sums) in rows.iter().zip(&mut sums) {
-                for (sum, filter) in sums.iter_mut().zip(filters) {
-                    *sum = dsp!("smlad {}, {}, {}, {}", row[at][half], filter, *sum);
-                }
-            }
+pub(super) fn integers<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; ROWS]; 2] {
+    const { assert!(ROWS == 1 || ROWS == 2) };
+    let (rows, [mut a, mut b, mut c, mut d]) = (cut(rows, weights.len()), [0; 4]);
+    if !weights.is_empty() {
+        // SAFETY: The CPU has these instructions. Each turn reads one quad of the weights and of each row.
+        unsafe {
+            core::arch::asm!(
+                "2:",
+                ".rept 2",
+                "ldr {odd}, [{weights}], #4",
+                "ldr {input}, [{first}], #4",
+                "sxtb16 {even}, {odd}",
+                "sxtb16 {odd}, {odd}, ror #8",
+                "smlad {a}, {input}, {even}, {a}",
+                "smlad {b}, {input}, {odd}, {b}",
+                ".if {rows} == 2",
+                "ldr {input}, [{second}], #4",
+                "smlad {c}, {input}, {even}, {c}",
+                "smlad {d}, {input}, {odd}, {d}",
+                ".endif",
+                ".endr",
+                "subs {turns}, #1",
+                "bne 2b",
+                rows = const ROWS,
+                turns = inout(reg) weights.len() => _,
+                weights = inout(reg) weights.as_ptr() => _,
+                first = inout(reg) rows[0].as_ptr() => _,
+                second = inout(reg) rows[ROWS - 1].as_ptr() => _,
+                a = inout(reg) a, b = inout(reg) b, c = inout(reg) c, d = inout(reg) d,
+                input = out(reg) _, even = out(reg) _, odd = out(reg) _,
+                options(pure, readonly, nostack),
+            );
         }
     }
-    sums
+    [[a, c], [b, d]].map(|sums| core::array::from_fn(|row| sums[row]))
 }
 
 /// How many channels of a depthwise convolution have their sums in registers.

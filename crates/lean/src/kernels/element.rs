@@ -9,6 +9,16 @@ use super::{Arithmetic, Grid, Memory, Multiplier, Plain, Quad, Span};
 /// So many quads of 16-bit inputs cannot overflow a 32-bit sum.
 const SAFE_QUADS: usize = 64;
 
+/// A closure that is always inlined. An attribute can go on one only where it is an argument.
+macro_rules! inlined {
+    ($closure:expr) => {
+        core::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
 /// What activations can be.
 pub trait Element: Plain {
     /// An element's steps from zero, as products take them.
@@ -23,11 +33,11 @@ pub trait Element: Plain {
     /// The steps from `zero`.
     fn factor(self, zero: Self) -> Self::Factor;
 
-    /// The sum of each of some rows times each of two filters.
+    /// For each of two filters, its sum with each of some rows.
     fn dot<const ROWS: usize>(
         rows: [&[Quad<Self::Factor>]; ROWS],
         weights: &[Quad<[Self::Weight; 2]>],
-    ) -> [[Self::Sum; 2]; ROWS];
+    ) -> [[Self::Sum; ROWS]; 2];
 
     /// The function of a channel and its sum that `finish` describes.
     fn finisher<'a>(
@@ -111,7 +121,7 @@ impl Element for f32 {
     }
 
     #[inline(always)]
-    fn dot<const ROWS: usize>(rows: [&[Quad<f32>]; ROWS], weights: &[Quad<[f32; 2]>]) -> [[f32; 2]; ROWS] {
+    fn dot<const ROWS: usize>(rows: [&[Quad<f32>]; ROWS], weights: &[Quad<[f32; 2]>]) -> [[f32; ROWS]; 2] {
         dot::portable(rows, weights)
     }
 
@@ -134,17 +144,17 @@ impl Element for i8 {
     }
 
     #[inline(always)]
-    fn dot<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; 2]; ROWS] {
+    fn dot<const ROWS: usize>(rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i32; ROWS]; 2] {
         dot::integers(rows, weights)
     }
 
     #[inline(always)]
     fn finisher<'a>(finish: Rescaled<i32>, memory: &Memory<'a>) -> impl Fn(usize, i32) -> i8 + Copy + use<'a> {
         let channels = finish.channels(memory);
-        move |channel, sum| {
+        inlined!(move |channel, sum: i32| {
             let (bias, multiplier) = channels(channel);
             finish.grid.store(multiplier.times(sum.wrapping_add(bias)))
-        }
+        })
     }
 
     #[inline(always)]
@@ -166,10 +176,10 @@ impl Element for i16 {
     }
 
     #[inline(always)]
-    fn dot<const ROWS: usize>(mut rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i64; 2]; ROWS] {
-        let mut sums = [[0; 2]; ROWS];
+    fn dot<const ROWS: usize>(mut rows: [&[Quad<i16>]; ROWS], weights: &[Quad<[i8; 2]>]) -> [[i64; ROWS]; 2] {
+        let mut sums = [[0; ROWS]; 2];
         for weights in weights.chunks(SAFE_QUADS) {
-            let parts: [[i32; 2]; ROWS] = dot::integers(rows, weights);
+            let parts: [[i32; ROWS]; 2] = dot::integers(rows, weights);
             sums.as_flattened_mut()
                 .iter_mut()
                 .zip(parts.as_flattened())
@@ -182,7 +192,7 @@ impl Element for i16 {
     #[inline(always)]
     fn finisher<'a>(finish: Widened, memory: &Memory<'a>) -> impl Fn(usize, i64) -> i16 + Copy + use<'a> {
         let channels = finish.rescaled.channels(memory);
-        move |channel, sum| {
+        inlined!(move |channel, sum: i64| {
             let (bias, multiplier) = channels(channel);
             let sum = sum.wrapping_add(bias);
             finish.rescaled.grid.store(if finish.is_wide {
@@ -190,6 +200,6 @@ impl Element for i16 {
             } else {
                 multiplier.times(sum as i32)
             })
-        }
+        })
     }
 }

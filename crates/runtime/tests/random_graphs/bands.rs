@@ -6,7 +6,7 @@ use tensmith_ir::DType;
 use tensmith_runtime::{Options, Reuse, Session};
 
 use crate::draw::random_chain;
-use crate::quantized::quantized;
+use crate::quantize::quantized;
 
 #[test]
 fn bands_change_no_bit() {

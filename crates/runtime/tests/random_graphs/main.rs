@@ -4,4 +4,5 @@ mod bands;
 mod draw;
 mod floats;
 mod lstms;
+mod quantize;
 mod quantized;

@@ -1,0 +1,76 @@
+//! The `compile` command.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::HumanCount;
+use serde_json::json;
+use tensmith::{Compilation, CompileOptions, Port, Result};
+
+use crate::args::Parts;
+use crate::commands::spare;
+use crate::data_args::Checks;
+use crate::quantize::{self, Quantize, Samples};
+use crate::show::counted;
+use crate::{Caller, Output};
+
+#[derive(Args)]
+pub struct Compile {
+    /// The folder to write the crate to
+    #[arg(short, long, value_name = "FOLDER")]
+    output: PathBuf,
+    /// The crate's name, which its symbols in C begin with [default: like the folder's]
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    parts: Parts,
+    #[command(flatten)]
+    checks: Checks,
+    #[command(flatten)]
+    quantize: Quantize,
+}
+
+pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
+    let (source, Samples { statistics, data }) = (&args.parts.source.model, &args.quantize.samples);
+    let samples = data.calibration.iter().chain(&args.checks.check_inputs).map(|source| &source.path);
+    spare(&Vec::from_iter(samples.chain(statistics).chain([source])), &args.quantize.save_recipe)?;
+    let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
+    let options = CompileOptions {
+        name: args.name,
+        open: args.parts.options(),
+        quantize: args.quantize.options()?,
+        calibration: calibration.or(caller.calibration),
+        statistics: tensmith::read_statistics(statistics)?,
+        allow_noisy: args.quantize.allow_noisy,
+        check: args.checks.on(given.or(caller.inputs))?,
+        monitor: caller.monitor,
+    };
+    let compiled = tensmith::compile(source, &args.output, &options, caller.progress)?;
+    let quantization = compiled.conversion.as_ref().and_then(|report| report.quantization.as_ref());
+    if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(quantization) {
+        tensmith::write_recipe(&quantization.recipe, path)?;
+    }
+    Ok(Output { text: format!("Wrote {}: {}", args.output.display(), show(&compiled)), data: json!(compiled) })
+}
+
+fn show(compiled: &Compilation) -> String {
+    let [constants, memory] = [compiled.constant_bytes, compiled.memory_bytes].map(|bytes| HumanCount(bytes as u64));
+    let mut text = format!(
+        "the crate `{}`, with {}.\nIts weights take {constants} bytes of flash, and it needs {memory} bytes of RAM.\n",
+        compiled.name,
+        counted(compiled.model.op_count(), "op")
+    );
+    for Port { identifier, dtype, shape, scale, zero_point, .. } in compiled.inputs.iter().chain(&compiled.outputs) {
+        let steps = scale.zip(*zero_point).map(|(scale, zero)| format!(", in steps of {scale} from {zero}"));
+        text += &format!("  {identifier}: {dtype} {shape:?}{}\n", steps.unwrap_or_default());
+    }
+    text.extend(compiled.fixed_batches.iter().map(|name| format!("Input {name} has a batch of 1.\n")));
+    if let Some(report) = &compiled.conversion {
+        text += &format!(
+            "{}{}\n",
+            report.quantization.as_ref().map(quantize::show).unwrap_or_default(),
+            report.verification
+        );
+    }
+    text + &format!("For C, `cargo build --release` beside {} gives its static library.\n", compiled.header.display())
+}
