@@ -33,7 +33,8 @@ pub struct Compile {
 pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
     let (source, Samples { statistics, data }) = (&args.parts.source.model, &args.quantize.samples);
     let samples = data.calibration.iter().chain(&args.checks.check_inputs).map(|source| &source.path);
-    spare(&Vec::from_iter(samples.chain(statistics).chain([source])), &args.quantize.save_recipe)?;
+    spare(&Vec::from_iter(samples.chain(statistics)), &args.quantize.save_recipe)?;
+    args.quantize.save_recipe.iter().try_for_each(|path| tensmith::spare_source(source, path))?;
     let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
     let options = CompileOptions {
         name: args.name,

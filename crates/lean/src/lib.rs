@@ -24,7 +24,7 @@ pub const SOURCES: &[(&str, &str)] = sources![
     "binary",
     "convolution",
     "depthwise",
-"dot",
+    "dot",
     "element",
     "fixed_point",
     "lstm",

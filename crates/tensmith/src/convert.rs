@@ -193,7 +193,12 @@ impl Content {
     }
 }
 
-pub(crate) fn convert_in(mut pipeline: Pipeline, mut model: Model, output: &Path, options: &ConvertOptions) -> Result<Report> {
+pub(crate) fn convert_in(
+    mut pipeline: Pipeline,
+    mut model: Model,
+    output: &Path,
+    options: &ConvertOptions,
+) -> Result<Report> {
     if !options.can_replace(&model, output) {
         model.source.spare(output)?;
     }

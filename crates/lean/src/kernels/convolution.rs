@@ -96,7 +96,11 @@ impl<T: Element> Convolution<T> {
 
     /// A function of its own, so that it has all the registers.
     #[inline(never)]
-    fn sum<const ROWS: usize>(rows: [&[Quad<T::Factor>]; ROWS], mut weights: &[Quad<[T::Weight; 2]>], pairs: &mut [[[T::Sum; ROWS]; 2]]) {
+    fn sum<const ROWS: usize>(
+        rows: [&[Quad<T::Factor>]; ROWS],
+        mut weights: &[Quad<[T::Weight; 2]>],
+        pairs: &mut [[[T::Sum; ROWS]; 2]],
+    ) {
         let rows = cut(rows, rows[0].len());
         for pair in pairs {
             *pair = T::dot(rows, weights.split_off(..rows[0].len()).expect("each filter has weights"));

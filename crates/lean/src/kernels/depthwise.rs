@@ -39,8 +39,10 @@ impl<T: Element> Kernel for Depthwise<T> {
             let Patch { rows, columns, pixels } = sliding.patch(sliding.position(place));
             let read = self.input.part(pixels.start * channels..pixels.end * channels);
             let (input, output) = memory.pair(read, self.output.row(place, filters));
-            let (counts, weights) = ([rows.len(), columns.len()], &weights[(rows.start * sliding.x.taps + columns.start) * filters..]);
-            let (inputs, weights) = (Taps::new(input, counts, strides), Taps::new(weights, counts, [sliding.x.taps * filters, filters]));
+            let (counts, weights) =
+                ([rows.len(), columns.len()], &weights[(rows.start * sliding.x.taps + columns.start) * filters..]);
+            let (inputs, weights) =
+                (Taps::new(input, counts, strides), Taps::new(weights, counts, [sliding.x.taps * filters, filters]));
             for first in (0..filters).step_by(BLOCK) {
                 let output = &mut output[first..filters.min(first + BLOCK)];
                 let whole = in_lanes.saturating_sub(first).min(BLOCK);
@@ -48,7 +50,9 @@ impl<T: Element> Kernel for Depthwise<T> {
                 let sums = &mut sums.as_flattened_mut()[..output.len()];
                 for (filter, sum) in (first + whole..).zip(&mut sums[whole..]) {
                     *sum = T::Sum::default();
-                    inputs.zip(&weights, [filter / multiplier, filter], |&[input], &[weight]| *sum += input.product(zero, weight));
+                    inputs.zip(&weights, [filter / multiplier, filter], |&[input], &[weight]| {
+                        *sum += input.product(zero, weight)
+                    });
                 }
                 (first..).zip(output).zip(sums).for_each(|((filter, output), sum)| *output = finish(filter, *sum));
             }
@@ -62,7 +66,9 @@ impl<T: Element> Depthwise<T> {
     fn sum_lanes(inputs: &Taps<T>, weights: &Taps<T::Weight>, zero: T, first: usize, sums: &mut [[T::Sum; LANES]]) {
         for (block, sums) in sums.iter_mut().enumerate() {
             let mut lanes = [T::Sum::default(); LANES];
-            inputs.zip(weights, [first + block * LANES; 2], |inputs, weights| T::add_lanes(&mut lanes, inputs, zero, weights));
+            inputs.zip(weights, [first + block * LANES; 2], |inputs, weights| {
+                T::add_lanes(&mut lanes, inputs, zero, weights)
+            });
             *sums = lanes;
         }
     }
@@ -91,7 +97,8 @@ impl<'a, T> Taps<'a, T> {
         let [rows @ (1..), columns @ (1..)] = self.counts else { return };
         assert!(other.counts[0] == rows && other.counts[1] == columns);
         assert!(N <= self.room.saturating_sub(firsts[0]) && N <= other.room.saturating_sub(firsts[1]));
-        let mut line = (self.elements.as_ptr().wrapping_add(firsts[0]), other.elements.as_ptr().wrapping_add(firsts[1]));
+        let mut line =
+            (self.elements.as_ptr().wrapping_add(firsts[0]), other.elements.as_ptr().wrapping_add(firsts[1]));
         let step = |(own, others): (*const T, *const W), axis: usize| {
             (own.wrapping_add(self.strides[axis]), others.wrapping_add(other.strides[axis]))
         };

@@ -55,7 +55,8 @@ impl<T: Element, C: Cell<T>> Kernel for Lstm<T, C> {
                 let mut sums = [[T::Sum::default(); 2]; 4];
                 for (side, pair) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
                     let vector = memory.get(staged[side]).as_chunks().0;
-                    let [[even], [odd]] = T::dot([vector], &weights[side][(2 * unit + pair) * vector.len()..][..vector.len()]);
+                    let [[even], [odd]] =
+                        T::dot([vector], &weights[side][(2 * unit + pair) * vector.len()..][..vector.len()]);
                     (sums[2 * pair][side], sums[2 * pair + 1][side]) = (even, odd);
                 }
                 let mut remembered = memory.get(state)[unit];
