@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::{DType, ElementType, QuantType, Tensor};
+use rayon::prelude::*;
+use tensmith_ir::{DType, Element, ElementType, QuantType, Tensor};
+
+/// About how many weights are read at a time, so that they stay in the cache.
+pub const PIECE: usize = 1 << 16;
 
 /// The width that stands in for none, since a scale cannot be zero.
 const WIDTH_OF_NOTHING: f32 = 1e-4;
@@ -33,7 +37,7 @@ impl Interval {
     pub fn of(constant: &Tensor) -> Self {
         let of_piece =
             |piece: &Tensor| piece.values::<f32>().iter().fold(Self::EMPTY, |so_far, &x| so_far.hull(Self::new(x, x)));
-        constant.pieces(1 << 16).iter().map(of_piece).fold(Self::EMPTY, Self::hull)
+        constant.pieces(PIECE).iter().map(of_piece).fold(Self::EMPTY, Self::hull)
     }
 
     pub fn hull(self, other: Self) -> Self {
@@ -110,10 +114,11 @@ impl Grid {
     pub fn round(self, constant: &Tensor) -> Tensor {
         let (Interval { low, high }, zero_point) = (self.range(), self.zero_point as f32);
         let level = |&x: &f32| nearest(x.max(low).min(high) / self.scale) + zero_point;
-        let values = constant.values::<f32>();
         match self.storage {
-            DType::I8 => Tensor::from_vec(constant.shape(), values.iter().map(|x| level(x) as i8).collect()),
-            _ => Tensor::from_vec(constant.shape(), values.iter().map(|x| level(x) as i16).collect()),
+            DType::I8 => {
+                narrowed(constant, |wide, to| to.iter_mut().zip(wide).for_each(|(to, x)| *to = level(x) as i8))
+            }
+            _ => narrowed(constant, |wide, to| to.iter_mut().zip(wide).for_each(|(to, x)| *to = level(x) as i16)),
         }
     }
 
@@ -142,4 +147,14 @@ pub fn step(width: f32, steps: f32) -> f32 {
 pub fn nearest(x: f32) -> f32 {
     const NO_FRACTION: f32 = 12_582_912.0;
     (x + NO_FRACTION) - NO_FRACTION
+}
+
+/// A constant of floats in another type, which `narrow` writes a piece at a time.
+pub fn narrowed<T: Element>(constant: &Tensor, narrow: impl Fn(&[f32], &mut [T]) + Sync) -> Tensor {
+    Tensor::weights(T::DTYPE, constant.shape(), |bytes| {
+        let (mut rest, pieces) = (bytemuck::cast_slice_mut::<_, T>(bytes), constant.pieces(PIECE));
+        let parts =
+            Vec::from_iter(pieces.iter().map(|piece| rest.split_off_mut(..piece.count()).expect("they add up")));
+        parts.into_par_iter().zip(pieces).for_each(|(part, piece)| narrow(&piece.values(), part));
+    })
 }

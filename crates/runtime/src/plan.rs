@@ -54,7 +54,7 @@ impl Model {
             let Some(Dequantize { input }) = module.view(op) else { continue };
             let (Some(narrow), Some(element)) = (module.constant(input), module.ty(input).element()) else { continue };
             let wide = match Narrow::new(narrow, element).filter(|_| module.infer(op, &[]).is_ok()) {
-                Some(quick) => Tensor::from_vec(narrow.shape(), quick.widen()),
+                Some(quick) => quick.to_weights(),
                 None => module
                     .evaluate(op, std::slice::from_ref(narrow))
                     .map_err(|cause| module.diagnose(op, cause))?

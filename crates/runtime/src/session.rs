@@ -33,6 +33,16 @@ pub struct Options {
     pub reuse: Reuse,
 }
 
+impl Reuse {
+    /// For a tool that calls a module so many times. It makes no second copy of a huge model's weights.
+    pub fn for_calls(calls: usize, module: &Module) -> Self {
+        const MAX_PACKED: usize = 1 << 27;
+        let results = module.walk(module.body()).into_iter().flat_map(|op| module[op].results());
+        let weights = results.filter_map(|&value| module.constant(value)).map(Tensor::count);
+        if calls > 2 && weights.fold(0, usize::saturating_add) <= MAX_PACKED { Self::Repeated } else { Self::Once }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self { threads: 1, reuse: Reuse::Repeated }

@@ -21,13 +21,21 @@ impl Narrow {
         is_narrow.then(|| Narrow { tensor: tensor.clone(), element: element.clone() })
     }
 
-    /// The numbers that it stands for, in row-major order.
+    /// The numbers that it stands for, to be kept.
+    pub fn to_weights(&self) -> Tensor {
+        Tensor::weights(DType::F32, self.tensor.shape(), |bytes| self.widen_into(bytemuck::cast_slice_mut(bytes)))
+    }
+
+    /// The same for a moment, in row-major order.
     pub fn widen(&self) -> Vec<f32> {
-        let (tensor, mut floats) = (&self.tensor, vec![0.0; self.tensor.count()]);
-        let Some(quant) = self.element.quantized() else {
-            tensor.values::<f16>().convert_to_f32_slice(&mut floats);
-            return floats;
-        };
+        let mut floats = vec![0.0; self.tensor.count()];
+        self.widen_into(&mut floats);
+        floats
+    }
+
+    fn widen_into(&self, floats: &mut [f32]) {
+        let tensor = &self.tensor;
+        let Some(quant) = self.element.quantized() else { return tensor.values::<f16>().convert_to_f32_slice(floats) };
         let (run, bytes) = (quant.run_length(tensor.shape()).expect("it was checked").max(1), tensor.bytes());
         // Flipping the top bit of a signed byte adds 128.
         let flip = if tensor.dtype() == DType::U8 { 0 } else { 0x80 };
@@ -36,7 +44,6 @@ impl Narrow {
             let (scale, zero) = (scale as f32, zero_point as f32 + f32::from(flip));
             floats.iter_mut().zip(bytes).for_each(|(to, byte)| *to = (f32::from(byte ^ flip) - zero) * scale);
         }
-        floats
     }
 }
 

@@ -50,7 +50,12 @@ pub fn with_code(code: u8) -> Option<ElementType> {
 /// Two `int4` share a byte, the first in its low half. Strings follow their count and the offsets of their bounds.
 pub fn encode(tensor: &Tensor) -> OpResult<Tensor> {
     Ok(match tensor.dtype() {
-        DType::I4 => Tensor::vector(tensor.bytes().chunks(2).map(|pair| pair[0] & 15 | pair.get(1).unwrap_or(&0) << 4)),
+        DType::I4 => Tensor::weights(DType::U8, &[tensor.count().div_ceil(2)], |packed| {
+            let levels = tensor.bytes();
+            let (pairs, last) = levels.as_chunks();
+            packed.iter_mut().zip(pairs).for_each(|(byte, [low, high])| *byte = low & 15 | high << 4);
+            packed[pairs.len()..].iter_mut().zip(last).for_each(|(byte, low)| *byte = low & 15);
+        }),
         DType::String => {
             let strings = tensor.strings();
             let mut header = vec![strings.len(), 4 * (strings.len() + 2)];
@@ -69,8 +74,12 @@ pub fn decode(dtype: DType, shape: &[usize], buffer: &Bytes) -> Option<Tensor> {
     let part = |start: usize, end: usize| buffer.get(start..end).map(|_| buffer.slice(start..end));
     match dtype {
         DType::I4 => {
-            let nibbles = buffer.get(..count.div_ceil(2))?.iter().flat_map(|&byte| [byte << 4, byte]);
-            Tensor::from_bytes(dtype, shape, nibbles.take(count).map(|high| (high as i8 >> 4) as u8).collect()).ok()
+            let (packed, signed) = (buffer.get(..count.div_ceil(2))?, |high: u8| (high as i8 >> 4) as u8);
+            Some(Tensor::weights(dtype, shape, |levels| {
+                let (pairs, last) = levels.as_chunks_mut();
+                last.iter_mut().zip(&packed[pairs.len()..]).for_each(|(low, &byte)| *low = signed(byte << 4));
+                pairs.iter_mut().zip(packed).for_each(|(pair, &byte)| *pair = [byte << 4, byte].map(signed));
+            }))
         }
         DType::String => {
             let mut header = buffer.clone();

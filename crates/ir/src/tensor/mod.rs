@@ -6,6 +6,7 @@
 mod copy;
 mod layout;
 mod numbers;
+mod spill;
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
@@ -21,6 +22,9 @@ use crate::{DType, OpResult, TensorType, ensure};
 const HASHED_WHOLE: usize = 4096;
 /// How many elements of a larger one are hashed.
 const HASHED_SAMPLES: usize = 32;
+
+/// How many elements are compared at a time, since a view may have to be copied for that.
+const COMPARED: usize = 1 << 20;
 
 /// An immutable n-dimensional array. Cloning it is cheap. Two are equal if their types, shapes and bits are.
 #[derive(Clone)]
@@ -76,6 +80,11 @@ impl Tensor {
     /// A tensor of row-major `values`, of which there must be as many as `shape` has elements.
     pub fn from_vec<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
         Self::dense(T::DTYPE, shape, owned(values), None)
+    }
+
+    /// Weights whose row-major bytes `fill` writes. Those of a huge model are kept in temporary files.
+    pub fn weights(dtype: DType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Self {
+        Self::dense(dtype, shape, spill::filled(Layout::dense(shape).count() * dtype.width(), fill), None)
     }
 
     /// A tensor with one axis.
@@ -316,7 +325,8 @@ impl PartialEq for Tensor {
         match self.dtype() {
             dtype if dtype != other.dtype() || self.shape() != other.shape() => false,
             DType::String => self.strings() == other.strings(),
-            _ => same_view || self.bytes() == other.bytes(),
+            _ if same_view => true,
+            _ => self.pieces(COMPARED).iter().zip(other.pieces(COMPARED)).all(|(a, b)| a.bytes() == b.bytes()),
         }
     }
 }

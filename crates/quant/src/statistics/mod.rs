@@ -66,7 +66,8 @@ impl Statistics {
     pub fn gather(&mut self, module: &Module, samples: &dyn Samples) -> Result<()> {
         let (values, blank): (Vec<Value>, Vec<(String, Entry)>) = entries(module).into_iter().unzip();
         let places: FxHashMap<Value, usize> = values.into_iter().zip(0..).collect();
-        let first = Session::new(module.clone(), tensmith_runtime::Options { threads: 1, reuse: Reuse::Repeated })?;
+        let reuse = Reuse::for_calls(samples.count(), module);
+        let first = Session::new(module.clone(), tensmith_runtime::Options { threads: 1, reuse })?;
         let workers = if has_state(module) { 1 } else { rayon::current_num_threads().min(samples.count()) };
         let (next, failures) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
         let work = |mut session: Session| {

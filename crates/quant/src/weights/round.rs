@@ -1,5 +1,6 @@
 //! Rounds one constant, some rows at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use half::f16;
@@ -13,11 +14,9 @@ use super::covariance::Covariance;
 use super::feedback::Feedback;
 use super::plan::{Form, Format, Job, Reader, Sharing};
 use super::steps::{best_step, levels, peak, trained_steps};
-use crate::interval::{Interval, nearest, step, symmetric_type};
+use crate::interval::{Interval, PIECE, narrowed, nearest, step, symmetric_type};
 use crate::product::by_rows;
 
-/// About how many weights are rounded at a time, so that they stay in the cache.
-const PIECE: usize = 1 << 16;
 /// With a measured covariance, rows are the lanes of a matrix product, which needs at least so many.
 const LEAST_LANES: usize = 128;
 
@@ -25,19 +24,20 @@ const LEAST_LANES: usize = 128;
 pub fn narrow(job: &Job, covariance: Option<Covariance>) -> Option<Vec<((OpId, u32), Narrowed)>> {
     let Format { storage, axis, .. } = job.format;
     let (stored, element, shortfalls, leaves_trained_grid) = if storage == DType::F16 {
-        (to_f16(&job.weights), storage.into(), Vec::new(), false)
+        (
+            narrowed(&job.weights, |wide, halves: &mut [f16]| halves.convert_from_f32_slice(wide)),
+            storage.into(),
+            Vec::new(),
+            false,
+        )
     } else {
         let rounding = Rounding::new(job, covariance);
-        let Rounded { levels, steps, shortfalls } = rounding.all_rows()?;
+        let (levels, Rounded { steps, shortfalls }) = rounding.all_rows()?;
         let mut order: Vec<usize> = (0..job.weights.shape().len()).collect();
         order[..=axis].rotate_left(1);
-        let bytes = Tensor::from_vec(rounding.rows.shape(), levels).permuted(&order);
-        let nibbles =
-            || Tensor::from_bytes(storage, bytes.shape(), bytes.bytes().to_vec().into()).expect("each has a byte");
-        let stored = if storage == DType::I4 { nibbles() } else { bytes };
-        (stored, rounding.element(&steps), shortfalls, rounding.leaves_trained_grid)
+        (levels.permuted(&order), rounding.element(&steps), shortfalls, rounding.leaves_trained_grid)
     };
-    let narrowed = |(index, reader): (usize, &Reader)| {
+    let for_reader = |(index, reader): (usize, &Reader)| {
         let is_known = reader.means.is_some() && reader.corrects_bias;
         let shortfall = is_known.then(|| shortfalls.iter().skip(index).step_by(job.readers.len()).copied().collect());
         let (stored, element) = (stored.clone(), element.clone());
@@ -46,15 +46,7 @@ pub fn narrow(job: &Job, covariance: Option<Covariance>) -> Option<Vec<((OpId, u
             Narrowed { stored, element, form: reader.form, shortfall, leaves_trained_grid },
         )
     };
-    Some(job.readers.iter().enumerate().map(narrowed).collect())
-}
-
-fn to_f16(weights: &Tensor) -> Tensor {
-    let (mut halves, pieces) = (vec![f16::ZERO; weights.count()], weights.pieces(PIECE));
-    let mut rest = &mut halves[..];
-    let parts: Vec<_> = pieces.iter().map(|piece| rest.split_off_mut(..piece.count()).expect("they add up")).collect();
-    parts.into_par_iter().zip(pieces).for_each(|(part, piece)| part.convert_from_f32_slice(&piece.values::<f32>()));
-    Tensor::from_vec(weights.shape(), halves)
+    Some(job.readers.iter().enumerate().map(for_reader).collect())
 }
 
 struct Rounding<'a> {
@@ -74,9 +66,8 @@ enum Method {
     Measured(Vec<Feedback>),
 }
 
-#[derive(Default)]
+/// What comes with the levels of some rows.
 struct Rounded {
-    levels: Vec<i8>,
     /// For each row, or each block of each.
     steps: Vec<f32>,
     /// For each row, and each reader.
@@ -151,7 +142,7 @@ impl<'a> Rounding<'a> {
         ElementType::Quantized(Arc::new(quant))
     }
 
-    fn all_rows(&self) -> Option<Rounded> {
+    fn all_rows(&self) -> Option<(Tensor, Rounded)> {
         let (count, fitting) = (self.rows.shape()[0], PIECE.div_ceil(self.row_len()));
         let (group_len, piece_len) = match &self.method {
             Method::Measured(groups) => (count / groups.len(), fitting.max(LEAST_LANES)),
@@ -160,17 +151,18 @@ impl<'a> Rounding<'a> {
         let pieces_of = |first: usize| {
             (first..first + group_len).step_by(piece_len).map(move |at| at..(at + piece_len).min(first + group_len))
         };
-        let pieces: Vec<_> = (0..count).step_by(group_len).flat_map(pieces_of).collect();
-        let pieces = pieces.into_par_iter().map(|rows| self.some_rows(rows.start, rows.len()));
-        let pieces: Vec<Rounded> = pieces.collect::<Option<_>>()?;
-        Some(Rounded {
-            levels: Vec::from_iter(pieces.iter().map(|piece| &piece.levels[..])).concat(),
-            steps: pieces.iter().flat_map(|piece| &piece.steps).copied().collect(),
-            shortfalls: pieces.iter().flat_map(|piece| &piece.shortfalls).copied().collect(),
-        })
+        let mut pieces = None;
+        let levels = Tensor::weights(self.job.format.storage, self.rows.shape(), |mut rest| {
+            let with_room = |rows: Range<usize>| (rest.split_off_mut(..rows.len() * self.row_len()), rows);
+            let parts = Vec::from_iter((0..count).step_by(group_len).flat_map(pieces_of).map(with_room));
+            pieces = parts.into_par_iter().map(|(out, rows)| self.some_rows(rows.start, rows.len(), out?)).collect();
+        });
+        let pieces: Vec<Rounded> = pieces?;
+        let steps = pieces.iter().flat_map(|piece| &piece.steps).copied().collect();
+        Some((levels, Rounded { steps, shortfalls: pieces.into_iter().flat_map(|piece| piece.shortfalls).collect() }))
     }
 
-    fn some_rows(&self, first: usize, count: usize) -> Option<Rounded> {
+    fn some_rows(&self, first: usize, count: usize, out: &mut [u8]) -> Option<Rounded> {
         let (piece, len, run) = (self.rows.sliced(0, first, count, 1), self.row_len(), self.run());
         let (weights, (least, greatest)) = (piece.values::<f32>(), levels(self.job.format.storage));
         peak(&weights).is_finite().then_some(())?;
@@ -206,10 +198,10 @@ impl<'a> Rounding<'a> {
                 rounded = transposed(&columns, count);
             }
         }
-        let (mut levels, mut shortfalls) = (Vec::with_capacity(rounded.len()), Vec::new());
-        for (run, step) in rounded.chunks(run).zip(&steps) {
-            levels.extend(run.iter().map(|weight| low_byte(weight * step.recip())));
+        for ((out, run), step) in out.chunks_mut(run).zip(rounded.chunks(run)).zip(&steps) {
+            out.iter_mut().zip(run).for_each(|(level, weight)| *level = low_byte(weight * step.recip()));
         }
+        let mut shortfalls = Vec::new();
         for (row, (original, rounded)) in (first..).zip(weights.chunks(len).zip(rounded.chunks(len))) {
             shortfalls.extend(self.job.readers.iter().map(|reader| {
                 match reader.product.as_ref().zip(reader.means.as_ref()) {
@@ -220,7 +212,7 @@ impl<'a> Rounding<'a> {
                 }
             }));
         }
-        Some(Rounded { levels, steps, shortfalls })
+        Some(Rounded { steps, shortfalls })
     }
 
     /// The step for some weights of a row.
@@ -239,9 +231,9 @@ fn transposed(rows: &[f32], row_len: usize) -> Vec<f32> {
     matrix.t().iter().copied().collect()
 }
 
-/// The nearest `i8`. Adding 1.5 times 2^23 leaves it in the low bits, which unlike a cast vectorizes.
-fn low_byte(level: f32) -> i8 {
-    (level + 12_582_912.0).to_bits() as i8
+/// The bits of the nearest `i8`. Adding 1.5 times 2^23 leaves it in the low bits, which unlike a cast vectorizes.
+fn low_byte(level: f32) -> u8 {
+    (level + 12_582_912.0).to_bits() as u8
 }
 
 fn shortfall(original: &[f32], rounded: &[f32], means: &[f32]) -> f32 {

@@ -165,5 +165,5 @@ pub(crate) fn drawn(module: &Module, function: Function) -> Result<Vec<Tensor>> 
 
 fn session(module: &Module, calls: usize) -> Result<Session> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    Ok(Session::new(module.clone(), Options { threads, reuse: if calls > 2 { Reuse::Repeated } else { Reuse::Once } })?)
+    Ok(Session::new(module.clone(), Options { threads, reuse: Reuse::for_calls(calls, module) })?)
 }

@@ -125,5 +125,5 @@ fn cores() -> usize {
 
 /// A session with fresh state, for about so many calls.
 fn session(module: &Module, threads: usize, calls: usize) -> std::result::Result<Session, RunError> {
-    Session::new(module.clone(), Options { threads, reuse: if calls > 2 { Reuse::Repeated } else { Reuse::Once } })
+    Session::new(module.clone(), Options { threads, reuse: Reuse::for_calls(calls, module) })
 }
