@@ -10,6 +10,9 @@ use tensmith_ops::{
 
 /// The most elements that open sizes may make an input have, unless they merely double it.
 const MAX_ELEMENTS: i64 = 1 << 22;
+/// The most elements that an input may have, and any other tensor, in a function that inputs are drawn for.
+const MAX_DRAWN: i64 = 1 << 26;
+const MAX_COMPUTED: i64 = 1 << 28;
 /// How many choices of sizes are run, of those that inference accepts.
 const MAX_SIZINGS: usize = 3;
 
@@ -22,6 +25,15 @@ enum Values {
     Positive,
     /// Positive floats, and integers that are an index into anything.
     Zeros,
+}
+
+/// A tensor that makes a function too large to run without being asked to.
+pub fn oversized(module: &Module, function: Function) -> Option<&TensorType> {
+    let results = module.walk(function.body).into_iter().flat_map(|op| module[op].results());
+    let computed = results.filter(|&&value| module.constant(value).is_none()).map(|&value| (value, MAX_COMPUTED));
+    let mut values = module.arguments(function.body).iter().map(|&value| (value, MAX_DRAWN)).chain(computed);
+    let least_count = |ty: &TensorType| ty.shape.iter().filter_map(|size| size.fixed()).fold(1, i64::saturating_mul);
+    values.find_map(|(value, limit)| module.tensor_type(value).filter(|ty| least_count(ty) > limit))
 }
 
 /// Sets of inputs, from the most telling to the most cautious.
@@ -85,6 +97,7 @@ fn fits(module: &Module, function: Function, types: &[TensorType]) -> bool {
         is_empty(sized, sized.yielded(function.body)[at]) && !is_empty(module, module.yielded(function.body)[at])
     };
     refine_types(&mut sized, function.body).is_ok()
+        && (oversized(&sized, function).is_none() || oversized(module, function).is_some())
         && !(0..module.yielded(function.body).len()).any(|at| became_empty(&sized, at))
 }
 

@@ -86,6 +86,11 @@ pub fn unsuited(cause: impl Display) -> String {
 
 /// Up to `wanted` draws whose results are all finite, or else the first with some that are.
 fn drawn(module: &Module, function: Function, wanted: usize, threads: usize) -> Result<Checkable<Trial>> {
+    if let Some(ty) = super::draw::oversized(module, function) {
+        return Ok(Err(format!(
+            "with a tensor of {ty} it is too large to run unasked; give inputs with `--check-inputs`"
+        )));
+    }
     let (mut found, mut fallback, mut failure) = (Vec::new(), None, None);
     for inputs in draws(module, function) {
         let mut session = session(module, threads, 1)?;
