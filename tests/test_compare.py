@@ -87,3 +87,8 @@ def test_models_that_take_other_inputs_are_refused(tmp_path):
         "func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> { return %x : tensor<3xf32> }"
     )
     assert "second model" in tensmith.execute(["compare", DIGITS, tmp_path / "other.mlir"], 1).stderr
+
+
+def test_a_drawn_input_fits_a_model_whose_batch_is_fixed(output):
+    tensmith.succeed("convert", tensmith.DIGITS, "-o", output, "--input-shape", "image=5,20,20,1")
+    assert tensmith.report("compare", tensmith.DIGITS, output)["signatures"][0]["outputs"][0]["sqnr"] > 100

@@ -17,13 +17,31 @@ pub fn refine_types(module: &mut Module, region: Region) -> Result<(), Diagnosti
     Ok(())
 }
 
+/// What a nested region is refined for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Keep,
+    /// Only its results' types count. Refining the inside of its loops too would double the work at each level.
+    Trial,
+}
+
 /// Refines one op's types, and gives the constants that took its place if it folded.
 pub(crate) fn refine_op(module: &mut Module, op: OpId) -> OpResult<Option<Values>> {
+    refine_for(module, op, Purpose::Keep)
+}
+
+fn refine_for(module: &mut Module, op: OpId, purpose: Purpose) -> OpResult<Option<Values>> {
     let def = module[op].def();
-    match def.role {
-        Role::Branch => refine_branch(module, op),
-        Role::Loop => refine_loop(module, op),
-        _ => {}
+    if def.role == Role::Branch {
+        refine_branch(module, op, purpose);
+    } else if def.role == Role::Loop
+        && let Some(carried) = settle(module, op)
+    {
+        if purpose == Purpose::Trial {
+            narrow(module, Values::from_slice(module[op].results()), &carried);
+            return Ok(None);
+        }
+        module[op].regions().to_vec().into_iter().for_each(|region| enter(module, region, &carried, purpose));
     }
     let Some(semantics) = &def.semantics else { return Ok(None) };
     let types = module.infer(op, &[])?;
@@ -42,43 +60,44 @@ pub(crate) fn refine_op(module: &mut Module, op: OpId) -> OpResult<Option<Values
     Ok(None)
 }
 
-fn refine_branch(module: &mut Module, op: OpId) {
+fn refine_branch(module: &mut Module, op: OpId, purpose: Purpose) {
     let Some(inputs) = types_of(module, module[op].operands().get(1..).unwrap_or_default()) else { return };
     for region in module[op].regions().to_vec() {
-        enter(module, region, &inputs);
+        enter(module, region, &inputs, purpose);
     }
 }
 
-/// Starts from the operands' types, and widens each until the body gives it back.
-fn refine_loop(module: &mut Module, op: OpId) {
-    let &[condition, body] = module[op].regions() else { return };
-    let Some(mut carried) = types_of(module, module[op].operands()) else { return };
+/// The types that a loop carries. It starts from the operands' types, and widens each until the body gives it back.
+fn settle(module: &mut Module, op: OpId) -> Option<Vec<TensorType>> {
+    let &[_, body] = module[op].regions() else { return None };
+    let mut carried = types_of(module, module[op].operands())?;
     loop {
         // A guess that proves wrong must not be folded into the real body.
         let trial = module.clone_region(body, &mut ValueMap::default());
-        enter(module, trial, &carried);
+        enter(module, trial, &carried, Purpose::Trial);
         let next = types_of(module, module.yielded(trial));
         module.clear(trial);
-        let widen = |next: Vec<_>| carried.iter().zip(&next).map(|(ty, next)| ty.join(next)).collect();
-        match next.and_then::<Vec<_>, _>(widen) {
-            Some(widened) if widened == carried => break,
-            Some(widened) => carried = widened,
-            None => return,
+        let widened = carried.iter().zip(&next?).map(|(ty, next)| ty.join(next)).collect::<Option<Vec<_>>>()?;
+        if widened == carried {
+            return Some(carried);
         }
+        carried = widened;
     }
-    enter(module, condition, &carried);
-    enter(module, body, &carried);
 }
 
 /// Refines a nested region whose arguments are known to have `types`.
-fn enter(module: &mut Module, region: Region, types: &[TensorType]) {
-    for (argument, ty) in Values::from_slice(module.arguments(region)).into_iter().zip(types) {
-        if let Some(refined) = module.ty(argument).refined_by(ty) {
-            module.set_type(argument, refined);
-        }
-    }
+fn enter(module: &mut Module, region: Region, types: &[TensorType], purpose: Purpose) {
+    narrow(module, Values::from_slice(module.arguments(region)), types);
     for op in module.ops(region).collect::<Vec<_>>() {
-        refine_op(module, op).ok();
+        refine_for(module, op, purpose).ok();
+    }
+}
+
+fn narrow(module: &mut Module, values: Values, types: &[TensorType]) {
+    for (value, ty) in values.into_iter().zip(types) {
+        if let Some(refined) = module.ty(value).refined_by(ty) {
+            module.set_type(value, refined);
+        }
     }
 }
 

@@ -42,8 +42,12 @@ struct Neighbours(Vec<Vec<(usize, Range<isize>)>>);
 impl Neighbours {
     fn of(buffers: &[Buffer]) -> Self {
         let mut all = vec![Vec::new(); buffers.len()];
-        for (at, own) in buffers.iter().enumerate() {
-            for (earlier, other) in buffers[..at].iter().enumerate().filter(|(_, other)| other.meets(own)) {
+        let (mut by_start, mut alive) = (Vec::from_iter(0..buffers.len()), Vec::<usize>::new());
+        by_start.sort_by_key(|&at| buffers[at].life.start());
+        for next in by_start {
+            alive.retain(|&at| buffers[at].meets(&buffers[next]));
+            for (at, earlier) in alive.iter().map(|&at| (at.max(next), at.min(next))) {
+                let (own, other) = (&buffers[at], &buffers[earlier]);
                 let overlap =
                     own.overlaps.iter().find(|it| it.buffer == earlier && other.life.end() == own.life.start());
                 let [below, above] =
@@ -51,6 +55,7 @@ impl Neighbours {
                 all[at].push((earlier, -below..above));
                 all[earlier].push((at, -above..below));
             }
+            alive.push(next);
         }
         Self(all)
     }
@@ -82,15 +87,18 @@ impl Neighbours {
 
 /// The offsets of the least extent that some ways of placing find. Without overlaps, it is often that of the fullest step.
 pub fn tightest(buffers: &[Buffer]) -> Vec<usize> {
-    let alive_at = |step| buffers.iter().filter(|it| it.life.contains(step)).map(|it| it.bytes).sum::<usize>();
-    let fullest = buffers.iter().map(|it| alive_at(it.life.start())).max().unwrap_or(0);
+    let neighbours = &Neighbours::of(buffers);
+    let alive_at_start = |(own, met): (&Buffer, &Vec<(usize, _)>)| {
+        let others = met.iter().map(|&(at, _)| &buffers[at]).filter(|other| other.life.contains(own.life.start()));
+        own.bytes + others.map(|other| other.bytes).sum::<usize>()
+    };
+    let fullest = buffers.iter().zip(&neighbours.0).map(alive_at_start).max().unwrap_or(0);
     let keys: [fn(&Buffer) -> Reverse<usize>; 4] = [
         |it| Reverse(it.bytes),
         |it| Reverse(it.bytes * it.life.clone().count()),
         |it| Reverse(usize::MAX - it.life.start()),
         |it| Reverse(*it.life.end()),
     ];
-    let neighbours = &Neighbours::of(buffers);
     let tries = keys.into_iter().flat_map(|key| {
         let mut order = Vec::from_iter(0..buffers.len());
         order.sort_by_key(|&at| key(&buffers[at]));

@@ -15,6 +15,7 @@ use crate::{
 
 /// The most turns that one run of a loop may take.
 const MAX_TURNS: u64 = 1 << 24;
+const MAX_CARRIED: usize = 1 << 26;
 
 /// What lasts from one run of a model to the next.
 #[derive(Clone, Debug, Default)]
@@ -159,6 +160,19 @@ impl State {
         if let Some(left) = &mut self.turns_left {
             *left = left.checked_sub(1).ok_or_else(|| op_error!("it does not end in good time"))?;
         }
+        Ok(())
+    }
+
+    /// Refuses at once a loop that is known to need more turns than it may take.
+    pub fn foresee_turns(&self, turns: u64) -> OpResult<()> {
+        ensure!(turns <= MAX_TURNS, "it would take {turns} turns, and the limit is {MAX_TURNS}");
+        ensure!(self.turns_left.is_none_or(|left| turns <= left), "it does not end in good time");
+        Ok(())
+    }
+
+    /// Where turns are limited, so is what a loop may grow a tensor to.
+    pub fn check_carried(&self, tensor: &Tensor) -> OpResult<()> {
+        ensure!(self.turns_left.is_none() || tensor.count() <= MAX_CARRIED, "it grows a tensor to {}", tensor.ty());
         Ok(())
     }
 

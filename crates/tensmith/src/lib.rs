@@ -38,6 +38,7 @@ mod folder;
 mod metadata;
 mod model;
 mod monitor;
+mod nesting;
 mod opt;
 mod order;
 mod output;

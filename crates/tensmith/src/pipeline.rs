@@ -59,6 +59,7 @@ impl<'a, 'p> Pipeline<'a, 'p> {
 
     /// From a module whose calls are inlined to core, unless it is that already.
     pub fn lower(&mut self, mut module: Module, escapes: Escapes) -> Result<Module> {
+        crate::nesting::check_loops(&module)?;
         if module.walk(module.body()).into_iter().any(|op| module[op].name().starts_with("tf.")) {
             module = self.stage("lower", || tensmith_tensorflow::lower(&module, escapes))?;
         } else if tensmith_stablehlo::is_hlo(&module) {

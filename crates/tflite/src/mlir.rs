@@ -4,7 +4,7 @@ use tensmith_ir::{Attribute, Builder, Module, NewOp, OpId, OpView, Position, Use
 use tensmith_ops::{Composite, INTERMEDIATES, Lstm, LstmOperands, STATE_TENSOR, Yield, encode_options};
 
 /// What MLIR says a second time, or only of where an op came from.
-const IDLE: [&str; 6] = ["qtype", "device", "name", "volatile", "T", "output_type"];
+const IDLE: [&str; 7] = ["is_stateless", "qtype", "device", "name", "volatile", "T", "output_type"];
 /// The types of the tensors inside a quantized LSTM, in the order in which a file has them.
 const INNER_TYPES: [&str; 5] = [
     "input_to_input_intermediate",

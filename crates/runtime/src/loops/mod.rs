@@ -56,6 +56,7 @@ impl Run<'_, '_, '_> {
         let bound = |value| module.constant(value).or_else(|| registers.get(value));
         let turns = known.as_ref().and_then(|known| known.counted.turns(bound, |slot| start.get(slot)));
         if let (Some(KnownLoop { counted, lstm }), Some(turns)) = (known.as_deref(), turns) {
+            self.state.foresee_turns(turns).map_err(|cause| module.diagnose(op, cause))?;
             if let Some(lstm) = lstm
                 && let Some(inputs) = lstm.inputs(registers, &counted.slots, &start, turns)
             {
@@ -194,7 +195,8 @@ impl Loop<'_> {
         arena.move_all(pairs.map(|(result, argument)| (result.value, argument.value)));
         for (index, &result) in self.results.iter().enumerate() {
             if ends.results[index].is_none() {
-                self.carried[index] = Some(run.prepared.registers.tensor(self.module, result)?);
+                run.state
+                    .check_carried(self.carried[index].insert(run.prepared.registers.tensor(self.module, result)?))?;
             }
         }
         Ok(())

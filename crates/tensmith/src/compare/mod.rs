@@ -124,7 +124,7 @@ pub fn compare_watched(
         let count = feed.as_ref().map_or(1, |feed| feed.count(entry));
         let call = |index| {
             monitor.reach(index, count)?;
-            feed.as_ref().map_or_else(|| drawn(reference, function), |feed| feed.get(entry, index))
+            feed.as_ref().map_or_else(|| drawn(&pairing.narrowed_reference(), function), |feed| feed.get(entry, index))
         };
         signatures.push(pairing.measure(count, &call, watcher.as_deref_mut())?);
     }

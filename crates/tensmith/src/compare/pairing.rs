@@ -1,7 +1,7 @@
 //! Which inputs, outputs and tensors of two models stand for each other.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensmith_ir::{DType, ElementType, Function, Module, OpId, Role, Signature, SmolStr, Tensor, Value};
+use tensmith_ir::{DType, Dim, ElementType, Function, Module, OpId, Role, Signature, SmolStr, Tensor, Value};
 use tensmith_ops::{Dequantize, ExpandDims, Quantize, Reshape, Squeeze, Transpose, expressed, multiply_adds, stored};
 
 use crate::data::lossless;
@@ -58,6 +58,20 @@ impl<'m> Pairing<'m> {
 
     pub fn with_histograms(self) -> Self {
         Self { gathers_histograms: true, ..self }
+    }
+
+    /// The reference, with those of its open sizes fixed that the other model has fixed.
+    pub fn narrowed_reference(&self) -> Module {
+        let mut module = self.reference.module.clone();
+        for (&other, &at) in self.other.module.arguments(self.other.function.body).iter().zip(&self.inputs) {
+            let input = module.arguments(self.reference.function.body)[at];
+            if let Some((own, other)) = module.tensor_type(input).zip(self.other.module.tensor_type(other)) {
+                let sizes = other.shape.iter().map(|size| size.fixed().map_or(Dim::Unknown, Dim::Fixed)).collect();
+                let narrowed = own.shape.unify(&sizes).map(|shape| own.with_shape(shape));
+                narrowed.into_iter().for_each(|ty| module.set_type(input, ty));
+            }
+        }
+        module
     }
 
     /// The other model's inputs that stand for the same numbers as the reference's.

@@ -16,6 +16,9 @@ use crate::{Error, Result};
 /// The name of an array that has none, which is NumPy's for the first by position.
 pub const UNNAMED: &str = "arr_0";
 
+/// How much of an array in Fortran's order is held at a time.
+const BLOCK_BYTES: usize = 16 << 20;
+
 /// The temporary file that compressed arrays are inflated into. It has no name, so it goes with the process.
 #[derive(Debug, Default)]
 pub struct Scratch(Mutex<Option<File>>);
@@ -36,6 +39,8 @@ pub struct Filed {
     scratch: Option<Arc<Scratch>>,
     /// The position of the first element.
     start: u64,
+    /// The rows that were read last, if it is in Fortran's order.
+    block: Mutex<Option<(Range<usize>, Tensor)>>,
 }
 
 /// The arrays of an `.npz` file, or that of an `.npy` file.
@@ -47,7 +52,7 @@ pub fn arrays_in(path: &Path, scratch: &Arc<Scratch>) -> Result<Vec<(String, Arr
             return members(ZipArchive::new(reader)?, path.into(), scratch);
         }
         let (header, start) = read_header(&mut reader, length)?;
-        Ok(vec![Filed { path: path.into(), name: None, header, scratch: None, start }])
+        Ok(vec![Filed { path: path.into(), name: None, header, scratch: None, start, block: Mutex::default() }])
     };
     let arrays = File::open(path).and_then(index).map_err(|cause| unreadable(path, cause))?;
     Ok(arrays.into_iter().map(|array| (array.name.as_deref().unwrap_or(UNNAMED).into(), Array::Filed(array))).collect())
@@ -70,7 +75,14 @@ fn members(
         };
         // The archive's word for a length must not decide how much memory is taken.
         header.require_length(span.end.saturating_sub(span.start))?;
-        arrays.push(Filed { path: path.clone(), name: Some(name), header, scratch, start: span.start });
+        arrays.push(Filed {
+            path: path.clone(),
+            name: Some(name),
+            header,
+            scratch,
+            start: span.start,
+            block: Mutex::default(),
+        });
     }
     Ok(arrays)
 }
@@ -123,14 +135,33 @@ impl Array {
 
 impl Filed {
     fn read(&self, row: Option<usize>) -> io::Result<Tensor> {
+        let Some(row) = row.filter(|_| self.header.is_fortran && self.header.shape[0] > 1) else {
+            return self.read_rows(row.map(|row| row..row + 1));
+        };
+        // In Fortran's order, rows are interleaved element by element. So many are read at once.
+        let row_bytes = self.header.shape[1..].iter().product::<usize>() * self.header.width;
+        let count = (BLOCK_BYTES / row_bytes.max(1)).max(1);
+        let rows = row - row % count..(row - row % count + count).min(self.header.shape[0]);
+        let mut cached = self.block.lock().expect("no holder panics");
+        let block = match cached.take() {
+            Some((own, block)) if own == rows => block,
+            _ => self.read_rows(Some(rows.clone()))?,
+        };
+        let own = block.sliced(0, row % count, 1, 1).materialized();
+        // Of a folder's many files, only the one that is being read holds its block.
+        *cached = (row + 1 < self.header.shape[0]).then_some((rows, block));
+        Ok(own)
+    }
+
+    fn read_rows(&self, rows: Option<Range<usize>>) -> io::Result<Tensor> {
         let (mut shape, width) = (self.header.shape.clone(), self.header.width);
-        let rows = row.map_or(1, |_| std::mem::replace(&mut shape[0], 1));
+        let (all, rows) = rows.map_or((1, 0..1), |rows| (std::mem::replace(&mut shape[0], rows.len()), rows));
         let mut data = vec![0; shape.iter().product::<usize>() * width];
-        // In Fortran's order, rows are interleaved element by element.
-        let run = if self.header.is_fortran && rows > 1 { width } else { data.len().max(1) };
+        // The bytes of one row that stand side by side.
+        let unit = if self.header.is_fortran && all > rows.len() { width } else { data.len() / rows.len() };
         let mut fill = |file: &mut File| {
-            data.chunks_mut(run).enumerate().try_for_each(|(index, out)| {
-                file.seek(SeekFrom::Start(self.start + (index * rows + row.unwrap_or(0)) as u64 * run as u64))?;
+            data.chunks_mut((unit * rows.len()).max(1)).enumerate().try_for_each(|(index, out)| {
+                file.seek(SeekFrom::Start(self.start + (index * all + rows.start) as u64 * unit as u64))?;
                 file.read_exact(out)
             })
         };

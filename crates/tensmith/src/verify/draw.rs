@@ -30,7 +30,8 @@ enum Values {
 /// A tensor that makes a function too large to run without being asked to.
 pub fn oversized(module: &Module, function: Function) -> Option<&TensorType> {
     let results = module.walk(function.body).into_iter().flat_map(|op| module[op].results());
-    let computed = results.filter(|&&value| module.constant(value).is_none()).map(|&value| (value, MAX_COMPUTED));
+    let computed = results.filter(|&&value| module.constant(value).is_none()).chain(module.yielded(function.body));
+    let computed = computed.map(|&value| (value, MAX_COMPUTED));
     let mut values = module.arguments(function.body).iter().map(|&value| (value, MAX_DRAWN)).chain(computed);
     let least_count = |ty: &TensorType| ty.shape.iter().filter_map(|size| size.fixed()).fold(1, i64::saturating_mul);
     values.find_map(|(value, limit)| module.tensor_type(value).filter(|ty| least_count(ty) > limit))
