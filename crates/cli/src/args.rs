@@ -255,13 +255,11 @@ pub struct Opt {
 /// Upstream's tools take a long flag behind one dash too, and so does `opt`.
 pub fn with_long_flags(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments = Vec::from_iter(arguments);
-    let all = <Cli as clap::CommandFactory>::command();
-    let opt = all
-        .find_subcommand("opt")
-        .filter(|_| arguments.iter().find(|argument| *argument != "--json").is_some_and(|first| first == "opt"));
-    for flag in
-        opt.into_iter().flat_map(clap::Command::get_arguments).filter_map(Arg::get_long_and_visible_aliases).flatten()
-    {
+    if arguments.iter().find(|argument| *argument != "--json").is_none_or(|command| command != "opt") {
+        return arguments;
+    }
+    let opt = Opt::augment_args(clap::Command::new("opt"));
+    for flag in opt.get_arguments().filter_map(Arg::get_long_and_visible_aliases).flatten() {
         let is_flag = |text: &&str| text.split('=').next().and_then(|head| head.strip_prefix('-')) == Some(flag);
         for argument in &mut arguments {
             if let Some(text) = argument.to_str().filter(is_flag) {

@@ -22,14 +22,7 @@ pub fn error(expected: &Tensor, found: &Tensor, floor: f64) -> Result<f64, Strin
     if !dtype.is_float() && !dtype.is_complex() {
         return if expected == found { Ok(0.0) } else { Err(format!("its {dtype} values differ")) };
     }
-    let (expected, found) = (parts(expected), parts(found));
-    let scale = peak_of(&expected).max(floor).max(SMALLEST);
-    let error = |(a, b): (&f64, &f64)| match (a - b).abs() / scale.max(a.abs()) {
-        _ if a == b || a.is_nan() => 0.0,
-        error if error.is_nan() => f64::INFINITY,
-        error => error,
-    };
-    let error = expected.iter().zip(&found).map(error).fold(0.0, f64::max);
+    let error = greatest_error(expected, found, peak(expected).max(floor).max(SMALLEST));
     let limit = match dtype {
         DType::F16 => 4.0 * 2f64.powi(-10),
         DType::BF16 => 4.0 * 2f64.powi(-7),
@@ -42,12 +35,39 @@ pub fn error(expected: &Tensor, found: &Tensor, floor: f64) -> Result<f64, Strin
     }
 }
 
+/// As a share of `scale`, or of the expected value where that is greater, as a mask is.
+fn greatest_error(expected: &Tensor, found: &Tensor, scale: f64) -> f64 {
+    if expected.dtype() == DType::F32 && scale < SMALLEST_MASK {
+        let (expected, found) = (expected.values::<f32>(), found.values::<f32>());
+        let gap = greatest(expected.iter().zip(found.iter()).map(|(a, b)| a - b));
+        if gap.is_finite() && greatest(expected.iter().copied()) <= scale {
+            return gap / scale;
+        }
+    }
+    let error = |(a, b): (f64, f64)| match (a - b).abs() / scale.max(a.abs()) {
+        _ if a == b || a.is_nan() => 0.0,
+        error if error.is_nan() => f64::INFINITY,
+        error => error,
+    };
+    parts(expected).into_iter().zip(parts(found)).map(error).fold(0.0, f64::max)
+}
+
+/// The greatest magnitude, or NaN if there is one. Magnitudes are ordered as their bits are, and integers vectorize.
+fn greatest(values: impl Iterator<Item = f32>) -> f64 {
+    f32::from_bits(values.map(|value| value.abs().to_bits() as i32).fold(0, i32::max) as u32).into()
+}
+
 /// Below this, `float32` has lost too many digits to compare.
 const SMALLEST: f64 = 1e-32;
 
-/// The peak of a float tensor, and 0 for any other.
+/// The peak of a tensor of floats or complex numbers, and 0 for any other.
 pub fn peak(tensor: &Tensor) -> f64 {
-    if tensor.dtype().is_float() { peak_of(&tensor.to_reals()) } else { 0.0 }
+    let plain = (tensor.dtype() == DType::F32).then(|| greatest(tensor.values::<f32>().iter().copied()));
+    match plain.filter(|&peak| peak < SMALLEST_MASK) {
+        Some(peak) => peak,
+        None if tensor.dtype().is_float() || tensor.dtype().is_complex() => peak_of(&parts(tensor)),
+        None => 0.0,
+    }
 }
 
 /// The share of the elements that are not NaN or infinite, and 0 if there are none.

@@ -3,7 +3,7 @@
 //! Wherever the written model comes within the tolerance of the source's tensor of the same name, it goes on with the
 //! source's. So rounding can neither build up nor flip an argmax, and what is left over is a real difference.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Attribute, DType, Function, Location, Module, OpId, Tensor, Value};
 use tensmith_ops::{ArgReduce, Detect, Suppress, TopK};
 use tensmith_runtime::{RunError, Session};
@@ -32,8 +32,9 @@ pub fn compare(reference: &Reference, written: &Module, twins: &[Function]) -> R
     let (mut original, mut candidate) =
         (session(source, cores(), calls.len())?, session(written, cores(), calls.len())?);
     let compare = |&Call { entry, function, ref inputs, .. }: &Call| {
-        let expected = Trace::of(&mut original, source, function, inputs)?;
-        match follow(&expected, &mut candidate, written, twins[entry], inputs) {
+        let pairs = Pairs::of(source, function, written, twins[entry]);
+        let expected = Trace::of(&mut original, source, function, inputs, &pairs)?;
+        match follow(&expected, &pairs, &mut candidate, written, twins[entry], inputs) {
             Ok(error) => Ok(Ok(error)),
             Err(Difference { layer, is_nested: true, .. }) if amplifies_rounding(source, function, inputs)? => {
                 Ok(Err(format!("the results of {layer} change with rounding alone")))
@@ -57,27 +58,43 @@ fn names(module: &Module, function: Function) -> FxHashMap<Name<'_>, Value> {
     module.ops(function.body).flat_map(results).collect()
 }
 
-/// Every tensor of one run of the source.
+/// One run of the source.
 struct Trace<'m> {
     module: &'m Module,
     function: Function,
+    /// Those that the written model has too.
     tensors: FxHashMap<Value, Tensor>,
+    /// Of what those are computed from.
+    peaks: FxHashMap<Value, f64>,
     outputs: Vec<Tensor>,
 }
 
 impl<'m> Trace<'m> {
-    fn of(session: &mut Session, module: &'m Module, function: Function, inputs: &[Tensor]) -> Result<Self> {
-        let mut tensors: FxHashMap<_, _> =
-            module.arguments(function.body).iter().copied().zip(inputs.iter().cloned()).collect();
-        let outputs = session
-            .run_observed(function, inputs, &mut |value, tensor| tensors.insert(value, tensor.clone()).and(None))?;
-        Ok(Self { module, function, tensors, outputs })
+    fn of(
+        session: &mut Session,
+        module: &'m Module,
+        function: Function,
+        inputs: &[Tensor],
+        pairs: &Pairs,
+    ) -> Result<Self> {
+        let kept = FxHashSet::from_iter(pairs.twins.values().copied());
+        let makers = kept.iter().filter_map(|&value| module.producer(value));
+        let operands = FxHashSet::from_iter(makers.flat_map(|op| module[op].operands()).copied());
+        let (mut tensors, mut peaks) = (FxHashMap::default(), FxHashMap::default());
+        let mut note = |value, tensor: &Tensor| {
+            tensors.extend(kept.contains(&value).then(|| (value, tensor.clone())));
+            peaks.extend(operands.contains(&value).then(|| (value, compare::peak(tensor))));
+            None
+        };
+        module.arguments(function.body).iter().zip(inputs).for_each(|(&value, input)| _ = note(value, input));
+        let outputs = session.run_observed(function, inputs, &mut note)?;
+        Ok(Self { module, function, tensors, peaks, outputs })
     }
 
     fn error(&self, value: Value, expected: &Tensor, found: &Tensor) -> std::result::Result<f64, String> {
         compare::error(expected, found, 0.0).or_else(|_| {
             let operands = self.module.producer(value).map_or(&[][..], |op| self.module[op].operands());
-            let peaks = operands.iter().filter_map(|operand| self.tensors.get(operand)).map(compare::peak);
+            let peaks = operands.iter().filter_map(|operand| self.peaks.get(operand)).copied();
             compare::error(expected, found, CANCELLATION * peaks.fold(0.0, f64::max))
         })
     }
@@ -93,12 +110,12 @@ struct Difference {
 /// Runs the written model along a trace, and gives the greatest error on the way.
 fn follow(
     trace: &Trace,
+    Pairs { twins, required }: &Pairs,
     session: &mut Session,
     module: &Module,
     function: Function,
     inputs: &[Tensor],
 ) -> std::result::Result<f64, Difference> {
-    let (twins, required) = pair_values(trace, module, function);
     let (mut worst, mut differing) = (0.0f64, FxHashMap::default());
     let outputs = session.run_observed(function, inputs, &mut |value, found| {
         let (twin, expected) = twins.get(&value).and_then(|twin| trace.tensors.get_key_value(twin))?;
@@ -131,31 +148,40 @@ fn follow(
     Err(Difference { layer: op.map(|op| op.location().clone()).unwrap_or_default(), cause, is_nested })
 }
 
-/// The source's value for each of the written model's that has one, and those that must agree: the outputs, and what
-/// choices are made among. Other names may agree by chance, as when a rewrite leaves only a part of a layer.
-fn pair_values(trace: &Trace, module: &Module, function: Function) -> (FxHashMap<Value, Value>, Vec<Value>) {
-    let (source, known) = (trace.module, names(trace.module, trace.function));
-    let named = names(module, function).into_iter().filter(|((location, _), _)| location.name().is_some());
-    let mut twins: FxHashMap<Value, Value> =
-        named.filter_map(|(name, value)| Some((value, *known.get(&name)?))).collect();
-    twins.extend(module.yielded(function.body).iter().zip(source.yielded(trace.function.body)));
-    let mut required = Vec::new();
-    for op in module.ops(function.body).filter(|&op| is_choice(module, op)) {
-        let twin = module[op].results().iter().find_map(|result| source.producer(*twins.get(result)?));
-        let (among, twin) = (module[op].operands()[0], twin.filter(|&twin| source[twin].name() == module[op].name()));
-        let is_alike = |twin: &Value| source.ty(*twin).element() == module.ty(among).element();
-        if let Some(twin) = twin.map(|twin| source[twin].operands()[0]).filter(is_alike) {
-            twins.insert(among, twin);
-            required.push(among);
+struct Pairs {
+    /// The source's value for each of the written model's that has one.
+    twins: FxHashMap<Value, Value>,
+    /// Those that must agree: the outputs, and what choices are made among. Other names may agree by chance, as when a
+    /// rewrite leaves only a part of a layer.
+    required: Vec<Value>,
+}
+
+impl Pairs {
+    fn of(source: &Module, original: Function, module: &Module, function: Function) -> Self {
+        let known = names(source, original);
+        let named = names(module, function).into_iter().filter(|((location, _), _)| location.name().is_some());
+        let mut twins: FxHashMap<Value, Value> =
+            named.filter_map(|(name, value)| Some((value, *known.get(&name)?))).collect();
+        twins.extend(module.yielded(function.body).iter().zip(source.yielded(original.body)));
+        let mut required = Vec::new();
+        for op in module.ops(function.body).filter(|&op| is_choice(module, op)) {
+            let twin = module[op].results().iter().find_map(|result| source.producer(*twins.get(result)?));
+            let (among, twin) =
+                (module[op].operands()[0], twin.filter(|&twin| source[twin].name() == module[op].name()));
+            let is_alike = |twin: &Value| source.ty(*twin).element() == module.ty(among).element();
+            if let Some(twin) = twin.map(|twin| source[twin].operands()[0]).filter(is_alike) {
+                twins.insert(among, twin);
+                required.push(among);
+            }
         }
+        required.extend(module.yielded(function.body));
+        Self { twins, required }
     }
-    required.extend(module.yielded(function.body));
-    (twins, required)
 }
 
 /// The earliest differing value that `last` is computed from without passing one that agrees.
 fn first_on_the_way(module: &Module, last: Value, agrees: impl Fn(Value) -> Option<bool>) -> Value {
-    let (mut pending, mut seen, mut first) = (vec![last], rustc_hash::FxHashSet::default(), last);
+    let (mut pending, mut seen, mut first) = (vec![last], FxHashSet::default(), last);
     while let Some(value) = pending.pop() {
         match agrees(value) {
             Some(true) => continue,
