@@ -1,7 +1,6 @@
 """Times the Python package beside the Rust crate, and `tensmith.lite` beside `tf.lite` on a live Keras model."""
 
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -55,7 +54,6 @@ def beside_rust(name: str, source: Path, inputs: dict[str, Any], conversions: in
 
 
 def main() -> None:
-    subprocess.run(["cargo", "build", "--release", "--workspace", "--example", "timing"], cwd=ROOT, check=True)
     MODELS.mkdir(exist_ok=True)
     script = "import time, numpy; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
     for module in ("tensmith", "tensmith.lite"):
