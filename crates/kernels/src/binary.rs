@@ -4,9 +4,10 @@ use core::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use tensmith_lean::{Loop, Nest};
+
 use crate::context::Shared;
 use crate::format::{Element, with_element};
-use crate::shape::{Loop, Nest};
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Clamp, Context, Format, Source, Storage};
 
@@ -133,7 +134,7 @@ impl Binary {
         output: &mut [T],
     ) {
         let (len, output) = (output.len(), Shared(output.as_mut_ptr()));
-        assert_eq!(len, shapes.nest.len(), "output length");
+        assert_eq!(len, shapes.nest.count(), "output length");
         let operands = [0, 1].map(|side| operands[side].locate(shapes.operand_lens[side], output, len));
         let run = |nest: &Nest<2>, operands| {
             cx.for_each_range(len, 2 * len, &|range| {

@@ -1,8 +1,9 @@
 //! Copies between strided views, which is all that transposing, slicing, padding, joining and broadcasting do.
 
+use tensmith_lean::{Loop, Nest, span};
+
 use crate::Context;
 use crate::context::{Shared, split};
-use crate::shape::{Loop, Nest, span};
 use crate::vector::{Kernel, MAX_LANES, Vector};
 
 /// Where the elements of a view lie in a slice, counted in elements.
@@ -82,7 +83,7 @@ impl StridedCopy {
         // Threads divide the outer levels, so a single level of long units counts as one of those.
         let is_one_level = self.nest.0[1].len == 1 && self.unit > 8;
         let (inner, outer) = if is_one_level { (Loop::ONCE, self.nest) } else { self.nest.split_innermost() };
-        cx.for_each_range(outer.len(), self.nest.len() * self.unit / 2, &|range| {
+        cx.for_each_range(outer.count(), self.nest.count() * self.unit / 2, &|range| {
             outer.for_each_run(range, |[source, destination], len| {
                 let levels = [Loop { len, ..outer.0[0] }, inner];
                 // SAFETY: The extents cover both views, and no other task has these destinations.

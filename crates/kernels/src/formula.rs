@@ -6,11 +6,12 @@
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
+use tensmith_lean::{span, volume};
+
 use crate::binary::with_constant;
 use crate::context::{Shared, nth_range};
 use crate::reduce::Reduce;
 use crate::scratch::with_scratch;
-use crate::shape::{span, volume};
 use crate::softmax::Softmax;
 use crate::unary::Map;
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};

@@ -24,13 +24,11 @@ mod lookup;
 mod lstm;
 #[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
 mod machine_code;
-mod math;
 #[cfg(feature = "std")]
 mod pool;
 mod reduce;
 mod resize;
 mod scratch;
-mod shape;
 mod sliding;
 mod softmax;
 #[cfg(test)]
@@ -55,7 +53,8 @@ pub use lstm::LstmCell;
 pub use pool::ThreadPool;
 pub use reduce::Reduction;
 pub use resize::{Blend, Resize};
-pub use shape::{Axis, MAX_RANK};
 pub use softmax::softmax;
+use tensmith_lean::math;
+pub use tensmith_lean::{Axis, MAX_RANK};
 pub use unary::{Clamp, Unary};
 pub use window::Window;

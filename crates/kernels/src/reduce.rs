@@ -2,9 +2,10 @@
 
 use bytemuck::cast_slice;
 
+use tensmith_lean::volume;
+
 use crate::context::split;
 use crate::format::{Element, with_element};
-use crate::shape::volume;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Context, Storage};
 

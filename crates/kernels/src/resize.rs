@@ -1,7 +1,8 @@
 //! Resampling of images, by tables that say where each row and column comes from.
 
+use tensmith_lean::volume;
+
 use crate::Context;
-use crate::shape::volume;
 use crate::vector::{Kernel, Vector, inlined};
 
 /// The two old indices that a new one lies between, and the second's share.

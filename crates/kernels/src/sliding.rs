@@ -5,8 +5,9 @@
 
 use core::ops::Range;
 
+use tensmith_lean::divide;
+
 use crate::context::split;
-use crate::shape::divide;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Clamp, Context, Window};
 

@@ -6,8 +6,9 @@ use core::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use tensmith_lean::volume;
+
 use crate::format::{Element, with_element};
-use crate::shape::volume;
 use crate::sliding::Sliding;
 use crate::vector::{Kernel, MAX_LANES, Vector, inlined};
 use crate::{Axis, Clamp, Context, Format, Storage};

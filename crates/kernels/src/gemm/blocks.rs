@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use tensmith_lean::divide;
+
 use super::pack::pack;
 use super::product::{Product, Tap};
 use super::rows::{Cursor, MAX_RUN};
@@ -9,7 +11,6 @@ use super::tile::{Ahead, End, Floats, MAX_PANEL, Panels, Repeats, Run, Start, St
 use super::{Epilogue, Weights};
 use crate::context::{Shared, nth_range, nth_share, split};
 use crate::scratch::Scratch;
-use crate::shape::divide;
 use crate::{Clamp, Context, Isa};
 
 /// The weights in a block. They stay in the second-level cache while the rows pass by.

@@ -20,13 +20,14 @@ mod tests;
 mod tile;
 mod winograd;
 
+use tensmith_lean::{divide, span, volume};
+
 use self::blocks::{Operands, Partition};
 pub use self::integer::{Bias, Finish, Form, Input, IntegerProduct, Integers, Levels, Output};
 pub use self::peak::Factors;
 use self::product::Product;
 pub use self::winograd::Winograd;
 use crate::context::{Shared, split};
-use crate::shape::{divide, span, volume};
 use crate::{Axis, Clamp, Context, Isa, Window};
 
 /// The shape of a convolution.

@@ -2,8 +2,9 @@
 //!
 //! Seen as a matrix product, its rows are the output's pixels, and its depth runs over taps and then channels.
 
+use tensmith_lean::divide;
+
 use super::{Conv, MatMul};
-use crate::shape::divide;
 use crate::{Axis, Window};
 
 /// Where an array's elements lie, counted in elements.

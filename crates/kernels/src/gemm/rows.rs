@@ -1,8 +1,9 @@
 //! Finds a tile's rows in the input and the output, in place of an im2col copy.
 
+use tensmith_lean::divide;
+
 use super::product::{Product, Tap};
 use super::tile::{Repeats, Run, TILE_ROWS};
-use crate::shape::divide;
 
 /// The longest run that can read padding.
 pub(super) const MAX_RUN: usize = 1024;

@@ -5,7 +5,6 @@
 //! `#[inline(always)]`, and its closures `inlined!`: what stays out of the entry point is compiled without its
 //! instructions. That goes for a function passed by name too, which is called through a shim.
 
-mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -13,9 +12,12 @@ pub(crate) mod avx512;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod neon;
 pub(crate) mod portable;
+mod unrolled;
 mod words;
 
-pub(crate) use self::arithmetic::{Arithmetic, Unrolled};
+pub(crate) use tensmith_lean::Arithmetic;
+
+pub(crate) use self::unrolled::Unrolled;
 pub(crate) use self::words::{InputByte, Words};
 
 /// The most lanes that any vector has.

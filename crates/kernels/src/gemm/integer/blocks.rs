@@ -4,13 +4,14 @@ use core::array::from_fn;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
+use tensmith_lean::divide;
+
 use super::Runs;
 use super::finish::{Finisher, WideSums};
 use crate::context::split;
 use crate::gemm::product::Product;
 use crate::gemm::tile::{Ahead, End, Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
 use crate::scratch::Scratch;
-use crate::shape::divide;
 use crate::{Isa, Window};
 
 /// The words of weights in a block of columns. They stay in the second-level cache while the rows pass by.

@@ -9,6 +9,8 @@ use core::ops::Range;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 
+use tensmith_lean::volume;
+
 use super::blocks::BLOCK_WIDTH;
 use super::finish::{Finisher, WideSums};
 use super::{Integers, whole_lines};
@@ -16,7 +18,6 @@ use crate::context::{Shared, nth_share, split};
 use crate::format::{Element, with_element};
 use crate::gemm::tile::{Pairs, Quads, Requantize, Terms};
 use crate::scratch::Scratch;
-use crate::shape::volume;
 use crate::vector::{InputByte, Kernel, MAX_LANES, Vector, inlined};
 use crate::{Axis, Context, Isa, Window};
 

@@ -5,12 +5,13 @@ use core::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
+use tensmith_lean::volume;
+
 use super::blocks::BLOCK_WIDTH;
 use super::levels::{Ladder, staged_zero};
 use crate::context::Shared;
 use crate::format::{Element, with_element};
 use crate::gemm::tile::Requantize;
-use crate::shape::volume;
 use crate::vector::{Kernel, Vector, inlined};
 use crate::{Epilogue, Format, Isa, Storage};
 

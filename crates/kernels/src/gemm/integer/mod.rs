@@ -17,6 +17,8 @@ mod tests;
 
 use bytemuck::cast_slice;
 
+use tensmith_lean::{divide, volume};
+
 use self::blocks::Operands;
 use self::depthwise::Depthwise;
 use self::finish::Finisher;
@@ -27,7 +29,6 @@ use super::blocks::Partition;
 use super::product::Product;
 use super::winograd::MAX_EXACT_SUM;
 use super::{Conv, Factors, Gemm, Winograd};
-use crate::shape::{divide, volume};
 use crate::vector::MAX_LANES;
 use crate::{Context, Isa, Storage, Window};
 

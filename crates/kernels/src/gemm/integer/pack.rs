@@ -5,6 +5,8 @@ use core::ops::Range;
 
 use bytemuck::{Pod, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
+use tensmith_lean::volume;
+
 use super::{Form, Input, IntegerProduct, Runs, whole_lines};
 use crate::context::{Shared, split};
 use crate::format::Element;
@@ -12,7 +14,6 @@ use crate::gemm::Gemm;
 use crate::gemm::pack::Rows;
 use crate::gemm::product::Product;
 use crate::gemm::tile::MAX_PANEL;
-use crate::shape::volume;
 use crate::vector::{Kernel, Vector};
 use crate::{Context, Isa, Storage};
 

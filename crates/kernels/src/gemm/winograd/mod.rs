@@ -14,6 +14,8 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) use self::exact::MAX_EXACT_SUM;
+use tensmith_lean::volume;
+
 use self::stages::{Stack, TransformFilters, TransformInput, TransformOutput};
 use self::transforms::Transforms;
 use super::pack::pack;
@@ -21,7 +23,6 @@ use super::product::Product;
 use super::tile::{Ahead, End, Floats, Panels, Repeats, Run, Start, Strip, TILE_ROWS, Terms};
 use super::{Conv, Epilogue, Gemm, Weights};
 use crate::context::{Shared, nth_range, split};
-use crate::shape::volume;
 use crate::{Context, Isa, SingleThread, Window};
 
 const OUTPUT_SIDE: usize = 4;

@@ -1,57 +1,8 @@
-//! What can be done to each lane of floats on its own.
+//! Several vectors as one.
 
 use core::ops::{Add, Div, Mul, Sub};
 
-use super::Vector;
-
-/// Floats side by side.
-pub(crate) trait Arithmetic:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
-{
-    fn splat(value: f32) -> Self;
-
-    /// `self * factor + addend`, rounded once or twice.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-    fn sqrt(self) -> Self;
-    /// `self` where it is greater than `other`, else `other`: only a NaN in `other` survives.
-    fn greater_or(self, other: Self) -> Self;
-    /// `self` where it is less than `other`, else `other`: only a NaN in `other` survives.
-    fn lesser_or(self, other: Self) -> Self;
-    fn if_less(self, than: Self, then: Self, otherwise: Self) -> Self;
-    fn if_nan(self, then: Self, otherwise: Self) -> Self;
-    fn and(self, other: Self) -> Self;
-    fn xor(self, other: Self) -> Self;
-    /// Shifts each lane's bits left by 23, so that the lowest become the exponent.
-    fn shift_into_exponent(self) -> Self;
-
-    #[inline(always)]
-    fn abs(self) -> Self {
-        self.xor(self.sign_bit())
-    }
-
-    #[inline(always)]
-    fn sign_bit(self) -> Self {
-        self.and(Self::splat(-0.0))
-    }
-
-    /// The greater value, or NaN if either is.
-    #[inline(always)]
-    fn maximum(self, other: Self) -> Self {
-        self.if_nan(self, self.greater_or(other))
-    }
-
-    /// The lesser value, or NaN if either is.
-    #[inline(always)]
-    fn minimum(self, other: Self) -> Self {
-        self.if_nan(self, self.lesser_or(other))
-    }
-
-    /// Keeps NaN.
-    #[inline(always)]
-    fn clamp(self, min: f32, max: f32) -> Self {
-        Self::splat(max).lesser_or(Self::splat(min).greater_or(self))
-    }
-}
+use super::{Arithmetic, Vector};
 
 /// Several vectors that go through each operation together.
 ///
