@@ -1,6 +1,6 @@
 """Measures compiled models beside TFLite Micro, on this CPU and on an emulated Cortex-M4. Prints a Markdown table.
 
-It takes .tflite files. Both get the same random inputs. Times are medians, in rounds that alternate. That of TFLite
+It takes .tflite files, or else the digits example in int8. Both get the same random inputs. Times are medians, in rounds that alternate. That of TFLite
 Micro is of `invoke` in its Python build, and its arena is the least that it runs in, without its stack. tensmith's
 memory is its whole instance plus the stack that a run overwrites. Flash is all of a firmware that runs the model.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import ROOT, TENSMITH, process
+from measure import MODELS, ROOT, TENSMITH, process
 from tflite_micro.python.tflite_micro import runtime
 
 sys.path.append(str(ROOT / "tests"))
@@ -68,8 +68,7 @@ def interpret(file: Path, model: firmware.Compiled, feeds: list[firmware.Arrays]
 
 
 def measure(file: Path, folder: Path) -> list[str]:
-    binary = os.environ.get("TENSMITH", TENSMITH)
-    model = json.loads(process(binary, "compile", file, "-o", folder / "model", "--json").stdout)
+    model = json.loads(process(TENSMITH, "compile", file, "-o", folder / "model", "--json").stdout)
     rng = np.random.default_rng(0)
     feeds: list[firmware.Arrays] = [{port["name"]: draw(port, rng) for port in model["inputs"]} for _ in range(CALLS)]
     jobs = [(model, feeds)]
@@ -95,10 +94,18 @@ def measure(file: Path, folder: Path) -> list[str]:
     ]
 
 
+def quantized_digits() -> Path:
+    digits, file = ROOT / "examples" / "digits", MODELS / "digits.tflite"
+    MODELS.mkdir(parents=True, exist_ok=True)
+    int8 = ["--quantize", "int8", "--io-type", "int8", "--calibration", digits.with_suffix(".npz")]
+    process(TENSMITH, "convert", digits, "-o", file, "--target", "micro", *int8)
+    return file
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE.tflite")
-    files = parser.parse_args().files
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE.tflite")
+    files = parser.parse_args().files or [quantized_digits()]
     print("|", " | ".join(HEADINGS), "|\n" + "|---" * len(HEADINGS) + "|")
     for file in files:
         with tempfile.TemporaryDirectory() as folder:

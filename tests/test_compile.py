@@ -126,6 +126,7 @@ def test_other_ops_give_what_litert_does_and_a_bad_index_is_told(tmp_path):
 
     subject = Subject(tmp_path, function, lambda: {"x": normal(3, 4), "index": np.random.randint(5, size=3, dtype="i")})
     model = compiled(subject.model, tmp_path / "others")
+    assert model["sqnr_db"] > 100
     jobs = [(model, [subject.feeds[0] | {"index": np.int32([0, 5, 1])}, *subject.feeds])]
     [[bad, *calls]] = firmware.run(jobs, firmware.link(jobs, tmp_path))
     assert bad.status == 1
@@ -201,7 +202,7 @@ def test_all_that_cannot_be_compiled_is_named(tmp_path, output):
         (["--quantize", "dynamic"], "float, int8 or 16x8"),
         (["--allow-flex"], "links no other kernels"),
         (["--calibration", DIGITS_INPUTS], "apply only with `--quantize`"),
-        (["--no-verify"], "compiled as it is"),
+        (["--check-inputs", DIGITS_INPUTS], "compiled as it is"),
     ],
 )
 def test_an_option_with_no_effect_is_refused(flags, message, tmp_path, output):

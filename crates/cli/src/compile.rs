@@ -73,5 +73,8 @@ fn show(compiled: &Compilation) -> String {
             report.verification
         );
     }
+    text.extend(
+        compiled.sqnr_db.map(|db| format!("Ran the compiled code beside tensmith's runtime: SQNR {db:.0} dB.\n")),
+    );
     text + &format!("For C, `cargo build --release` beside {} gives its static library.\n", compiled.header.display())
 }

@@ -10,14 +10,18 @@ use tensmith_target::order_for_memory;
 use crate::convert::convert_in;
 use crate::error::quoted;
 use crate::folder::Draft;
+use crate::model::has_quantized_ops;
 use crate::pipeline::Pipeline;
+use crate::verify::Reference;
 use crate::{
-    Check, ConvertOptions, Data, DeviceOptions, Error, Escapes, Format, Model, Monitor, OpenOptions, Progress,
-    QuantizeOptions, Report, Result, Statistics, Summary,
+    Check, Checked, ConvertOptions, Data, DeviceOptions, Error, Escapes, Format, Model, Monitor, OpenOptions, Outcome,
+    Progress, QuantizeOptions, Report, Result, Statistics, Summary,
 };
 
 /// The file in the crate that a source was converted to.
 const CONVERTED: &str = "model.tflite";
+/// Rounding in floats leaves far more.
+const LEAST_FLOAT_DB: f64 = 40.0;
 
 /// How to compile. All but the name are as in [`ConvertOptions`].
 #[derive(Clone, Debug, Default)]
@@ -53,6 +57,8 @@ pub struct Compilation {
     pub model: Summary,
     /// How the source became those, unless it was compiled as it is.
     pub conversion: Option<Report>,
+    /// The least SQNR of an output beside tensmith's runtime on drawn inputs, if any could be measured.
+    pub sqnr_db: Option<f64>,
     /// The inputs whose batch was open, and has been given one row.
     pub fixed_batches: Vec<String>,
 }
@@ -94,13 +100,12 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
         )));
     }
     let fixed_batches = converting.devices.fix_batches(&mut pipeline, &mut model.module)?;
-    let is_quantized = |module: &Module| module.walk(module.body()).into_iter().any(|op| module.is_quantized(op));
     let (mut module, conversion) =
-        if model.format == Format::Tflite && is_quantized(&model.module) && !options.quantize.quantizes() {
+        if model.format == Format::Tflite && has_quantized_ops(&model.module) && !options.quantize.quantizes() {
             converting.check_quantization()?;
-            if !matches!(options.check, Check::Drawn) {
+            if matches!(options.check, Check::Given(_)) {
                 let cause = "a quantized .tflite file is compiled as it is, so there is no conversion to check";
-                return Err(Error::Usage(format!("{cause}; leave out `--check-inputs` and `--no-verify`")));
+                return Err(Error::Usage(format!("{cause}; leave out `--check-inputs`")));
             }
             // Only its floats can be rewritten. Whatever is left without a kernel is refused below, all at once.
             tensmith_target::legalize(&mut model.module, &converting.target(true)).ok();
@@ -117,6 +122,7 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
     order_for_memory(&mut module);
     let (function, signature) = crate::model::find_signature(&module, None)?;
     let program = Program::new(&module, function, &signature)?;
+    let sqnr_db = if matches!(options.check, Check::Skip) { None } else { check(&program, &module)? };
     program.files(&name).into_iter().try_for_each(|(path, contents)| draft.write(&path, &contents))?;
     options.monitor.check()?;
     draft.commit()?;
@@ -141,8 +147,30 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
         outputs: ports.collect(),
         model: Summary::of(&module),
         conversion,
+        sqnr_db,
         fixed_batches,
     })
+}
+
+/// Runs a program beside the runtime, and gives the least SQNR. Integers round otherwise there, which a deep model can make
+/// much of, so only floats are held to a limit.
+fn check(program: &Program, module: &Module) -> Result<Option<f64>> {
+    let reference = Reference::prepare(module.clone(), None)?;
+    let calls = Vec::from_iter(reference.calls().into_iter().map(|(_, inputs)| inputs));
+    let Some(found) = program.run(&calls).into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let Some(Checked { signatures, outcome: Outcome::Measured { outputs, .. } }) =
+        reference.measure_results(module, &found)?.functions.pop()
+    else {
+        return Ok(None);
+    };
+    let figures = outputs.into_iter().filter_map(|it| Some((it.sqnr_db.filter(|_| !it.follows_choice)?, it.name)));
+    match figures.min_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((db, layer)) if db < LEAST_FLOAT_DB && !has_quantized_ops(module) => {
+            let cause = format!("its compiled code has an SQNR of {db:.0} dB");
+            Err(Error::Mismatch { signature: signatures.concat(), layer, cause })
+        }
+        least => Ok(least.map(|(db, _)| db)),
+    }
 }
 
 impl CompileOptions {

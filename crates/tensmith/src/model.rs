@@ -217,3 +217,7 @@ fn require_ranks(module: &Module) -> Result<()> {
     }
     Ok(())
 }
+
+pub(crate) fn has_quantized_ops(module: &Module) -> bool {
+    module.walk(module.body()).into_iter().any(|op| module.is_quantized(op))
+}

@@ -10,6 +10,7 @@ use tensmith_target::Target;
 use tensmith_tflite::{ModelFile, WriteOptions};
 
 use crate::devices::micro;
+use crate::model::has_quantized_ops;
 use crate::output::{reserve, write_bytes};
 use crate::pipeline::Pipeline;
 use crate::stablehlo::{self, Raised};
@@ -55,7 +56,7 @@ impl Form {
     /// Whether the file cannot match a source exactly. StableHLO defines its quantized ops in floats, so they are a step
     /// off LiteRT's here and there.
     pub fn rounds_otherwise(&self, source: &Module) -> bool {
-        matches!(self, Self::StableHlo) && source.walk(source.body()).into_iter().any(|op| source.is_quantized(op))
+        matches!(self, Self::StableHlo) && has_quantized_ops(source)
     }
 
     /// Makes a module legal, and lays it out.

@@ -14,11 +14,15 @@ pub const NOISE_DB: f64 = 10.0;
 impl Reference {
     /// Makes the same calls of a quantized model, and measures each output.
     pub fn measure(&self, quantized: &Module) -> Result<Verification> {
+        self.measure_results(quantized, &self.results_of(quantized, &self.twins(quantized)?)?)
+    }
+
+    /// The same, from what a model has given in each call.
+    pub fn measure_results(&self, quantized: &Module, found: &[Vec<Tensor>]) -> Result<Verification> {
         let (twins, entries) = (self.twins(quantized)?, Vec::from_iter(self.source.entry_points()));
-        let found = self.results_of(quantized, &twins)?;
         Ok(self.verification(|entry| {
             let ((function, signature), trial) = (&entries[entry], self.trials[entry].as_ref()?);
-            let calls = Vec::from_iter(self.calls.iter().zip(&found).filter(|(call, _)| call.entry == entry));
+            let calls = Vec::from_iter(self.calls.iter().zip(found).filter(|(call, _)| call.entry == entry));
             let chosen = chosen_values(&self.source, *function);
             let ends = self.source.yielded(function.body).iter().zip(quantized.yielded(twins[entry].body));
             let accuracy = |(at, (&value, &twin)): (usize, (&Value, &Value))| {
