@@ -54,37 +54,61 @@ fn infer_detect(cx: &Infer, op: &Detect) -> OpResult<Vec<TensorType>> {
     Ok(shapes.map(|shape| TensorType::new(DType::F32, shape)).into())
 }
 
-/// An anchor, a class and its score.
-type Detection = (usize, usize, f32);
+#[derive(Clone, Copy)]
+struct Detection {
+    anchor: usize,
+    class: usize,
+    score: f32,
+}
 
 fn eval_detect(cx: &Eval, op: &Detect) -> OpResult<Vec<Tensor>> {
     let boxes = decode(op, cx.tensor(op.boxes), &cx.tensor(op.anchors).to_reals());
-    let (scores, classes) = (cx.tensor(op.scores).to_reals(), op.num_classes as usize);
-    let columns = cx.tensor(op.scores).shape()[2];
-    let scored = |anchor: usize, class: usize| (anchor, class, scores[(anchor + 1) * columns - classes + class] as f32);
-    let rows = (op.max_detections * op.max_classes_per_detection) as usize;
-    let (found, count) = if op.use_regular_nms {
-        let of_class = |class| (0..boxes.len()).map(|anchor| scored(anchor, class)).collect();
-        let all = (0..classes).flat_map(|class| suppress(op, &boxes, of_class(class), op.detections_per_class));
-        let best: Vec<_> = best_first(all.collect()).into_iter().take(op.max_detections as usize).map(Some).collect();
-        (best.clone(), best.len())
-    } else {
-        let ranked = |anchor| best_first((0..classes).map(|class| scored(anchor, class)).collect());
-        let picked =
-            suppress(op, &boxes, (0..boxes.len()).map(|anchor| ranked(anchor)[0]).collect(), op.max_detections);
-        let each = |&(anchor, ..): &Detection| ranked(anchor).into_iter().map(Some).chain(std::iter::repeat(None));
-        (picked.iter().flat_map(|pick| each(pick).take(op.max_classes_per_detection as usize)).collect(), picked.len())
+    let (scores, columns) = (cx.tensor(op.scores).to_reals(), cx.tensor(op.scores).shape()[2]);
+    // The classes are the last columns, so that any background is passed over.
+    let first_class = columns - op.num_classes as usize;
+    let scored = |anchor: usize, class: usize| Detection {
+        anchor,
+        class,
+        score: scores[anchor * columns + first_class + class] as f32,
     };
-    let found = || found.iter().copied().chain(std::iter::repeat(None)).take(rows);
-    let column =
-        |field: fn(Detection) -> f32| Tensor::from_vec(&[1, rows], found().map(|row| row.map_or(0.0, field)).collect());
-    let corners = found().flat_map(|row| row.map_or([0.0; 4], |(anchor, ..)| boxes[anchor])).collect();
+    let (mut rows, count) =
+        if op.use_regular_nms { class_by_class(op, &boxes, scored) } else { by_best_class(op, &boxes, scored) };
+    let len = (op.max_detections * op.max_classes_per_detection) as usize;
+    rows.resize(len, None);
+    let column = |field: fn(Detection) -> f32| {
+        Tensor::from_vec(&[1, len], rows.iter().map(|row| row.map_or(0.0, field)).collect())
+    };
+    let corners = rows.iter().flat_map(|row| row.map_or([0.0; 4], |found| boxes[found.anchor])).collect();
     Ok(vec![
-        Tensor::from_vec(&[1, rows, 4], corners),
-        column(|row| row.1 as f32),
-        column(|row| row.2),
+        Tensor::from_vec(&[1, len, 4], corners),
+        column(|found| found.class as f32),
+        column(|found| found.score),
         Tensor::vector([count as f32]),
     ])
+}
+
+/// The first rows of the results, of which some may be blank, and the number of detections.
+type Rows = (Vec<Option<Detection>>, usize);
+
+/// The best of what is left when each class is suppressed on its own.
+fn class_by_class(op: &Detect, boxes: &[[f32; 4]], scored: impl Fn(usize, usize) -> Detection) -> Rows {
+    let of_class = |class| (0..boxes.len()).map(|anchor| scored(anchor, class)).collect();
+    let left =
+        (0..op.num_classes as usize).flat_map(|class| suppress(op, boxes, of_class(class), op.detections_per_class));
+    let mut best = best_first(left.collect());
+    best.truncate(op.max_detections as usize);
+    (best.iter().copied().map(Some).collect(), best.len())
+}
+
+/// Suppresses each box by its best class, and gives each that is left the same number of rows for its best ones.
+fn by_best_class(op: &Detect, boxes: &[[f32; 4]], scored: impl Fn(usize, usize) -> Detection) -> Rows {
+    let ranked = |anchor| best_first((0..op.num_classes as usize).map(|class| scored(anchor, class)).collect());
+    let picked = suppress(op, boxes, (0..boxes.len()).map(|anchor| ranked(anchor)[0]).collect(), op.max_detections);
+    let rows = |pick: &Detection| {
+        let classes = ranked(pick.anchor).into_iter().map(Some);
+        classes.chain(std::iter::repeat(None)).take(op.max_classes_per_detection as usize)
+    };
+    (picked.iter().flat_map(rows).collect(), picked.len())
 }
 
 /// Each anchor's box as its top, left, bottom and right.
@@ -99,16 +123,17 @@ fn decode(op: &Detect, boxes: &Tensor, anchors: &[f64]) -> Vec<[f32; 4]> {
 }
 
 fn best_first(mut detections: Vec<Detection>) -> Vec<Detection> {
-    detections.sort_by(|a, b| b.2.total_cmp(&a.2));
+    detections.sort_by(|a, b| b.score.total_cmp(&a.score));
     detections
 }
 
 fn suppress(op: &Detect, boxes: &[[f32; 4]], mut candidates: Vec<Detection>, limit: i32) -> Vec<Detection> {
-    candidates.retain(|&(.., score)| score >= op.nms_score_threshold);
+    candidates.retain(|candidate| candidate.score >= op.nms_score_threshold);
     let mut picked: Vec<Detection> = Vec::new();
     for candidate in best_first(candidates) {
-        let overlaps =
-            |other: &Detection| intersection_over_union(boxes[other.0], boxes[candidate.0]) > op.nms_iou_threshold;
+        let overlaps = |other: &Detection| {
+            intersection_over_union(boxes[other.anchor], boxes[candidate.anchor]) > op.nms_iou_threshold
+        };
         if picked.len() < limit as usize && !picked.iter().any(overlaps) {
             picked.push(candidate);
         }

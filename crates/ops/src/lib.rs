@@ -67,7 +67,7 @@ pub use diagonal::*;
 pub use einsum::einsum;
 pub use emit::{Emit, Operand};
 pub use fake_quant::*;
-pub use formula::{Axis, Graph, Resampling, Term, formula, imaginary, special};
+pub use formula::{Axis, Graph, Resampling, Sweep, Term, formula, imaginary, special};
 pub use fourier::*;
 pub use gather::*;
 pub use interpreter::{Executor, Interpreter, Resource, State, holds};

@@ -1,6 +1,6 @@
 //! Ops that write slices where indices say. An index out of range is an error, unless the op says otherwise.
 
-use tensmith_ir::{Dim, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
+use tensmith_ir::{DType, Dim, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op, op_error};
 
 use crate::gather::{indexed_slices, inside, slice_starts};
 use crate::{BinaryKind, check};
@@ -131,6 +131,28 @@ op! {
     eval: |cx, op| eval_segments(cx, SegmentKind::Sum, op.input, op.ids),
 }
 
+impl SegmentKind {
+    /// The scatter that combines slices in the same way.
+    pub fn scatter_kind(self) -> ScatterKind {
+        match self {
+            Self::Max => ScatterKind::Max,
+            Self::Min => ScatterKind::Min,
+            Self::Product => ScatterKind::Mul,
+            Self::Sum => ScatterKind::Add,
+        }
+    }
+
+    /// The scalar that a segment without members is filled with.
+    pub fn start(self, dtype: DType) -> OpResult<Tensor> {
+        Ok(match self {
+            Self::Max => crate::finite_extremes(dtype)?.0,
+            Self::Min => crate::finite_extremes(dtype)?.1,
+            Self::Product => Tensor::from_ints(dtype, &[], [1]),
+            Self::Sum => Tensor::zeros(dtype, &[]),
+        })
+    }
+}
+
 fn infer_segments(cx: &Infer, input: Value, ids: Value, count: Dim) -> OpResult<TensorType> {
     let (input, ids) = (check::numbers(cx, input)?, check::indices(cx, ids)?);
     let fits = input.shape.get(..ids.rank()).is_some_and(|outer| Shape::from(outer).unify(&ids).is_some());
@@ -139,19 +161,13 @@ fn infer_segments(cx: &Infer, input: Value, ids: Value, count: Dim) -> OpResult<
 }
 
 fn eval_segments(cx: &Eval, kind: SegmentKind, input: Value, ids: Value) -> OpResult<Tensor> {
-    let (dtype, shape) = (cx.result_dtype(), cx.result_shape());
-    let (combiner, start) = match kind {
-        SegmentKind::Max => (BinaryKind::Maximum, crate::finite_extremes(dtype)?.0),
-        SegmentKind::Min => (BinaryKind::Minimum, crate::finite_extremes(dtype)?.1),
-        SegmentKind::Product => (BinaryKind::Mul, Tensor::from_ints(dtype, &[], [1])),
-        SegmentKind::Sum => (BinaryKind::Add, Tensor::zeros(dtype, &[])),
-    };
+    let (start, shape) = (kind.start(cx.result_dtype())?, cx.result_shape());
     let (run, mut moves) = (shape[1..].iter().product::<usize>(), Vec::new());
     for (slice, id) in cx.tensor(ids).to_i64s().into_iter().enumerate().filter(|&(_, id)| id >= 0) {
         let row = inside(id, shape[0])?;
         moves.extend((0..run).map(|at| (slice * run + at, row * run + at)));
     }
-    combine(&start.broadcast(&shape), cx.tensor(input), moves, Some(combiner))
+    combine(&start.broadcast(&shape), cx.tensor(input), moves, kind.scatter_kind().combiner())
 }
 
 fn zeros(cx: &Eval) -> Tensor {
@@ -190,7 +206,7 @@ pub(crate) fn combine(
         (Some(step), _) if dtype.is_float() => {
             Ok(Tensor::from_reals(dtype, shape, fold(base.to_reals(), &updates.to_reals(), moves, step)))
         }
-        (_, Some(step)) if dtype.is_integer() || dtype == tensmith_ir::DType::Bool => {
+        (_, Some(step)) if dtype.is_integer() || dtype == DType::Bool => {
             let step = |a, b| step(a, b).expect("it does not divide");
             Ok(Tensor::from_ints(dtype, shape, fold(base.to_ints(), &updates.to_ints(), moves, step)))
         }

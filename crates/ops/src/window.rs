@@ -78,6 +78,15 @@ impl Window {
         (total / 2, total - total / 2)
     }
 
+    /// Whether `SAME` padding is as good as `before` and `after` on an axis of size `input`, if that can be told.
+    pub fn pads_the_same(self, input: Dim, [before, after]: [i64; 2]) -> Option<bool> {
+        let (same, valid) = (Self { padding: Padding::Same, ..self }, Self { padding: Padding::Valid, ..self });
+        // At stride 1, what holds for one size holds for all.
+        let size = input.fixed().or((self.stride == 1).then_some(self.extent()))?;
+        let places = valid.outputs(Dim::Fixed(before + size + after));
+        Some(same.overhang(size).0 == before && same.outputs(Dim::Fixed(size)) == places)
+    }
+
     /// For each of its places, how many of its taps, which lie side by side, fall on an axis of size `input`.
     pub fn taps_inside(self, input: i64) -> Vec<i64> {
         let starts = (0..self.outputs(Dim::Fixed(input)).fixed().unwrap_or(0))

@@ -131,6 +131,13 @@ impl Term<'_> {
         if self.dtype() == Ok(to) { self } else { self.graph.emit(Bitcast { input: self.value, to: to.into() }) }
     }
 
+    /// How many bits of each integer are set, as `int32`. Each byte is looked up in a table.
+    pub fn count_ones(self) -> OpResult<Self> {
+        let table = self.graph.ints((0..=u8::MAX).map(|byte| byte.count_ones().into()));
+        let by_byte = table.take(0, self.bitcast(DType::U8).to_index());
+        Ok(if self.dtype()?.width() == 1 { by_byte } else { by_byte.sum(-1) })
+    }
+
     /// The polynomial with these coefficients, from the constant one up, by Horner's rule.
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
         let (&highest, lower) = coefficients.split_last().expect("a polynomial has a coefficient");
@@ -139,8 +146,7 @@ impl Term<'_> {
 
     /// The real and the imaginary part of complex numbers.
     pub fn parts(self) -> (Self, Self) {
-        let made = self.graph.ask(|cx| Ok(cx.module().producer(self.value).and_then(|op| cx.module().view(op))));
-        if let Ok(Some(Complex { real, imaginary })) = made {
+        if let Some(Complex { real, imaginary }) = self.producer() {
             return (self.graph.term(real), self.graph.term(imaginary));
         }
         let part = |kind| self.graph.emit(ComplexPart { kind, input: self.value });
@@ -177,10 +183,25 @@ impl Term<'_> {
         self.reduce(ReduceKind::Max, [axis], false)
     }
 
+    /// The index of the first greatest or least along one axis, as an `int32` or an `int64`.
+    pub fn arg_reduce(self, kind: ArgKind, axis: impl Axis, index: DType) -> Self {
+        let axis = self.graph.int(axis.signed().into()).value;
+        self.graph.emit(ArgReduce { kind, input: self.value, axis, index: index.into() })
+    }
+
     /// The `int32` index of the first greatest along one axis.
     pub fn arg_max(self, axis: impl Axis) -> Self {
-        let axis = self.graph.int(axis.signed().into()).value;
-        self.graph.emit(ArgReduce { kind: ArgKind::Max, input: self.value, axis, index: DType::I32.into() })
+        self.arg_reduce(ArgKind::Max, axis, DType::I32)
+    }
+
+    /// [`Softmax`] along one axis.
+    pub fn softmax(self, axis: impl Axis) -> Self {
+        self.graph.emit(Softmax { input: self.move_axis(axis, -1).value, beta: 1.0 }).move_axis(-1, axis)
+    }
+
+    /// [`LogSoftmax`] along one axis.
+    pub fn log_softmax(self, axis: impl Axis) -> Self {
+        self.graph.emit(LogSoftmax { input: self.move_axis(axis, -1).value }).move_axis(-1, axis)
     }
 
     /// For each element, the sum of those ahead of it along one axis.
@@ -203,5 +224,10 @@ impl Term<'_> {
     /// Combines the slices that have the same id into one of `count` rows. A negative id drops its slice.
     pub fn by_segment(self, kind: SegmentKind, ids: Self, count: Self) -> Self {
         self.graph.emit(Segment { kind, input: self.value, ids: ids.value, count: count.value })
+    }
+
+    /// With each slice that the last axis of `indices` names combined with its update.
+    pub fn scatter(self, kind: ScatterKind, indices: Self, updates: Self) -> Self {
+        self.graph.emit(Scatter { kind, input: self.value, indices: indices.value, updates: updates.value })
     }
 }

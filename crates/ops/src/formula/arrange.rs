@@ -167,6 +167,12 @@ impl Term<'_> {
         self.graph.emit(Slice { input: self.value, begin, size })
     }
 
+    /// With `row` in place of the slice at an index of the first axis.
+    pub fn with_row(self, index: Self, row: Self) -> OpResult<Self> {
+        let begin = self.graph.concat(&[index.expand(0), self.graph.ints(vec![0; row.rank()?])], 0);
+        Ok(self.graph.emit(UpdateSlice { input: self.value, update: row.expand(0).value, begin: begin.value }))
+    }
+
     /// `count` equal parts of one axis.
     pub fn split(self, axis: impl Axis, count: usize) -> OpResult<Vec<Self>> {
         let axis = self.graph.int(self.axis(axis)? as i64).value;
@@ -186,11 +192,15 @@ impl Term<'_> {
             let mut amounts = vec![zero; 2 * rank];
             amounts[2 * axis] = zero.beside(before);
             amounts[2 * axis + 1] = zero.beside(after);
-            let amounts = self.graph.vector(&amounts).reshape_to(self.graph.ints([rank as i64, 2])).value;
-            let value = (fill.known() != self.zero().known()).then_some(fill.value);
-            let kind = if value.is_some() { PadKind::Value } else { PadKind::Zeros };
-            self.graph.emit(Pad { kind, input: self.value, amounts, value })
+            self.pad_by(self.graph.vector(&amounts).reshape_to(self.graph.ints([rank as i64, 2])), fill)
         })
+    }
+
+    /// With `fill` around it. `amounts` has a row for each axis: how much goes before, and how much after.
+    pub fn pad_by(self, amounts: Self, fill: Self) -> Self {
+        let value = (fill.known() != self.zero().known()).then_some(fill.value);
+        let kind = if value.is_some() { PadKind::Value } else { PadKind::Zeros };
+        self.graph.emit(Pad { kind, input: self.value, amounts: amounts.value, value })
     }
 
     /// Cut or filled up with zeros at the end, so that one axis has `len` indices.

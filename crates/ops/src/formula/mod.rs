@@ -9,12 +9,14 @@ pub mod imaginary;
 mod repeat;
 mod resample;
 pub mod special;
+mod sweep;
 
 use std::cell::{OnceCell, RefCell};
 
 use tensmith_ir::{Builder, DType, Infer, Location, OpError, OpResult, OpView, Shape, Tensor, Value, Values};
 
 pub use resample::Resampling;
+pub use sweep::Sweep;
 
 use crate::{Emit, Fill, Operand};
 
@@ -196,6 +198,21 @@ impl Term<'_> {
     /// Its content, if that is known.
     pub fn known(self) -> Option<Tensor> {
         self.graph.ask(|cx| Ok(cx.constant(self.value).cloned())).ok()?
+    }
+
+    /// Its one integer, if that is known.
+    pub fn known_int(self) -> Option<i64> {
+        self.graph.ask(|cx| Ok(cx.int(self.value))).ok()?
+    }
+
+    /// Whether this one boolean holds, if that is known.
+    pub fn known_bool(self) -> Option<bool> {
+        self.known().map(|known| known.to_bools() == [true])
+    }
+
+    /// The op that has made it, if that is a `V`.
+    pub fn producer<V: OpView>(self) -> Option<V> {
+        self.graph.ask(|cx| Ok(cx.module().producer(self.value).and_then(|op| cx.module().view(op)))).ok()?
     }
 
     /// A constant scalar with its element type.

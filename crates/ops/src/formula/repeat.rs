@@ -70,8 +70,8 @@ impl<'f> Graph<'f> {
         condition: Term<'f>,
         side: impl Fn(bool) -> OpResult<Vec<Term<'f>>>,
     ) -> OpResult<Vec<Term<'f>>> {
-        if let Some(decided) = condition.known() {
-            return side(decided.to_bools() == [true]);
+        if let Some(decided) = condition.known_bool() {
+            return side(decided);
         }
         let (then, otherwise) = (self.region(&[], |_| side(true))?, self.region(&[], |_| side(false))?);
         self.emit_all(If { condition: condition.value, inputs: Vec::new(), then, otherwise })
