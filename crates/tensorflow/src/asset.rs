@@ -7,7 +7,7 @@ use tensmith_ir::{Attribute, Module, Value};
 use crate::ReadError;
 use crate::error::malformed;
 use crate::flat::{Edge, Graph, new_node, operands};
-use crate::proto::{AssetFile, Attr, text};
+use crate::proto::{AssetFile, Attr};
 
 /// Makes the nodes that give an asset's name `Asset` nodes, which name the file.
 pub fn mark(graph: &mut Graph, assets: &[AssetFile]) {
@@ -38,11 +38,11 @@ pub fn load(module: &mut Module, folder: &Path) -> Result<(), ReadError> {
 }
 
 /// The contents of the asset that a value names.
-pub fn contents(module: &Module, name: Value) -> Option<String> {
+pub fn contents(module: &Module, name: Value) -> Option<&[u8]> {
     let op = &module[module.producer(name)?];
     match op.attributes().get("contents") {
-        Some(Attribute::Bytes(contents)) => Some(text(contents).into()),
-        Some(Attribute::String(contents)) => Some(contents.to_string()),
+        Some(Attribute::Bytes(contents)) => Some(contents),
+        Some(Attribute::String(contents)) => Some(contents.as_bytes()),
         _ => op.operands().first().filter(|_| op.name() == "tf.Identity").and_then(|&name| contents(module, name)),
     }
 }

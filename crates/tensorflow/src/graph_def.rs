@@ -86,7 +86,7 @@ fn unread(graph: &Graph) -> Vec<Edge> {
 }
 
 fn placeholders(graph: &Graph, outputs: &[Edge]) -> Result<Vec<Edge>, Fault> {
-    let needed = graph.needed_by(outputs, |_| None)?.graph;
+    let needed = graph.needed_by(outputs)?.graph;
     Ok(needed
         .nodes()
         .iter()

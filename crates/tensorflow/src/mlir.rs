@@ -88,13 +88,13 @@ fn derive_attributes(module: &mut Module, op: OpId) {
         let element = module[op].results().get(index).and_then(|&result| module.ty(result).element());
         let dtype =
             element.and_then(ElementType::plain).map(|dtype| Attribute::Type(Type::Scalar(dtype.into()).into()));
-        // Older text spells a type as a string.
-        let is_written = |name| module[op].attributes().get(name).is_some_and(|own| own.as_str().is_none());
-        let derived = [(name, dtype), (repeats, Some(Attribute::Int(count as i64, DType::I64)))];
-        let derived: Vec<_> = derived.into_iter().filter(|(name, _)| !name.is_empty() && !is_written(name)).collect();
-        derived
-            .into_iter()
-            .for_each(|(name, value)| value.into_iter().for_each(|value| module.attributes_mut(op).set(name, value)));
+        for (name, derived) in [(name, dtype), (repeats, Some(Attribute::Int(count as i64, DType::I64)))] {
+            // Older text spells a type as a string.
+            let is_written = module[op].attributes().get(name).is_some_and(|own| own.as_str().is_none());
+            if let Some(derived) = derived.filter(|_| !name.is_empty() && !is_written) {
+                module.attributes_mut(op).set(name, derived);
+            }
+        }
     }
     if let ("tf.TensorListReserve" | "tf.EmptyTensorList", &[list]) = (module[op].name(), module[op].results())
         && let Some(item) =
@@ -133,22 +133,7 @@ fn run_initializers(module: &mut Module) {
     let names = module[list].attributes().get("initializers").and_then(Attribute::as_list).unwrap_or_default();
     let initializers: Vec<Function> = names.iter().filter_map(|name| module.function(name.as_str()?)).collect();
     for initializer in initializers {
-        let own = |value, name, key| {
-            module
-                .producer(value)
-                .filter(|&op| module[op].name() == name)
-                .and_then(|op| module[op].attributes().get(key).cloned())
-        };
-        let assigned = |op: OpId| match (module[op].name(), module[op].operands()) {
-            ("tf.AssignVariableOp", &[handle, value]) => {
-                Some(own(handle, "tf.VarHandleOp", "shared_name").zip(own(value, "tf.Const", "value")))
-            }
-            ("tf.Const" | "tf.VarHandleOp" | "tf.NoOp" | "func.return", _) => None,
-            _ => Some(None),
-        };
-        let Some(values) = module.ops(initializer.body).filter_map(assigned).collect::<Option<Vec<_>>>() else {
-            continue;
-        };
+        let Some(values) = assigned_constants(module, initializer) else { continue };
         module.erase(initializer.op);
         for op in module.walk(module.body()) {
             let name = module[op].attributes().get("shared_name").filter(|_| module[op].name() == "tf.VarHandleOp");
@@ -157,6 +142,26 @@ fn run_initializers(module: &mut Module) {
             }
         }
     }
+}
+
+/// Each variable's name with the constant that a function assigns to it, unless the function does anything else.
+fn assigned_constants(module: &Module, function: Function) -> Option<Vec<(Attribute, Attribute)>> {
+    let attribute_of = |value, op_name: &str, key| {
+        let op = module.producer(value).filter(|&op| module[op].name() == op_name)?;
+        module[op].attributes().get(key).cloned()
+    };
+    let mut assigned = Vec::new();
+    for op in module.ops(function.body) {
+        match (module[op].name(), module[op].operands()) {
+            ("tf.AssignVariableOp", &[handle, value]) => {
+                let name = attribute_of(handle, "tf.VarHandleOp", "shared_name")?;
+                assigned.push((name, attribute_of(value, "tf.Const", "value")?));
+            }
+            ("tf.Const" | "tf.VarHandleOp" | "tf.NoOp" | "func.return", _) => {}
+            _ => return None,
+        }
+    }
+    Some(assigned)
 }
 
 /// An argument that is bound to a global tensor becomes a handle to it.

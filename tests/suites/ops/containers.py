@@ -40,9 +40,9 @@ op("list_of_open_items", filtered_rows, M)
 dyn("list_nested", nested_lists, [CUBE], [(2, 1, 5)])
 
 
-def vocabulary():
+def vocabulary(encoding="utf-8"):
     path = Path(tempfile.mkdtemp()) / "vocabulary.txt"
-    path.write_bytes("fig\t0.5\r\npear\t1.5\r\ncafé\t-2\r\n".encode())
+    path.write_bytes("fig\t0.5\r\npear\t1.5\r\ncafé\t-2\r\n".encode(encoding))
     return tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(str(path), tf.string, 0, tf.float32, 1), 9.0)
 
 
@@ -52,6 +52,12 @@ def renumbering():
 
 WORDS = text([["pear", "", "fig"], ["café".encode(), "fig", "apple"]])
 op("table_from_file", lambda t, words: t.lookup(words), WORDS, state=vocabulary)
+op(
+    "table_from_latin_1_file",
+    lambda t, words: t.lookup(words),
+    text(["café".encode("latin-1"), "café".encode(), "caf\ufffd".encode(), b"fig"]),
+    state=lambda: vocabulary("latin-1"),
+)
 op("table_of_integers", lambda t, ids: t.lookup(ids), ints(-4, 14, 5, 9), state=renumbering)
 op("table_in_loop", lambda t, ids: count(3, lambda _, y: t.lookup(y + 4), ids), ints(-4, 9, 9), state=renumbering)
 op(
@@ -75,6 +81,12 @@ def batched(x):
     return batches.reduce(tf.zeros(8), lambda total, rows: total + tf.reduce_mean(rows, 0))
 
 
+def past_int32(x):
+    rows = Dataset.from_tensor_slices(x).skip(1).take(2**32 + 2)
+    return rows.reduce(tf.ones(8), lambda total, row: total + row)
+
+
+dyn("dataset_count_past_int32", past_int32, [M], [(5, 8)])
 dyn("dataset_map_reduce", weighted, [M, (3,)], [(9, 8), (9,)])
 dyn("dataset_batches", batched, [M], [(4, 8)])
 dyn("dataset_range", lambda n: Dataset.range(n).reduce(n, lambda total, i: total + i * i), [i64(5)], [i64(1)])

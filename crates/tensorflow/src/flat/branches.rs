@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::loops::is;
-use super::{Edge, Graph, argument, edges, function_attr, new_node, operands, suffixed, unknown_types};
+use super::{Cut, Edge, Graph, argument, edges, function_attr, new_node, operands, suffixed, unknown_types};
 use crate::error::{Fault, malformed};
 use crate::import::Library;
 use crate::proto::{Node, text};
@@ -19,6 +19,26 @@ struct Guard {
     side: bool,
     /// How many predicates there are in all.
     depth: usize,
+}
+
+/// What the two sides of a branch need from outside it.
+#[derive(Default)]
+struct Outside {
+    /// One for each argument.
+    values: Vec<Edge>,
+    slots: FxHashMap<Edge, usize>,
+    /// The control edges.
+    waits: Vec<Edge>,
+}
+
+impl Outside {
+    fn argument_for(&mut self, value: Edge) -> Edge {
+        let slot = self.slots.entry(value.clone()).or_insert_with(|| {
+            self.values.push(value);
+            self.values.len() - 1
+        });
+        argument(*slot)
+    }
 }
 
 /// Replaces every outermost branch, and says whether there was any.
@@ -59,19 +79,18 @@ fn outline(
         // With nothing to choose by, a merge takes whichever operand comes first.
         return Ok(vec![new_node(&first.name, "Identity", operands(first).take(1), Vec::new())]);
     };
-    let (mut captured, mut slots) = (Vec::new(), FxHashMap::default());
+    let mut outside = Outside::default();
     let mut cut = |edge: &Edge| {
         let place = graph.places.get(&edge.node).copied();
         if place.is_some_and(|place| guards[place].is_some()) {
-            return None;
+            return Cut::Follow;
+        } else if edge.port.is_none() {
+            outside.waits.push(edge.clone());
+            return Cut::Drop;
         }
         let switch = place.map(|place| &graph.nodes[place]).filter(|node| is(node, "Switch"));
-        let source =
-            switch.and_then(|switch| operands(switch).next()).filter(|_| edge.port.is_some()).unwrap_or(edge.clone());
-        let count = slots.len();
-        let slot = source.port.map(|_| *slots.entry(source.clone()).or_insert(count));
-        captured.extend(slot.is_none_or(|slot| slot == count).then_some(source));
-        Some(slot.map(argument))
+        let source = switch.and_then(|switch| operands(switch).next()).unwrap_or(edge.clone());
+        Cut::Replace(outside.argument_for(source))
     };
     let mut body = |side: bool| {
         let is_on_side = |edge: &Edge| {
@@ -82,17 +101,20 @@ fn outline(
                 .find(is_on_side)
                 .ok_or_else(|| Fault::Unsupported(format!("`{}`, which merges no `tf.cond`,", text(&merge.name))))
         };
-        graph.needed_by(&merges.iter().map(result).collect::<Result<Vec<_>, _>>()?, &mut cut)
+        graph.cut_out(&merges.iter().map(result).collect::<Result<Vec<_>, _>>()?, &mut cut)
     };
     let (then, otherwise, name) = (body(true)?, body(false)?, suffixed(&first.name, "_branch"));
     let mut attrs = vec![("Tout", unknown_types(merges.len()))];
     for (role, body) in [("then_branch", then), ("else_branch", otherwise)] {
-        attrs.push((role, function_attr(body.define_nested(library, &suffixed(&name, role), slots.len(), depth + 1)?)));
+        attrs.push((
+            role,
+            function_attr(body.define_nested(library, &suffixed(&name, role), outside.values.len(), depth + 1)?),
+        ));
     }
-    captured.sort_by_key(|edge| edge.port.is_none());
+
     let result =
         |(index, merge): (usize, &&Node)| new_node(&merge.name, "Identity", [Edge::result(&name, index)], Vec::new());
-    let branch = new_node(&name, "If", [predicate].into_iter().chain(captured), attrs);
+    let branch = new_node(&name, "If", [predicate].into_iter().chain(outside.values).chain(outside.waits), attrs);
     Ok(merges.iter().enumerate().map(result).chain([branch]).collect())
 }
 

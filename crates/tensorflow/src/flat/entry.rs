@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Signature, Type};
 
-use super::{Body, Edge, Graph, argument, edges, operands};
+use super::{Body, Cut, Edge, Graph, argument, edges, operands};
 use crate::error::Fault;
 use crate::import::{Importer, Library};
 use crate::proto::{Node, text};
@@ -37,11 +37,12 @@ impl FlatEntry {
     ) -> Result<Self, Fault> {
         let slots: FxHashMap<&Edge, usize> = feeds.iter().map(|feed| &feed.edge).zip(0..).collect();
         let cut = |edge: &Edge| match edge.port {
-            Some(_) => slots.get(edge).map(|&slot| Some(argument(slot))),
-            None => slots.get(&Edge::result(&edge.node, 0)).map(|_| None),
+            Some(_) => slots.get(edge).map_or(Cut::Follow, |&slot| Cut::Replace(argument(slot))),
+            None if slots.contains_key(&Edge::result(&edge.node, 0)) => Cut::Drop,
+            None => Cut::Follow,
         };
         let (outputs, roots): (Vec<String>, Vec<Edge>) = fetches.into_iter().unzip();
-        let mut body = graph.needed_by(&roots, cut)?;
+        let mut body = graph.cut_out(&roots, cut)?;
         if let Some(unfed) = body.graph.nodes().iter().find(|node| is_placeholder(node)) {
             return Err(Fault::Unsupported(format!(
                 "reading the placeholder `{}`, which is no input,",
@@ -80,7 +81,7 @@ pub fn define_resources(
         .into_iter()
         .flat_map(edges)
         .filter_map(|step| graph.get(&step.node));
-    let mut body = graph.needed_by(resources, |_| None)?;
+    let mut body = graph.needed_by(resources)?;
     body.run_first(initializers(graph, steps, &resources.iter().map(|resource| resource.node.clone()).collect())?);
     body.define(library, b"resources", 0)
 }
@@ -92,5 +93,5 @@ fn initializers<'g>(
     resources: &FxHashSet<Bytes>,
 ) -> Result<Body, Fault> {
     let chosen = candidates.filter(|node| operands(node).any(|operand| resources.contains(&operand.node)));
-    graph.needed_by(&chosen.map(|node| Edge::after(&node.name)).collect::<Vec<_>>(), |_| None)
+    graph.needed_by(&chosen.map(|node| Edge::after(&node.name)).collect::<Vec<_>>())
 }

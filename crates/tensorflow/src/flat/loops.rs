@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Edge, Graph, argument, edges, function_attr, new_node, operands, suffixed, unknown_types};
+use super::{Cut, Edge, Graph, argument, edges, function_attr, new_node, operands, suffixed, unknown_types};
 use crate::error::{Fault, malformed};
 use crate::import::Library;
 use crate::proto::{Attr, Node, text};
@@ -75,8 +75,12 @@ fn outline(
 
     let name = suffixed(&condition.name, "_loop");
     let mut define = |roots: &[Edge], role: &str| {
-        let cut = |edge: &Edge| slots.get(&edge.node).map(|&slot| edge.port.map(|_| argument(slot)));
-        let mut body = graph.needed_by(roots, cut)?;
+        let cut = |edge: &Edge| match (slots.get(&edge.node), edge.port) {
+            (None, _) => Cut::Follow,
+            (Some(&slot), Some(_)) => Cut::Replace(argument(slot)),
+            (Some(_), None) => Cut::Drop,
+        };
+        let mut body = graph.cut_out(roots, cut)?;
         // These only marked where a turn ends.
         for root in roots.iter().filter(|root| !slots.contains_key(&root.node)) {
             let marker = body.graph.get(&root.node).ok_or_else(broken)?;

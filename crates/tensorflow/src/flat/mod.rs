@@ -101,31 +101,48 @@ impl Graph {
         std::iter::successors(Some(edge), identity).take(self.nodes.len() + 1).last().expect("it starts with one")
     }
 
-    /// The nodes that `roots` need, in order. `cut` may stop at an edge: it gives what to put in the edge's place, which
-    /// for a control edge is nothing.
-    pub fn needed_by(&self, roots: &[Edge], mut cut: impl FnMut(&Edge) -> Option<Option<Edge>>) -> Result<Body, Fault> {
+    /// All nodes that `roots` need, in order.
+    pub fn needed_by(&self, roots: &[Edge]) -> Result<Body, Fault> {
+        self.cut_out(roots, |_| Cut::Follow)
+    }
+
+    /// The nodes that `roots` need, in order, as far back as `cut` follows their edges.
+    fn cut_out(&self, roots: &[Edge], mut cut: impl FnMut(&Edge) -> Cut) -> Result<Body, Fault> {
         let (mut pending, mut seen, mut found) = (Vec::new(), FxHashSet::default(), Vec::new());
-        let mut follow = |edge: Edge, pending: &mut Vec<usize>| match cut(&edge) {
-            Some(replacement) => Ok(replacement),
-            None => {
-                let place = *self
-                    .places
-                    .get(&edge.node)
-                    .ok_or_else(|| malformed!("there is no node `{}`", text(&edge.node)))?;
-                pending.extend(seen.insert(place).then_some(place));
-                Ok::<_, Fault>(Some(edge))
+        let mut follow = |edges: Vec<Edge>, pending: &mut Vec<usize>| {
+            let mut kept = Vec::new();
+            for edge in edges {
+                match cut(&edge) {
+                    Cut::Follow => {
+                        let missing = || malformed!("there is no node `{}`", text(&edge.node));
+                        let place = *self.places.get(&edge.node).ok_or_else(missing)?;
+                        pending.extend(seen.insert(place).then_some(place));
+                        kept.push(edge);
+                    }
+                    Cut::Replace(replacement) => kept.push(replacement),
+                    Cut::Drop => {}
+                }
             }
+            Ok::<_, Fault>(kept)
         };
-        let roots =
-            roots.iter().filter_map(|root| follow(root.clone(), &mut pending).transpose()).collect::<Result<_, _>>()?;
+        let roots = follow(roots.to_vec(), &mut pending)?;
         while let Some(place) = pending.pop() {
-            let inputs = edges(&self.nodes[place]).filter_map(|edge| follow(edge, &mut pending).transpose());
-            let inputs = inputs.map(|edge| Ok(edge?.spelt())).collect::<Result<_, Fault>>()?;
-            found.push((place, Node { inputs, ..self.nodes[place].clone() }));
+            let inputs = follow(edges(&self.nodes[place]).collect(), &mut pending)?;
+            found.push((place, Node { inputs: inputs.iter().map(Edge::spelt).collect(), ..self.nodes[place].clone() }));
         }
         found.sort_by_key(|&(place, _)| place);
         Ok(Body { graph: found.into_iter().map(|(_, node)| node).collect(), roots })
     }
+}
+
+/// What becomes of an edge when a part of a graph is cut out.
+enum Cut {
+    /// Its node belongs to the part.
+    Follow,
+    /// It comes from outside, and this stands for it.
+    Replace(Edge),
+    /// It only waits for something outside.
+    Drop,
 }
 
 /// A graph whose nodes are all needed. Its edges may also lead from [`argument`]s.
@@ -187,7 +204,8 @@ impl Body {
     }
 
     fn prune(&mut self) -> Result<(), Fault> {
-        *self = self.graph.needed_by(&self.roots, |edge| is_argument(edge).then(|| Some(edge.clone())))?;
+        let cut = |edge: &Edge| if is_argument(edge) { Cut::Replace(edge.clone()) } else { Cut::Follow };
+        *self = self.graph.cut_out(&self.roots, cut)?;
         Ok(())
     }
 }

@@ -112,7 +112,7 @@ pub fn known_ints(term: Term, what: &str) -> OpResult<Vec<i64>> {
 
 /// The one integer of an operand that must be constant, which is called `what`.
 pub fn known_int(term: Term, what: &str) -> OpResult<i32> {
-    let known = term.graph.ask(|cx| Ok(cx.int(term.value)))?.and_then(|int| int.try_into().ok());
+    let known = term.known_int().and_then(|int| int.try_into().ok());
     known.ok_or_else(|| op_error!("its {what} must be one constant integer"))
 }
 

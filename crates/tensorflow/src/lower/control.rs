@@ -118,7 +118,9 @@ impl Lowerer<'_> {
         }
         let (then, otherwise) = (self.core.new_region([]), self.core.new_region([]));
         let pairs = side(self, true, then)?.into_iter().zip(side(self, false, otherwise)?);
-        let (mut results, mut differing, mut firsts, mut seconds) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        // The places of the results that the two sides differ in, and what each gives for those.
+        let (mut differing, mut firsts, mut seconds) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (first, second)) in pairs.enumerate() {
             let gaps = gaps_among(&[first, second]);
             if !gaps.is_empty() {

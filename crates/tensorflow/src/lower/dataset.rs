@@ -23,6 +23,9 @@ pub const ROWS: &[Row] = &[
     (&["ReduceDataset"], Structural(reduce)),
 ];
 
+/// Any larger batch holds all rows too, and would overflow an index.
+const MAX_BATCH: f64 = (1 << 30) as f64;
+
 /// Elements `first..end` of some tensors, each then put through some functions. The bounds are `int32` scalars.
 #[derive(Clone)]
 pub struct Dataset {
@@ -94,10 +97,12 @@ fn range(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) ->
 /// Keeps or drops so many first elements. A negative count means all.
 fn cut(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region, keeps: bool) -> OpResult<Vec<Lowered>> {
     let (dataset, mut n) = (lowerer.dataset(operands)?, lowerer.node(op, tensors(&operands[1..])?, into));
-    let count = n.input().and_then(|count| n.cast(count, DType::I32))?;
-    let (place, is_all) = (n.add(dataset.first, count)?, n.binary(BinaryKind::Less, count, 0.0)?);
-    let place = n.binary(BinaryKind::Minimum, place, dataset.end)?;
-    let place = n.select(is_all, dataset.end, place)?;
+    let inputs = [n.input()?, dataset.first, dataset.end];
+    let place = n.compute(inputs, |[count, first, end]| {
+        // The count is an `int64`, and may be too large for an index.
+        let within = count.min((end - first).cast_like(count)).to_index();
+        Ok(count.lt(0.0).select(end, first + within))
+    })?;
     lowerer.add_dataset(if keeps { Dataset { end: place, ..dataset } } else { Dataset { first: place, ..dataset } })
 }
 
@@ -108,13 +113,10 @@ fn batch(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) ->
     let (&size, drops_rest) = n.operands.split_first().ok_or_else(|| op_error!("it has no batch size"))?;
     let drops_rest =
         drops_rest.first().map_or(Some(false), |&drops| Some(n.facts().constant(drops)?.to_bools() == [true]));
-    let size = n.cast(size, DType::I32)?;
-    let spare = if drops_rest.ok_or_else(|| op_error!("`drop_remainder` must be constant"))? {
-        n.int(0)
-    } else {
-        n.sub(size, 1.0)?
-    };
-    let end = n.add(dataset.end, spare).and_then(|rows| n.div(rows, size))?;
+    let drops_rest = drops_rest.ok_or_else(|| op_error!("`drop_remainder` must be constant"))?;
+    let size = n.compute([size], |[size]| Ok(size.min(MAX_BATCH).to_index()))?;
+    let end =
+        n.compute([dataset.end, size], |[rows, size]| Ok(if drops_rest { rows } else { rows + (size - 1.0) } / size))?;
     lowerer.add_dataset(Dataset { batch: Some((size, dataset.end)), end, ..dataset })
 }
 
@@ -130,22 +132,8 @@ fn reduce(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) -
     let carried = lowerer.source[op].attributes().get("Tstate").and_then(Attribute::as_list).map_or(0, <[_]>::len);
     let (state, captured) =
         operands[1..].split_at_checked(carried).ok_or_else(|| op_error!("it has too few operands"))?;
-    let results = lowerer.repeat(
-        op,
-        &[&[Lowered::Tensor(dataset.first)], state].concat(),
-        into,
-        |lowerer, values, into| {
-            Ok(vec![Lowered::Tensor(lowerer.builder(op, into).binary(
-                BinaryKind::Less,
-                values[0].tensor()?,
-                dataset.end,
-            )?)])
-        },
-        |lowerer, values, into| {
-            let element = lowerer.element(op, &dataset, values[0].tensor()?, into)?;
-            let state = lowerer.call_own(op, &[&values[1..], &element, captured].concat(), into)?;
-            Ok([vec![Lowered::Tensor(lowerer.builder(op, into).add(values[0].tensor()?, 1.0)?)], state].concat())
-        },
-    )?;
-    Ok(results[1..].to_vec())
+    lowerer.count_up(op, [dataset.first, dataset.end], state, into, |lowerer, index, state, into| {
+        let element = lowerer.element(op, &dataset, index, into)?;
+        lowerer.call_own(op, &[state, &element, captured].concat(), into)
+    })
 }

@@ -2,17 +2,15 @@
 //! two transposes.
 
 use tensmith_ir::{OpResult, ensure, op_error};
-use tensmith_ops::{Emit, Padding, Term};
+use tensmith_ops::{Emit, Padding, Sweep, Term};
 
 use super::call::Attrs;
 
-/// The attributes that ops with a window share. Each list has an entry for each spatial axis.
+/// The attributes that ops with a window share.
 pub struct Geometry {
     pub channels_first: bool,
-    pub stride: Vec<i32>,
-    pub dilation: Vec<i32>,
-    pub padding: Padding,
-    /// What to pad by beforehand.
+    pub sweep: Sweep,
+    /// What to pad each spatial axis by beforehand.
     pub explicit: Option<Vec<[i64; 2]>>,
 }
 
@@ -25,13 +23,12 @@ impl Geometry {
     /// `strides` has an entry for every axis of the input.
     pub fn with_strides(attrs: Attrs, strides: &[i64]) -> OpResult<Self> {
         ensure!((3..=5).contains(&strides.len()), "it has {} strides", strides.len());
-        let (channels_first, ones) = (attrs.is_channels_first()?, vec![1; strides.len() - 2]);
-        let mut geometry =
-            Self { channels_first, stride: ones.clone(), dilation: ones, padding: Padding::Valid, explicit: None };
-        geometry.stride = geometry.spatial(strides, "strides")?;
+        let sweep = Sweep::dense(strides.len() - 2, Padding::Valid);
+        let mut geometry = Self { channels_first: attrs.is_channels_first()?, sweep, explicit: None };
+        geometry.sweep.stride = geometry.spatial(strides, "strides")?;
         let dilations = attrs.optional::<Vec<i64>>("dilations")?.or(attrs.optional("rates")?);
         if let Some(dilations) = dilations.filter(|dilations| !dilations.is_empty()) {
-            geometry.dilation = geometry.spatial(&dilations, "dilations")?;
+            geometry.sweep.dilation = geometry.spatial(&dilations, "dilations")?;
         }
         if attrs.text_or("padding", "")? == "EXPLICIT" {
             let amounts: Vec<i64> = attrs.attr("explicit_paddings")?;
@@ -40,7 +37,7 @@ impl Geometry {
             ensure!(is_valid, "it cannot pad by {amounts:?}");
             geometry.explicit = Some(amounts);
         } else {
-            geometry.padding = attrs.attr("padding")?;
+            geometry.sweep.padding = attrs.attr("padding")?;
         }
         Ok(geometry)
     }
@@ -61,7 +58,7 @@ impl Geometry {
 
     /// A list with an entry for every axis, in core's order.
     pub fn last_channels<T: Copy>(&self, list: &[T], what: &str) -> OpResult<Vec<T>> {
-        ensure!(list.len() == self.stride.len() + 2, "its {what} do not fit its strides");
+        ensure!(list.len() == self.sweep.rank() + 2, "its {what} do not fit its strides");
         let mut list = list.to_vec();
         list[1..].rotate_left(self.channels_first.into());
         Ok(list)
@@ -69,7 +66,7 @@ impl Geometry {
 
     /// The input with its channels last.
     pub fn enter<'f>(&self, input: Term<'f>) -> OpResult<Term<'f>> {
-        ensure!(input.rank()? == self.stride.len() + 2, "its strides do not fit the shape {}", input.shape()?);
+        ensure!(input.rank()? == self.sweep.rank() + 2, "its strides do not fit the shape {}", input.shape()?);
         Ok(if self.channels_first { input.move_axis(1, -1) } else { input })
     }
 
@@ -84,9 +81,4 @@ impl Geometry {
     pub fn leave<'f>(&self, result: Term<'f>) -> Term<'f> {
         if self.channels_first { result.move_axis(-1, 1) } else { result }
     }
-}
-
-/// A list of at most `N` entries, behind as many ones as make it that long.
-pub fn array<const N: usize>(list: &[i32]) -> [i32; N] {
-    std::array::from_fn(|axis| (axis + list.len()).checked_sub(N).map_or(1, |axis| list[axis]))
 }

@@ -1,9 +1,10 @@
 //! Losses, and the gradients that a signature for training holds.
 
 use tensmith_ir::{Dim, OpResult, ensure};
-use tensmith_ops::{LogSoftmax, ReduceKind, SELU_ALPHA, SELU_SCALE, Term};
+use tensmith_ops::{ReduceKind, SELU_ALPHA, SELU_SCALE, Term};
 
 use super::call::{Call, known_int};
+use super::nn::Channels;
 use super::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {
@@ -27,7 +28,7 @@ pub const ROWS: &[Row] = rows! {
     }),
     "BiasAddGrad" => |n| n.formula(|call| {
         let [dy] = call.inputs()?;
-        Ok(dy.reduce(ReduceKind::Sum, all_but_channels(call, dy)?, false))
+        Ok(Channels::of(call, dy)?.reduced(ReduceKind::Sum, dy))
     }),
     "FusedBatchNormGrad" | "FusedBatchNormGradV2" | "FusedBatchNormGradV3" => |n| n.formulas(batch_norm),
     "BroadcastGradientArgs" => |n| n.formulas(broadcast_axes),
@@ -36,42 +37,31 @@ pub const ROWS: &[Row] = rows! {
 
 const ONE: Dim = Dim::Fixed(1);
 
-fn log_softmax(logits: Term) -> Term {
-    logits.graph.emit(LogSoftmax { input: logits.value })
-}
-
 /// The loss of each row, and its gradient.
 fn cross_entropy(call: Call) -> OpResult<Vec<Term>> {
     let [logits, labels] = call.inputs()?;
-    let logs = log_softmax(logits);
+    let logs = logits.log_softmax(-1);
     Ok(vec![-(labels * logs).sum(-1), logs.exp() - labels])
 }
 
 fn sparse_cross_entropy(call: Call) -> OpResult<Vec<Term>> {
     let [logits, labels] = call.inputs()?;
-    let (logs, is_label) = (log_softmax(logits), labels.to_index().expand(1).eq(logits.positions(1)));
+    let (logs, is_label) = (logits.log_softmax(-1), labels.to_index().expand(1).eq(logits.positions(1)));
     Ok(vec![-is_label.select(logs, 0.0).sum(1), logs.exp() - is_label.cast_like(logits)])
-}
-
-fn all_but_channels(call: Call, input: Term) -> OpResult<Vec<usize>> {
-    let channels = input.axis(if call.is_channels_first()? { 1 } else { -1 })?;
-    Ok((0..input.rank()?).filter(|&axis| axis != channels).collect())
 }
 
 /// The gradients of the input, the scale and the offset, from the mean and the variance that were used.
 fn batch_norm(call: Call) -> OpResult<Vec<Term>> {
     let [dy, x, scale, mean, variance] = call.leading()?;
-    let others = all_but_channels(call, x)?;
-    let trailing = if call.is_channels_first()? { others.len().saturating_sub(1) } else { 0 };
-    let [scale, mean, variance] = [scale, mean, variance].map(|vector| vector.before_ones(trailing));
+    let channels = Channels::of(call, x)?;
+    let [scale, mean, variance] = [scale, mean, variance].map(|vector| channels.aligned(vector));
     let inverse_deviation = (variance + call.real_or("epsilon", 1e-4)?).rsqrt();
     let normalized = (x - mean) * inverse_deviation;
-    let over_others = |kind, term: Term| call.graph.term(term.value).reduce(kind, others.clone(), false);
-    let average = |term| over_others(ReduceKind::Mean, term).before_ones(trailing);
+    let average = |term| channels.aligned(channels.reduced(ReduceKind::Mean, term));
     // A batch's own statistics move with the input.
     let direct =
         if call.attr_or("is_training", true)? { dy - average(dy) - normalized * average(dy * normalized) } else { dy };
-    let [by_scale, by_offset] = [dy * normalized, dy].map(|term| over_others(ReduceKind::Sum, term));
+    let [by_scale, by_offset] = [dy * normalized, dy].map(|term| channels.reduced(ReduceKind::Sum, term));
     Ok(vec![direct * (scale * inverse_deviation), by_scale, by_offset])
 }
 

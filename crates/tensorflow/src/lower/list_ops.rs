@@ -136,12 +136,9 @@ fn scatter_anew(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {
 /// Writes each of `items` at its index, lengthening the list as far as that takes.
 fn scatter(n: &mut Node, list: List, indices: Value, items: Value) -> OpResult<List> {
     let ([count], len) = (n.facts().dims(indices)?, list.len(n)?);
-    let is_range = n.facts().ints(indices).is_some_and(|indices| indices.iter().copied().eq(0..indices.len() as i64));
-    let counts_up = n.producer(indices).and_then(|op| n.view::<Range>(op));
-    let counts_up = counts_up
-        .is_some_and(|range| [range.start, range.step].map(|bound| n.facts().int(bound)) == [Some(0), Some(1)]);
+
     // Unstacking a tensor into a list of its own length, or an empty one, is the common case.
-    if (is_range || counts_up) && n.facts().sizes(len).is_ok_and(|len| len[0].same(count) || len[0] == Dim::Fixed(0)) {
+    if counts_up(n, indices) && n.facts().sizes(len).is_ok_and(|len| len[0].same(count) || len[0] == Dim::Fixed(0)) {
         return List::of(n, items);
     }
     let last = n.reduce(ReduceKind::Max, indices, &[0], false)?;
@@ -150,6 +147,15 @@ fn scatter(n: &mut Node, list: List, indices: Value, items: Value) -> OpResult<L
     let indices = n.expand_dims(indices, 1)?;
     let items = n.emit(Scatter { kind: ScatterKind::Replace, input: old.tensor, indices, updates: items })?;
     Ok(old.carried_by(items))
+}
+
+/// Whether a vector is known to be 0, 1, 2 and so on.
+fn counts_up(n: &Node, indices: Value) -> bool {
+    if let Some(known) = n.facts().ints(indices) {
+        return known.iter().copied().eq(0..known.len() as i64);
+    }
+    let range = n.producer(indices).and_then(|op| n.view::<Range>(op));
+    range.is_some_and(|range| [range.start, range.step].map(|bound| n.facts().int(bound)) == [Some(0), Some(1)])
 }
 
 fn array(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {

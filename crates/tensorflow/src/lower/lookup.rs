@@ -1,7 +1,9 @@
 //! Lookup tables that are filled once. The reader puts a table's initializer ahead of its uses, and lowering that
 //! records the entries, so a lookup is a function of constants.
 
-use tensmith_ir::{DType, OpId, OpResult, Region, SmolStr, Tensor, ensure, op_error};
+use std::str::FromStr;
+
+use tensmith_ir::{DType, OpId, OpResult, Region, Tensor, ensure, op_error};
 
 use super::table::Lowering::Structural;
 use super::table::Row;
@@ -78,39 +80,42 @@ fn fill_from_text(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: R
     let asset = source[op].operands().get(1).and_then(|&name| crate::asset::contents(source, name));
     let asset = asset.ok_or_else(|| op_error!("its file is not one of the model's assets"))?;
     let n = lowerer.node(op, Vec::new(), into);
-    let (columns, delimiter) =
-        ([n.attr("key_index")?, n.attr("value_index")?], n.attr_or("delimiter", SmolStr::new("\t"))?);
-    let (limit, offset): (i64, i64) = (n.attr_or("vocab_size", -1)?, n.attr_or("offset", 0)?);
-    let lines: Vec<&str> = asset.lines().take(usize::try_from(limit).unwrap_or(usize::MAX)).collect();
-    let column = |column: i64, dtype: DType| {
-        let field = |(number, line): (i64, &&str)| match column {
-            LINE_NUMBER => Ok((number + offset).to_string()),
-            WHOLE_LINE => Ok(line.to_string()),
-            _ => line
-                .split(&*delimiter)
-                .nth(column as usize)
-                .map(String::from)
-                .ok_or_else(|| op_error!("line {} of its file is short", number + 1)),
-        };
-        parse(dtype, (0..).zip(&lines).map(field).collect::<OpResult<_>>()?)
+    let columns: [i64; 2] = [n.attr("key_index")?, n.attr("value_index")?];
+    let &[delimiter] = n.attrs().text_or("delimiter", "\t")?.as_bytes() else {
+        return Err(op_error!("its delimiter is not one byte"));
     };
-    let entries = [column(columns[0], dtypes[0])?, column(columns[1], dtypes[1])?];
-    lowerer.set_entries(operands, entries)
+    let (limit, offset): (i64, i64) = (n.attr_or("vocab_size", -1)?, n.attr_or("offset", 0)?);
+    let lines = Vec::from_iter(lines(asset).take(usize::try_from(limit).unwrap_or(usize::MAX)));
+    let field = |column: i64, number: i64, line: &[u8]| match column {
+        LINE_NUMBER => Ok(number.saturating_add(offset).to_string().into_bytes()),
+        WHOLE_LINE => Ok(line.to_vec()),
+        _ => {
+            let field = line.split(|&byte| byte == delimiter).nth(column as usize);
+            field.map(Vec::from).ok_or_else(|| op_error!("line {} of its file is short", number + 1))
+        }
+    };
+    let [keys, values] = [0, 1].map(|side| {
+        let fields = (0..).zip(&lines).map(|(number, line)| field(columns[side], number, line));
+        parse(dtypes[side], fields.collect::<OpResult<_>>()?)
+    });
+    lowerer.set_entries(operands, [keys?, values?])
 }
 
-fn parse(dtype: DType, fields: Vec<String>) -> OpResult<Tensor> {
+/// The lines of a file in any encoding. TensorFlow drops each carriage return, wherever it stands.
+fn lines(file: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let lines = file.split_inclusive(|&byte| byte == b'\n');
+    lines.map(|line| line.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect())
+}
+
+fn parse(dtype: DType, fields: Vec<Vec<u8>>) -> OpResult<Tensor> {
+    fn numbers<T: FromStr>(fields: &[Vec<u8>]) -> Option<Vec<T>> {
+        fields.iter().map(|field| str::from_utf8(field).ok()?.trim().parse().ok()).collect()
+    }
     let shape = [fields.len()];
-    let numbers = fields.iter().map(|field| field.trim());
     let parsed = match dtype {
-        DType::String => return Ok(Tensor::from_strings(&shape, fields.into_iter().map(Into::into).collect())),
-        _ if dtype.is_float() => numbers
-            .map(|field| field.parse().ok())
-            .collect::<Option<Vec<_>>>()
-            .map(|reals| Tensor::from_reals(dtype, &shape, reals)),
-        _ => numbers
-            .map(|field| field.parse().ok())
-            .collect::<Option<Vec<_>>>()
-            .map(|ints| Tensor::from_ints(dtype, &shape, ints)),
+        DType::String => Some(Tensor::from_strings(&shape, fields.into_iter().map(Into::into).collect())),
+        _ if dtype.is_float() => numbers(&fields).map(|reals| Tensor::from_reals(dtype, &shape, reals)),
+        _ => numbers(&fields).map(|ints| Tensor::from_ints(dtype, &shape, ints)),
     };
     parsed.ok_or_else(|| op_error!("a field of its file is not a {dtype}"))
 }

@@ -2,7 +2,7 @@
 //! trial until what is assumed of each value holds after a turn too.
 
 use tensmith_ir::{Function, OpId, OpResult, Region, TensorType, Value, ensure, op_error};
-use tensmith_ops::While;
+use tensmith_ops::{BinaryKind, Emit, While};
 
 use super::table::Lowering::Structural;
 use super::table::Row;
@@ -39,7 +39,7 @@ fn lower_while(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Regi
 
 impl Lowerer<'_> {
     /// Emits a loop over values that begin as `starts`. `test` and `step` lower its two regions.
-    pub(super) fn repeat(
+    fn repeat(
         &mut self,
         op: OpId,
         starts: &[Lowered],
@@ -90,6 +90,29 @@ impl Lowerer<'_> {
             false => result,
         };
         Ok(fill(&slots, &results).into_iter().zip(next).map(with_causes).collect())
+    }
+
+    /// Emits a loop in which `step` is given each index from `first` up to `end`, and the values that it last gave.
+    pub(super) fn count_up(
+        &mut self,
+        op: OpId,
+        [first, end]: [Value; 2],
+        starts: &[Lowered],
+        into: Region,
+        mut step: impl FnMut(&mut Self, Value, &[Lowered], Region) -> OpResult<Vec<Lowered>>,
+    ) -> OpResult<Vec<Lowered>> {
+        let test = |lowerer: &mut Self, values: &[Lowered], into| {
+            let goes_on = lowerer.builder(op, into).binary(BinaryKind::Less, values[0].tensor()?, end)?;
+            Ok(vec![Lowered::Tensor(goes_on)])
+        };
+        let counting_step = |lowerer: &mut Self, values: &[Lowered], into| {
+            let index = values[0].tensor()?;
+            let others = step(lowerer, index, &values[1..], into)?;
+            let next = lowerer.builder(op, into).add(index, 1.0)?;
+            Ok([vec![Lowered::Tensor(next)], others].concat())
+        };
+        let starts = [&[Lowered::Tensor(first)], starts].concat();
+        Ok(self.repeat(op, &starts, into, test, counting_step)?.split_off(1))
     }
 
     fn carried_type(&self, value: Lowered) -> Option<TensorType> {

@@ -1,7 +1,7 @@
 //! `tf_mlrt.tf_map_fn`, as the loop that it came from. The runtime finds for itself that the turns are independent.
 
-use tensmith_ir::{Attribute, DType, OpId, OpResult, Region, Tensor, Value, ensure, op_error};
-use tensmith_ops::{BinaryKind, Emit};
+use tensmith_ir::{Attribute, OpId, OpResult, Region, Value, ensure, op_error};
+use tensmith_ops::Emit;
 
 use super::table::Lowering::{self, Structural};
 use super::{Lowered, Lowerer, gaps_among};
@@ -35,21 +35,11 @@ fn lower_map(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region
     let promised: Option<Vec<Value>> = source.arguments(body.body).chunks(2).take(count).map(promised).collect();
     let promised = promised.ok_or_else(|| op_error!("its function does not keep each promise once"))?;
 
-    let zero = Lowered::Tensor(lowerer.builder(op, into).constant(Tensor::from_ints(DType::I32, &[], [0])));
-    let mut ends = lowerer.repeat(
-        op,
-        &[&[zero], lists].concat(),
-        into,
-        |lowerer, values, into| {
-            Ok(vec![Lowered::Tensor(lowerer.builder(op, into).binary(BinaryKind::Less, values[0].tensor()?, turns)?)])
-        },
-        |lowerer, values, into| {
-            let channels = values[1..].iter().flat_map(|&list| [list, list]);
-            let inputs = Vec::from_iter(channels.chain([values[0]; 2]).chain(invariants.iter().copied()));
-            lowerer.call(op, body, &inputs, into);
-            let next = lowerer.builder(op, into).binary(BinaryKind::Add, values[0].tensor()?, 1.0)?;
-            Ok([vec![Lowered::Tensor(next)], lowerer.read(&promised)].concat())
-        },
-    )?;
-    Ok(ends.split_off(1))
+    let zero = lowerer.builder(op, into).int(0);
+    lowerer.count_up(op, [zero, turns], lists, into, |lowerer, index, lists, into| {
+        let channels = lists.iter().flat_map(|&list| [list, list]);
+        let inputs = Vec::from_iter(channels.chain([Lowered::Tensor(index); 2]).chain(invariants.iter().copied()));
+        lowerer.call(op, body, &inputs, into);
+        Ok(lowerer.read(&promised))
+    })
 }

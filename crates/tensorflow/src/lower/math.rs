@@ -86,7 +86,7 @@ pub const ROWS: &[Row] = rows! {
     "Invert" => |n| n.apply(|[x]| Ok(-1.0 - x)),
     "LeftShift" => |n| n.apply(|[x, distance]| shift(BinaryKind::LeftShift, x, distance)),
     "RightShift" => |n| n.apply(|[x, distance]| shift(BinaryKind::RightShift, x, distance)),
-    "PopulationCount" => |n| n.apply(|[x]| count_ones(x)),
+    "PopulationCount" => |n| n.apply(|[x]| Ok(x.count_ones()?.cast(DType::U8))),
 
     "MatMul" | "SparseMatMul" => |n| n.formula(|call| matmul(call, "transpose_a", "transpose_b")),
     "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |n| n.formula(|call| matmul(call, "adj_x", "adj_y")),
@@ -130,13 +130,6 @@ fn equality(n: &mut Node, kind: BinaryKind) -> OpResult<Value> {
 
 fn shift<'f>(kind: BinaryKind, x: Term<'f>, distance: Term<'f>) -> OpResult<Term<'f>> {
     Ok(x.binary(kind, distance.clamp(0.0, (8 * x.dtype()?.width() - 1) as f64)))
-}
-
-/// Looks each byte up in a table.
-fn count_ones(x: Term) -> OpResult<Term> {
-    let bytes = if x.dtype()?.width() == 1 { x.expand(-1) } else { x }.bitcast(DType::U8);
-    let counts = x.graph.ints((0..=u8::MAX).map(|byte| byte.count_ones().into()));
-    Ok(counts.take(0, bytes.to_index()).sum(-1).cast(DType::U8))
 }
 
 fn add_all(n: &mut Node) -> OpResult<Value> {

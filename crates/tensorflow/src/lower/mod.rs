@@ -44,7 +44,7 @@ mod xla;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{
     Builder, Diagnostic, Function, Location, Module, OpError, OpId, OpResult, Position, Region, Role, TensorType,
-    Value, op_error,
+    Value, Values, op_error,
 };
 
 pub use self::custom::Escapes;
@@ -197,9 +197,9 @@ impl<'s> Lowerer<'s> {
             Some(Lowering::Structural(lower)) => lower(self, op, operands, into).map_err(Some),
             Some(_) if !causes.is_empty() => Err(None),
             Some(Lowering::Listed(lower)) => lower(&mut self.node(op, Vec::new(), into), operands).map_err(Some),
-            Some(Lowering::Plain(lower)) => {
-                let results = tensors(operands).and_then(|inputs| lower(&mut self.node(op, inputs, into)));
-                results.map(|results| results.into_iter().map(Lowered::Tensor).collect()).map_err(Some)
+            Some(Lowering::Plain(lower)) => self.on_tensors(op, operands, into, lower).map_err(Some),
+            Some(Lowering::Widened(lower)) => {
+                self.on_tensors(op, operands, into, |n| precision::widened(n, lower)).map_err(Some)
             }
         };
         let outcome = outcome.or_else(|fault| match causes[..] {
@@ -214,6 +214,17 @@ impl<'s> Lowerer<'s> {
             }
             vec![Lowered::Missing(gap); source[op].results().len()]
         })
+    }
+
+    fn on_tensors(
+        &mut self,
+        op: OpId,
+        operands: &[Lowered],
+        into: Region,
+        lower: impl FnOnce(&mut Node) -> OpResult<Values>,
+    ) -> OpResult<Vec<Lowered>> {
+        let results = lower(&mut self.node(op, tensors(operands)?, into))?;
+        Ok(results.into_iter().map(Lowered::Tensor).collect())
     }
 
     fn node(&mut self, op: OpId, inputs: Vec<Value>, into: Region) -> Node<'_> {

@@ -1,8 +1,9 @@
 //! Activations and normalization.
 
-use tensmith_ir::{Dim, OpResult, Shape, Value, Values, ensure};
-use tensmith_ops::{BinaryKind, Emit, LeakyRelu, LocalResponseNorm, LogSoftmax, ReduceKind, Softmax, UnaryKind};
+use tensmith_ir::{Dim, OpResult, Value, ensure};
+use tensmith_ops::{BinaryKind, Emit, LeakyRelu, LocalResponseNorm, ReduceKind, Term, UnaryKind};
 
+use super::call::Call;
 use super::math::unary;
 use super::node::Node;
 use super::table::{Row, rows};
@@ -15,10 +16,10 @@ pub const ROWS: &[Row] = rows! {
     "LeakyRelu" => leaky_relu,
     "Selu" => |n| n.apply(|[x]| Ok(x.selu())),
     "Softsign" => |n| n.apply(|[x]| Ok(x.softsign())),
-    "Softmax" => |n| n.input().and_then(|input| n.emit(Softmax { input, beta: 1.0 })),
-    "LogSoftmax" => |n| n.input().and_then(|input| n.emit(LogSoftmax { input })),
-    "BiasAdd" | "BiasAddV1" => bias_add,
-    "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => batch_norm,
+    "Softmax" => |n| n.apply(|[x]| Ok(x.softmax(-1))),
+    "LogSoftmax" => |n| n.apply(|[x]| Ok(x.log_softmax(-1))),
+    "BiasAdd" | "BiasAddV1" => |n| n.formula(bias_add),
+    "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => |n| n.formulas(batch_norm),
     "LRN" => local_response_norm,
 };
 
@@ -27,76 +28,70 @@ fn leaky_relu(n: &mut Node) -> OpResult<Value> {
     n.emit(LeakyRelu { input, alpha })
 }
 
-/// A vector with an entry for each channel, shaped to broadcast against `like`.
-fn along_channels(n: &mut Node, vector: Value, like: Value) -> OpResult<Value> {
-    let ([channels], rank) = (n.facts().dims(vector)?, n.rank(like)?);
-    if !n.attrs().is_channels_first()? || rank <= 2 {
-        return Ok(vector);
-    }
-    n.reshape(vector, &Shape::scalar().padded_to(rank - 1).with(0, channels))
+/// Where an op's input has its channels.
+pub struct Channels {
+    /// Every other axis.
+    pub others: Vec<usize>,
+    /// How many of those come after the channels.
+    trailing: usize,
 }
 
-fn bias_add(n: &mut Node) -> OpResult<Value> {
-    let [input, bias] = n.inputs()?;
-    let bias = along_channels(n, bias, input)?;
-    n.add(input, bias)
+impl Channels {
+    pub fn of(call: Call, input: Term) -> OpResult<Self> {
+        let rank = input.rank()?;
+        let axis = input.axis(if call.is_channels_first()? && rank > 2 { 1 } else { -1 })?;
+        Ok(Self { others: (0..rank).filter(|&other| other != axis).collect(), trailing: rank - 1 - axis })
+    }
+
+    /// A vector with an entry for each channel, shaped to broadcast against the input.
+    pub fn aligned<'f>(&self, vector: Term<'f>) -> Term<'f> {
+        if self.trailing == 0 {
+            return vector;
+        }
+        vector.reshape_to(vector.graph.ints([-1].into_iter().chain(vec![1; self.trailing])))
+    }
+
+    /// A tensor like the input, reduced to a vector with an entry for each channel.
+    pub fn reduced<'f>(&self, kind: ReduceKind, tensor: Term<'f>) -> Term<'f> {
+        tensor.reduce(kind, self.others.iter().copied(), false)
+    }
+}
+
+fn bias_add(call: Call) -> OpResult<Term> {
+    let [input, bias] = call.inputs()?;
+    ensure!(bias.rank()? == 1, "its bias is not a vector");
+    Ok(input + Channels::of(call, input)?.aligned(bias))
 }
 
 /// Gives the normalized input, the running mean and variance, and for the gradient those that were used.
-fn batch_norm(n: &mut Node) -> OpResult<Values> {
-    let [given, scale, offset, mut mean, mut variance] = n.inputs()?;
-    let (dtype, epsilon) = (n.dtype(scale)?, n.attr_or("epsilon", 1e-4f32)?);
-    let (input, mut running) = (n.cast(given, dtype)?, [mean, variance]);
-    if n.attr_or("is_training", true)? {
-        let rank = n.rank(input)?;
-        ensure!(rank >= 2, "its input has no channels");
-        let channels = if n.attrs().is_channels_first()? { 1 } else { rank - 1 };
-        let others: Vec<usize> = (0..rank).filter(|&axis| axis != channels).collect();
-        mean = n.reduce(ReduceKind::Mean, input, &others, false)?;
-        let centre = along_channels(n, mean, input)?;
-        let squares = n.binary(BinaryKind::SquaredDifference, input, centre)?;
-        variance = n.reduce(ReduceKind::Mean, squares, &others, false)?;
-        let count = n.size_of(input, others)?;
-        running = running_statistics(n, running, [mean, variance], count)?;
+fn batch_norm(call: Call) -> OpResult<Vec<Term>> {
+    let [given, scale, offset, mut mean, mut variance] = call.inputs()?;
+    let (input, channels) = (given.cast_like(scale), Channels::of(call, given)?);
+    let is_training = call.attr_or("is_training", true)?;
+    let mut running = [mean, variance];
+    if is_training {
+        mean = channels.reduced(ReduceKind::Mean, input);
+        let squares = input.binary(BinaryKind::SquaredDifference, channels.aligned(mean));
+        variance = channels.reduced(ReduceKind::Mean, squares);
+        let count =
+            call.graph.build(|builder| builder.size_of(input.value, channels.others.clone())).cast_like(variance);
+        let unbiased = variance * (count / (count - 1.0).max(1.0));
+        running = [moved_toward(call, running[0], mean)?, moved_toward(call, running[1], unbiased)?];
     }
-    let widened = n.add(variance, f64::from(epsilon))?;
-    let inverse_deviation = n.unary(UnaryKind::Rsqrt, widened)?;
-    let factor = n.mul(inverse_deviation, scale)?;
+    let factor = (variance + call.real_or("epsilon", 1e-4)?).rsqrt() * scale;
     // Constant statistics are folded into one shift. A batch's own mean may be far larger than its deviation, so it
     // is taken off first.
-    let (centred, shift) = if n.attr_or("is_training", true)? {
-        let centre = along_channels(n, mean, input)?;
-        (n.sub(input, centre)?, offset)
-    } else {
-        let scaled_mean = n.mul(mean, factor)?;
-        (input, n.sub(offset, scaled_mean)?)
-    };
-    let (factor, shift) = (along_channels(n, factor, input)?, along_channels(n, shift, input)?);
-    let scaled = n.mul(centred, factor)?;
-    let (shifted, dtype) = (n.add(scaled, shift)?, n.dtype(given)?);
-    Ok([n.cast(shifted, dtype)?].into_iter().chain(running).chain([mean, variance, variance]).collect())
+    let (centred, shift) =
+        if is_training { (input - channels.aligned(mean), offset) } else { (input, offset - mean * factor) };
+    let normalized = (centred * channels.aligned(factor) + channels.aligned(shift)).cast_like(given);
+    Ok(vec![normalized, running[0], running[1], mean, variance, variance])
 }
 
-/// Moves the running mean and variance toward a batch's, which are over `count` elements.
-fn running_statistics(
-    n: &mut Node,
-    old: [Value; 2],
-    [mean, variance]: [Value; 2],
-    count: Value,
-) -> OpResult<[Value; 2]> {
-    let (share, dtype) = (f64::from(n.attr_or("exponential_avg_factor", 1f32)?), n.dtype(variance)?);
-    let count = n.cast(count, dtype)?;
-    let fewer = n.sub(count, 1.0)?;
-    let fewer = n.binary(BinaryKind::Maximum, fewer, 1.0)?;
-    let correction = n.div(count, fewer)?;
-    let mut new = [mean, n.mul(variance, correction)?];
-    for (new, old) in new.iter_mut().zip(old) {
-        if share != 1.0 && n.shape(old)?.count() != Dim::Fixed(0) {
-            let (kept, added) = (n.mul(old, 1.0 - share)?, n.mul(*new, share)?);
-            *new = n.add(kept, added)?;
-        }
-    }
-    Ok(new)
+/// A running statistic, which is empty if none is kept, after a batch whose own is `new`.
+fn moved_toward<'f>(call: Call, old: Term<'f>, new: Term<'f>) -> OpResult<Term<'f>> {
+    let share = call.real_or("exponential_avg_factor", 1.0)?;
+    let is_replaced = share == 1.0 || old.shape()?.count() == Dim::Fixed(0);
+    Ok(if is_replaced { new } else { old * (1.0 - share) + new * share })
 }
 
 fn local_response_norm(n: &mut Node) -> OpResult<Value> {

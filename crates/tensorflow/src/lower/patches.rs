@@ -31,13 +31,13 @@ struct Patches<'f> {
 
 impl<'f> Patches<'f> {
     fn new(geometry: &Geometry, sizes: &[Term<'f>], window: &[i32]) -> OpResult<Self> {
-        ensure!(window.len() == geometry.stride.len(), "its window does not fit its strides");
+        ensure!(window.len() == geometry.sweep.rank(), "its window does not fit its strides");
         let (graph, mut places) = (sizes[0].graph, Vec::new());
         let mut sources = graph.int(0).before_ones(2);
         for (axis, &taps) in window.iter().enumerate() {
-            let (stride, dilation) = (f64::from(geometry.stride[axis]), f64::from(geometry.dilation[axis]));
+            let (stride, dilation) = (f64::from(geometry.sweep.stride[axis]), f64::from(geometry.sweep.dilation[axis]));
             let (size, extent) = (sizes[axis + 1], f64::from(taps - 1) * dilation + 1.0);
-            let (before, count) = if geometry.padding == Padding::Same {
+            let (before, count) = if geometry.sweep.padding == Padding::Same {
                 let count = (size + (stride - 1.0)) / stride;
                 (((count - 1.0) * stride + extent - size).max(0.0) / 2.0, count)
             } else {
@@ -78,7 +78,7 @@ impl<'f> Patches<'f> {
 /// The spatial sizes of a filter, from the vector of all its sizes.
 fn window_of(filter_shape: Term, geometry: &Geometry) -> OpResult<Vec<i32>> {
     let sizes = known_ints(filter_shape, "filter's shape")?;
-    let window: Vec<i32> = sizes.iter().take(geometry.stride.len()).map(|&size| size as i32).collect();
+    let window: Vec<i32> = sizes.iter().take(geometry.sweep.rank()).map(|&size| size as i32).collect();
     ensure!(window.iter().all(|&size| size > 0), "its filter is empty");
     Ok(window)
 }
@@ -138,7 +138,7 @@ fn filter_gradient(call: Call, is_depthwise: bool) -> OpResult<Term> {
     let ([images, shape, gradient], geometry) = (call.inputs()?, Geometry::of(call.attrs)?);
     let (images, gradient) = (geometry.enter(images)?, geometry.enter(gradient)?);
     let patches = Patches::new(&geometry, &images.sizes()?, &window_of(shape, &geometry)?)?;
-    let depth = if is_depthwise { call.graph.int(1) } else { shape.at(0, geometry.stride.len() as f64).to_index() };
+    let depth = if is_depthwise { call.graph.int(1) } else { shape.at(0, geometry.sweep.rank() as f64).to_index() };
     let (groups, taps) = (images.size(-1) / depth, patches.read(images, 0.0));
     let pixels = by_group(taps, groups)?.reshape(&[groups, taps.count(0..2), taps.size(2) * depth]);
     Ok(pixels.transposed().matmul(by_group(gradient, groups)?).move_axis(0, 1).reshape_to(shape))

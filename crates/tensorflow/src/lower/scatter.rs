@@ -3,7 +3,7 @@
 use std::convert::identity;
 
 use tensmith_ir::{DType, OpResult, ensure};
-use tensmith_ops::{Scatter, ScatterKind, ScatterNd, SegmentKind, Term};
+use tensmith_ops::{ScatterKind, ScatterNd, SegmentKind, Term};
 
 use super::array::sliced;
 use super::call::{Attrs, Call, known_int};
@@ -18,13 +18,13 @@ pub const ROWS: &[Row] = rows! {
     "TensorScatterMax" => |n| n.formula(|call| scatter_into(call, ScatterKind::Max, identity)),
     "TensorScatterMin" => |n| n.formula(|call| scatter_into(call, ScatterKind::Min, identity)),
     "TensorScatterSub" => |n| n.formula(|call| scatter_into(call, ScatterKind::Add, |updates| -updates)),
-    "InplaceUpdate" => |n| n.apply(|[x, rows, updates]| Ok(scatter(ScatterKind::Replace, x, rows.expand(1), updates))),
-    "InplaceAdd" => |n| n.apply(|[x, rows, updates]| Ok(scatter(ScatterKind::Add, x, rows.expand(1), updates))),
-    "InplaceSub" => |n| n.apply(|[x, rows, updates]| Ok(scatter(ScatterKind::Add, x, rows.expand(1), -updates))),
+    "InplaceUpdate" => |n| n.apply(|[x, rows, updates]| Ok(x.scatter(ScatterKind::Replace, rows.expand(1), updates))),
+    "InplaceAdd" => |n| n.apply(|[x, rows, updates]| Ok(x.scatter(ScatterKind::Add, rows.expand(1), updates))),
+    "InplaceSub" => |n| n.apply(|[x, rows, updates]| Ok(x.scatter(ScatterKind::Add, rows.expand(1), -updates))),
     "TensorStridedSliceUpdate" => |n| n.formula(|call| call.leading().and_then(|[input]| update_slice(call, input))),
     "StridedSliceGrad" => |n| n.formula(slice_gradient),
     "InvertPermutation" => |n| n.apply(|[order]| {
-        Ok(scatter(ScatterKind::Replace, order, order.expand(1), order.positions(0).cast_like(order)))
+        Ok(order.scatter(ScatterKind::Replace, order.expand(1), order.positions(0).cast_like(order)))
     }),
     "DynamicStitch" | "ParallelDynamicStitch" => |n| n.formula(stitch),
     "DynamicPartition" => |n| n.formulas(partition),
@@ -50,10 +50,6 @@ pub const ROWS: &[Row] = rows! {
 /// The most parts that a partition may have.
 const MAX_PARTITIONS: i32 = 1 << 12;
 
-pub fn scatter<'f>(kind: ScatterKind, input: Term<'f>, indices: Term<'f>, updates: Term<'f>) -> Term<'f> {
-    input.graph.emit(Scatter { kind, input: input.value, indices: indices.value, updates: updates.value })
-}
-
 pub fn require_checked_indices(attrs: Attrs) -> OpResult<()> {
     let policy = attrs.text_or("bad_indices_policy", "")?;
     ensure!(policy != "IGNORE", "indices out of range cannot be ignored; drop them with `tf.boolean_mask`");
@@ -70,7 +66,7 @@ fn scatter_into_zeros(call: Call) -> OpResult<Term> {
 fn scatter_into<'f>(call: Call<'f>, kind: ScatterKind, prepare: fn(Term<'f>) -> Term<'f>) -> OpResult<Term<'f>> {
     let [input, indices, updates] = call.inputs()?;
     require_checked_indices(call.attrs)?;
-    Ok(scatter(kind, input, indices, prepare(updates)))
+    Ok(input.scatter(kind, indices, prepare(updates)))
 }
 
 /// `input` with the op's last operand in place of the slice that its other operands describe.
@@ -78,7 +74,7 @@ fn update_slice<'f>(call: Call<'f>, input: Term<'f>) -> OpResult<Term<'f>> {
     let ([_, _, _, _, update], flat) = (call.inputs()?, input.flatten());
     let places = sliced(call, flat.positions(0).reshape_to(input.shape_vector()))?;
     let updates = update.broadcast_to(places.shape_vector()).flatten();
-    Ok(scatter(ScatterKind::Replace, flat, places.flatten().expand(1), updates).reshape_to(input.shape_vector()))
+    Ok(flat.scatter(ScatterKind::Replace, places.flatten().expand(1), updates).reshape_to(input.shape_vector()))
 }
 
 fn slice_gradient(call: Call) -> OpResult<Term> {

@@ -4,7 +4,7 @@ use tensmith_ir::{DType, OpResult, ensure};
 use tensmith_ops::{Bucketize, ReduceKind, ScatterKind, SegmentKind, SparseToDense, Term, Unique, Where};
 
 use super::call::{Call, known_ints};
-use super::scatter::scatter;
+
 use super::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {
@@ -21,7 +21,7 @@ pub const ROWS: &[Row] = rows! {
         n.emit(SparseToDense { indices, shape, values, default })
     }),
     "SparseTensorDenseAdd" => |n| {
-        n.apply(|[indices, values, _, dense]| Ok(scatter(ScatterKind::Add, dense, indices, values)))
+        n.apply(|[indices, values, _, dense]| Ok(dense.scatter(ScatterKind::Add, indices, values)))
     },
     "SparseTensorDenseMatMul" => |n| n.formula(multiply),
     "SparseReshape" => |n| n.formulas(reshape),

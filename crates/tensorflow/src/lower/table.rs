@@ -53,6 +53,8 @@ pub type Row = (&'static [&'static str], Lowering);
 pub enum Lowering {
     /// From tensors to tensors.
     Plain(fn(&mut Node) -> OpResult<Values>),
+    /// The same, with half precision computed in `float32`.
+    Widened(fn(&mut Node) -> OpResult<Values>),
     /// With tensor lists among the operands or the results.
     Listed(fn(&mut Node, &[Lowered]) -> OpResult<Vec<Lowered>>),
     /// With the whole lowerer, into a region, and from operands that may be missing.
@@ -86,9 +88,9 @@ fn by_name(families: &'static [&[Row]]) -> impl Iterator<Item = (&'static str, L
 
 pub fn find(op: &Op) -> Option<Lowering> {
     static BY_NAME: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
-        let widened = by_name(COMPUTING).map(|(name, lowering)| match name {
-            "Const" => (name, lowering),
-            _ => (name, Lowering::Plain(compute)),
+        let widened = by_name(COMPUTING).map(|(name, lowering)| match lowering {
+            Lowering::Plain(lower) => (name, Lowering::Widened(lower)),
+            other => (name, other),
         });
         by_name(FAMILIES).chain(widened).collect()
     });
@@ -99,13 +101,5 @@ pub fn find(op: &Op) -> Option<Lowering> {
         ("tf", kind) => BY_NAME.get(kind).copied(),
         ("tf_mlrt", kind) => super::map_fn::find(kind),
         _ => None,
-    }
-}
-
-fn compute(node: &mut Node) -> OpResult<Values> {
-    static BY_NAME: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| by_name(COMPUTING).collect());
-    match BY_NAME[node.attrs().name()] {
-        Lowering::Plain(lower) => precision::widened(node, lower),
-        _ => unreachable!("an op that only computes has a plain lowering"),
     }
 }

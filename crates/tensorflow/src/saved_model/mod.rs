@@ -56,38 +56,44 @@ pub fn read_saved_model(dir: &Path, options: &ReadOptions) -> Result<Module, Rea
     let mut graph: Graph = stored.nodes.into_iter().collect();
     asset::mark(&mut graph, &meta_graph.assets);
 
-    let (checkpoint, located) =
-        (dir.join("variables"), |entry: &Entry, fault: Fault| fault.at(format!("signature `{}`", text(&entry.key))));
-    let mut module = if let Some(objects) = &meta_graph.object_graph {
-        let program = Program { graph: &graph, library: &library, objects };
-        let entry_point = |&entry: &&Entry| EntryPoint::new(&program, entry).map_err(|fault| located(entry, fault));
-        let mut entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
-        let captured = entry_points.iter().flat_map(|entry_point| entry_point.captures.iter().copied());
-        let (captures, init) = (Captures::load(&program, captured, &checkpoint)?, initializer(meta_graph));
-        for (entry_point, entry) in entry_points.iter_mut().zip(&signatures) {
-            entry_point
-                .define_resources(&graph, &mut library, &captures, init.as_ref())
-                .map_err(|fault| located(entry, fault))?;
+    let checkpoint = dir.join("variables");
+    let mut module = match &meta_graph.object_graph {
+        Some(objects) => {
+            let program = Program { graph: &graph, library: &library, objects };
+            let mut entry_points = for_each_signature(&signatures, |at| EntryPoint::new(&program, signatures[at]))?;
+            let captured = entry_points.iter().flat_map(|entry_point| entry_point.captures.iter().copied());
+            let captures = Captures::load(&program, captured, &checkpoint)?;
+            let init = initializer(meta_graph);
+            for_each_signature(&signatures, |at| {
+                entry_points[at].define_resources(&graph, &mut library, &captures, init.as_ref())
+            })?;
+            let mut importer = Importer::new(&library, &ops.ops, options.escapes);
+            for_each_signature(&signatures, |at| entry_points[at].import(&mut importer, &captures))?;
+            importer.finish()?
         }
-        let mut importer = Importer::new(&library, &ops.ops, options.escapes);
-        for (entry_point, entry) in entry_points.iter().zip(signatures) {
-            entry_point.import(&mut importer, &captures).map_err(|fault| located(entry, fault))?;
+        None => {
+            let entry_points =
+                for_each_signature(&signatures, |at| flat::entry_point(&graph, &mut library, signatures[at]))?;
+            let mut importer = Importer::new(&library, &ops.ops, options.escapes);
+            entry_points.into_iter().for_each(|entry_point| entry_point.import(&mut importer));
+            let mut module = importer.finish()?;
+            flat::load_variables(&mut module, &graph, &checkpoint)?;
+            module
         }
-        importer.finish()?
-    } else {
-        let entry_point =
-            |&entry: &&Entry| flat::entry_point(&graph, &mut library, entry).map_err(|fault| located(entry, fault));
-        let entry_points: Vec<_> = signatures.iter().map(entry_point).collect::<Result<_, _>>()?;
-        let mut importer = Importer::new(&library, &ops.ops, options.escapes);
-        entry_points.into_iter().for_each(|entry_point| entry_point.import(&mut importer));
-        let mut module = importer.finish()?;
-        flat::load_variables(&mut module, &graph, &checkpoint)?;
-        module
     };
     if !meta_graph.assets.is_empty() {
         asset::load(&mut module, &dir.join("assets"))?;
     }
     Ok(module)
+}
+
+/// Takes a step for the index of each signature, and blames that signature for any fault.
+fn for_each_signature<T>(
+    signatures: &[&Entry],
+    mut step: impl FnMut(usize) -> Result<T, Fault>,
+) -> Result<Vec<T>, ReadError> {
+    let place = |at: usize| format!("signature `{}`", text(&signatures[at].key));
+    (0..signatures.len()).map(|at| step(at).map_err(|fault| fault.at(place(at)))).collect()
 }
 
 /// The node that prepares a model's tables.
