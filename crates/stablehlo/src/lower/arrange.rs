@@ -1,10 +1,10 @@
 //! Ops that measure, repeat, cut and join. Most have a twin that takes its sizes as operands.
 
 use tensmith_ir::{DType, Dim, OpResult, ensure, op_error};
-use tensmith_ops::{Binary, BinaryKind, FourierKind, Pad, PadKind, StridedSlice, Term, UpdateSlice, imaginary};
+use tensmith_ops::{Binary, BinaryKind, FourierKind, StridedSlice, Term, UpdateSlice, imaginary};
 
 use super::array::Array;
-use super::call::{Call, known_int, producer};
+use super::call::Call;
 use super::indexing::{clamped, spans};
 use super::table::{Row, rows};
 
@@ -83,18 +83,18 @@ fn reshape(call: Call) -> OpResult<Vec<Array>> {
 
 fn slice<'f>(x: Term<'f>, bounds: [Term<'f>; 3]) -> OpResult<Term<'f>> {
     let [begin, end, strides] = bounds.map(Term::to_index);
-    if strides.entries()?.into_iter().any(|stride| known_int(stride) != Some(1)) {
+    if strides.entries()?.into_iter().any(|stride| stride.known_int() != Some(1)) {
         return Ok(x.graph.emit(StridedSlice::new(x.value, begin.value, end.value, strides.value)));
     }
     // With symbolic sizes, JAX writes a dynamic slice so. Its sizes are known, which its end does not show.
-    if let Some(Binary { kind: BinaryKind::Add, lhs, rhs, .. }) = producer(end)?
+    if let Some(Binary { kind: BinaryKind::Add, lhs, rhs, .. }) = end.producer()
         && lhs == begin.value
         && x.graph.term(rhs).shape()? == begin.shape()?
     {
         return fitted_slice(x, &begin.entries()?, &x.graph.term(rhs).entries()?);
     }
     let (begin, end) = (begin.entries()?, end.entries()?);
-    let len = |(&begin, end): (&Term<'f>, Term<'f>)| if known_int(begin) == Some(0) { end } else { end - begin };
+    let len = |(&begin, end): (&Term<'f>, Term<'f>)| if begin.known_int() == Some(0) { end } else { end - begin };
     Ok(if begin.is_empty() { x } else { x.crop(&begin, &begin.iter().zip(end).map(len).collect::<Vec<_>>()) })
 }
 
@@ -118,7 +118,7 @@ fn fitted_slice<'f>(x: Term<'f>, starts: &[Term<'f>], lens: &[Term<'f>]) -> OpRe
     let begin = |axis: usize| clamped(starts[axis], x.size(axis) - lens[axis]);
     Ok(match cut[..] {
         [] => x,
-        [axis] if known_int(lens[axis]) == Some(1) => x.take(axis, begin(axis)?).expand(axis),
+        [axis] if lens[axis].known_int() == Some(1) => x.take(axis, begin(axis)?).expand(axis),
         _ => {
             let begins = (0..lens.len()).map(|axis| if cut.contains(&axis) { begin(axis) } else { Ok(x.graph.int(0)) });
             x.crop(&begins.collect::<OpResult<Vec<_>>>()?, lens)
@@ -156,14 +156,11 @@ pub fn padded<'f>(mut x: Term<'f>, ends: &[[Term<'f>; 2]], gaps: &[i64], fill: T
         x = x.spread(axis, gap, fill);
     }
     let amounts = ends.as_flattened();
-    if amounts.iter().any(|&amount| known_int(amount).is_none_or(|amount| amount > 0)) {
+    if amounts.iter().any(|&amount| amount.known_int().is_none_or(|amount| amount > 0)) {
         let added: Vec<Term> = amounts.iter().map(|amount| amount.max(0.0)).collect();
-        let amounts = graph.vector(&added).reshape_to(graph.ints([ends.len() as i64, 2])).value;
-        let value = (fill.known() != x.zero().known()).then_some(fill.value);
-        let kind = if value.is_some() { PadKind::Value } else { PadKind::Zeros };
-        x = graph.emit(Pad { kind, input: x.value, amounts, value });
+        x = x.pad_by(graph.vector(&added).reshape_to(graph.ints([ends.len() as i64, 2])), fill);
     }
-    if amounts.iter().any(|&amount| known_int(amount).is_none_or(|amount| amount < 0)) {
+    if amounts.iter().any(|&amount| amount.known_int().is_none_or(|amount| amount < 0)) {
         let len = |(axis, [before, after]): (usize, &[Term<'f>; 2])| x.size(axis) + (before.min(0.0) + after.min(0.0));
         let begin: Vec<Term> = ends.iter().map(|[before, _]| -before.min(0.0)).collect();
         x = x.crop(&begin, &ends.iter().enumerate().map(len).collect::<Vec<_>>());
@@ -178,7 +175,8 @@ fn fourier(call: Call) -> OpResult<Term> {
         "FFT" => (Forward, Forward),
         "IFFT" => (Inverse, Inverse),
         "RFFT" => (FromReal, Forward),
-        _ => (ToReal, Inverse),
+        "IRFFT" => (ToReal, Inverse),
+        other => return Err(op_error!("there is no transform {other}")),
     };
     let mut axes: Vec<(i32, i64)> = (1..).map(|place| -place).zip(call.ints("fft_length")?.into_iter().rev()).collect();
     if last == ToReal {

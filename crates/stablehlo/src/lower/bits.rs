@@ -9,7 +9,7 @@ use super::table::{Row, rows};
 pub const ROWS: &[Row] = rows! {
     "not" => Each(|call| call.input().and_then(|x| Ok(if x.dtype()? == DType::Bool { !x } else { integer(x, -1)? - x }))),
     "shift_left" | "shift_right_arithmetic" | "shift_right_logical" => Each(shift),
-    "popcnt" => Each(count_ones),
+    "popcnt" => Each(|call| call.input().and_then(|x| Ok(x.count_ones()?.cast_like(x)))),
     "count_leading_zeros" => Each(count_leading_zeros),
     "next_after" => Each(next_after),
     "reduce_precision" => Each(reduce_precision),
@@ -43,13 +43,6 @@ fn shift(call: Call) -> OpResult<Term> {
         }
     };
     Ok(shifted.bitcast(given.dtype()?))
-}
-
-fn count_ones(call: Call) -> OpResult<Term> {
-    let x = call.input()?;
-    let ones = call.graph.constant(Tensor::vector((0..=u8::MAX).map(|byte| byte.count_ones() as i32)));
-    let by_byte = ones.take(0, x.bitcast(DType::U8).to_index());
-    Ok(if integers(x)?.0 == 8.0 { by_byte } else { by_byte.sum(-1) }.cast_like(x))
 }
 
 /// A number that is not negative is below one power of two for each leading zero.

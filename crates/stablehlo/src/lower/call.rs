@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use tensmith_ir::{DType, Op, OpResult, OpView, Region, Shape, Type, Value, ensure, op_error};
+use tensmith_ir::{DType, Op, OpResult, Region, Shape, Type, Value, ensure, op_error};
 use tensmith_ops::{Graph, Term};
 
 use super::array::{self, Array};
@@ -121,16 +121,6 @@ impl<'f> Deref for Call<'f> {
     fn deref(&self) -> &Attrs<'f> {
         &self.attrs
     }
-}
-
-/// The one integer in a term, if it is constant.
-pub fn known_int(term: Term) -> Option<i64> {
-    term.graph.ask(|cx| Ok(cx.int(term.value))).ok()?
-}
-
-/// The op that has made a term, if that is a `V`.
-pub fn producer<V: OpView>(term: Term) -> OpResult<Option<V>> {
-    term.graph.ask(|cx| Ok(cx.module().producer(term.value).and_then(|op| cx.module().view(op))))
 }
 
 /// An integer scalar with the element type of `like`. Unlike a float, it is exact at any width.

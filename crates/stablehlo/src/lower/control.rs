@@ -4,7 +4,7 @@ use tensmith_ir::{OpResult, Region, SmolStr, ensure, op_error};
 use tensmith_ops::Term;
 
 use super::array::Array;
-use super::call::{Call, known_int};
+use super::call::Call;
 use super::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {
@@ -28,11 +28,11 @@ fn pass_on(call: Call) -> OpResult<Vec<Array>> {
 /// What JAX asks of symbolic sizes can be checked once they are fixed.
 fn check_shapes(call: Call) -> OpResult<Vec<Term>> {
     let terms = call.terms()?;
-    if terms.first().and_then(|holds| holds.known()).is_none_or(|holds| holds.to_bools() == [true]) {
+    if terms.first().and_then(|holds| holds.known_bool()) != Some(false) {
         return Ok(Vec::new());
     }
     let fill = |message: String, (index, &size): (usize, &Term)| {
-        message.replace(&format!("{{{index}}}"), &known_int(size).map_or("?".into(), |size| size.to_string()))
+        message.replace(&format!("{{{index}}}"), &size.known_int().map_or("?".into(), |size| size.to_string()))
     };
     Err(op_error!("{}", terms[1..].iter().enumerate().fold(call.get::<SmolStr>("error_message")?.into(), fill)))
 }

@@ -4,7 +4,7 @@ use tensmith_ir::{Dim, OpResult, ensure, op_error};
 use tensmith_ops::{Activation, Conv2D, Conv3D, Padding, Term, TransposeConv};
 
 use super::arrange::padded;
-use super::call::{Call, known_int, untransposed};
+use super::call::{Call, untransposed};
 use super::product::{dot, in_result_type};
 use super::table::{Row, rows};
 use super::window::{Window, framed, taps};
@@ -17,7 +17,7 @@ pub const ROWS: &[Row] = rows! {
 fn convolution<'f>(call: Call<'f>, input: Term<'f>, mut filter: Term<'f>) -> OpResult<Term<'f>> {
     let axes: ConvAxes = call.get("dimension_numbers")?;
     let spatial = &axes.filter[1..axes.filter.len() - 1];
-    let sizes = spatial.iter().map(|&axis| known_int(filter.size(axis)).unwrap_or(0)).collect();
+    let sizes = spatial.iter().map(|&axis| filter.size(axis).known_int().unwrap_or(0)).collect();
     let padding = call.operands.get(2).map(|padding| padding.term(call.graph)).transpose()?;
     let windows = Window::of(call, sizes, ["rhs_dilation", "lhs_dilation"], padding)?;
     for (&axis, is_reversed) in spatial.iter().zip(call.ints_or("window_reversal", spatial.len(), 0)?) {
@@ -105,7 +105,7 @@ fn transposed<'f>(input: Term<'f>, mut filter: Term<'f>, windows: [Window<'f>; 2
     let is_just = |padding: &Padding| {
         windows.iter().zip(beyond).all(|(&window, ends)| {
             let forward = forward(window, *padding);
-            known_int(ends[0]).zip(known_int(ends[1])).is_some_and(|(before, after)| {
+            ends[0].known_int().zip(ends[1].known_int()).is_some_and(|(before, after)| {
                 let size = forward.stride + forward.size + before + after;
                 forward.outputs(Dim::Fixed(size)) == Dim::Fixed(2) && forward.overhang(size).0 == -before
             })
@@ -152,7 +152,7 @@ fn volumetric<'f>(input: Term<'f>, filter: Term<'f>, windows: [Window<'f>; 3]) -
 fn tap_by_tap<'f>(input: Term<'f>, filter: Term<'f>, windows: &[Window<'f>]) -> OpResult<Term<'f>> {
     let (graph, last, windows) = (input.graph, windows.len() + 1, for_all_axes(input, windows));
     let (depth, groups) = (filter.size(last), input.size(last) / filter.size(last));
-    known_int(groups).filter(|&groups| groups > 0).ok_or_else(|| op_error!("its features do not fit its filter"))?;
+    groups.known_int().filter(|&groups| groups > 0).ok_or_else(|| op_error!("its features do not fit its filter"))?;
     let patches = graph.stack(&taps(framed(input, &windows, input.zero())?, &windows)?, last);
     let patches = patches.regroup(last + 1..last + 2, &[groups, depth]);
     let weights = filter.reshape(&[groups, filter.size(0) / groups, filter.count(1..last), depth]);

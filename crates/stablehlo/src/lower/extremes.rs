@@ -5,8 +5,6 @@
 use tensmith_ir::{DType, OpResult};
 use tensmith_ops::{Binary, BinaryKind, Reduce, ReduceKind, Term, Unary, UnaryKind};
 
-use super::call::producer;
-
 /// How many ops back a divisor is followed.
 const MAX_DEPTH: usize = 4;
 
@@ -23,7 +21,7 @@ pub fn with_nans<'f>(extreme: Term<'f>, operands: [Term<'f>; 2]) -> OpResult<Ter
 /// A function's result, infinite where it is a quotient by zero. Without XNNPACK, LiteRT's arithmetic stops at the
 /// greatest finite number, so an infinity that is restored any earlier would not last.
 pub fn with_infinities(result: Term) -> OpResult<Term> {
-    let quotient = producer::<Binary>(result)?.filter(|op| op.kind == BinaryKind::Div);
+    let quotient = result.producer::<Binary>().filter(|op| op.kind == BinaryKind::Div);
     if result.dtype()? != DType::F32
         || quotient.is_none_or(|op| is_kept_from_zero(result.graph.term(op.rhs), MAX_DEPTH))
     {
@@ -38,15 +36,13 @@ pub fn with_infinities(result: Term) -> OpResult<Term> {
 fn is_kept_from_zero(divisor: Term, depth: usize) -> bool {
     let Some(depth) = depth.checked_sub(1) else { return false };
     let is_kept = |operand| is_kept_from_zero(divisor.graph.term(operand), depth);
-    match (divisor.known(), producer(divisor), producer(divisor), producer(divisor)) {
-        (Some(constant), ..) => !constant.to_bools().contains(&false),
-        (_, Ok(Some(Unary { kind, input })), ..) => {
-            kind == UnaryKind::Exp || (kind == UnaryKind::Sqrt && is_kept(input))
-        }
-        (_, _, Ok(Some(Binary { kind: BinaryKind::Add | BinaryKind::Maximum, lhs, rhs, .. })), _) => {
-            is_kept(lhs) || is_kept(rhs)
-        }
-        (.., Ok(Some(Reduce { kind: ReduceKind::Sum, input, .. }))) => is_kept(input),
-        _ => false,
+    if let Some(constant) = divisor.known() {
+        !constant.to_bools().contains(&false)
+    } else if let Some(Unary { kind, input }) = divisor.producer() {
+        kind == UnaryKind::Exp || (kind == UnaryKind::Sqrt && is_kept(input))
+    } else if let Some(Binary { kind: BinaryKind::Add | BinaryKind::Maximum, lhs, rhs, .. }) = divisor.producer() {
+        is_kept(lhs) || is_kept(rhs)
+    } else {
+        matches!(divisor.producer(), Some(Reduce { kind: ReduceKind::Sum, input, .. }) if is_kept(input))
     }
 }

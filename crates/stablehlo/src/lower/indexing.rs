@@ -1,7 +1,7 @@
 //! Gathers and scatters. Both see the operand as rows: the axes that indices pick from become one.
 
 use tensmith_ir::{DType, OpResult, ensure, op_error};
-use tensmith_ops::{Scatter, ScatterKind, Term, UpdateSlice};
+use tensmith_ops::{ScatterKind, Term};
 
 use super::body::Body;
 use super::call::{Call, untransposed};
@@ -154,21 +154,12 @@ pub fn scatter_rows<'f>(
         _ => None,
     };
     if let Some(kind) = kind {
-        return Ok(vec![graph.emit(Scatter {
-            kind,
-            input: tables[0].value,
-            indices: ids.expand(1).value,
-            updates: updates[0].value,
-        })]);
+        return Ok(vec![tables[0].scatter(kind, ids.expand(1), updates[0])]);
     }
     graph.repeat_times(ids.size(0), tables, |index, tables| {
         let id = ids.at(0, index);
         let (old, new): (Vec<Term>, Vec<Term>) =
             tables.iter().zip(updates).map(|(table, rows)| (table.at(0, id), rows.at(0, index))).unzip();
-        let write = |(table, row): (&Term<'f>, Term<'f>)| {
-            let begin = graph.concat(&[id.expand(0), graph.ints(vec![0; row.rank()?])], 0).value;
-            Ok(graph.emit(UpdateSlice { input: table.value, update: row.expand(0).value, begin }))
-        };
-        tables.iter().zip(body.combine(&old, &new)?).map(write).collect()
+        tables.iter().zip(body.combine(&old, &new)?).map(|(table, row)| table.with_row(id, row)).collect()
     })
 }

@@ -8,7 +8,7 @@ use tensmith_ir::{DType, ElementType, OpResult, QuantType, Tensor, Type, ensure,
 use tensmith_ops::{Bitcast, Dequantize, Quantize, Term, expressed};
 
 use super::array::Array;
-use super::call::{Call, producer};
+use super::call::Call;
 use super::table::{Row, rows};
 
 pub const ROWS: &[Row] = rows! {
@@ -56,7 +56,7 @@ pub fn widened(term: Term) -> OpResult<Term> {
 
 /// A tensor in the type that is declared for it.
 pub fn narrowed<'f>(term: Term<'f>, declared: &Type) -> OpResult<Term<'f>> {
-    Ok(match (declared.element(), producer(term)?) {
+    Ok(match (declared.element(), term.producer()) {
         (Some(to), Some(Dequantize { input })) if term.graph.ask(|cx| cx.element(input))? == *to => {
             term.graph.term(input)
         }

@@ -1,11 +1,11 @@
 //! Reductions along whole axes. Those that core has are recognized by their regions; any other runs as a tree.
 
 use tensmith_ir::{DType, OpResult, ensure};
-use tensmith_ops::{ArgKind, ArgReduce, Range, ReduceKind, Term};
+use tensmith_ops::{ArgKind, Range, ReduceKind, Term};
 
 use super::array::Array;
 use super::body::Body;
-use super::call::{Call, known_int, producer};
+use super::call::Call;
 use super::elementwise::binary;
 use super::table::{Row, rows};
 use crate::attributes::other_axes;
@@ -59,7 +59,7 @@ fn reduce(call: Call) -> OpResult<Vec<Array>> {
     let (x, rank) = (inputs[0], inputs[0].rank()?);
     let axes = call.axes("dimensions", rank)?;
     let kept = other_axes(&axes, rank);
-    if axes.iter().any(|&axis| known_int(x.size(axis)) == Some(0)) {
+    if axes.iter().any(|&axis| x.size(axis).known_int() == Some(0)) {
         let shape = call.graph.vector(&kept.iter().map(|&axis| x.size(axis)).collect::<Vec<_>>());
         return starts.into_iter().map(|start| Array::whole(start)?.broadcast(&[], shape)).collect();
     }
@@ -91,8 +91,8 @@ fn search(call: Call, body: Body, starts: &[Term], axes: &[usize]) -> Option<Arg
     let counts_up = match stored.known() {
         Some(known) => known.to_i64s().into_iter().eq(0..indices.shape(call.graph).ok()?[axis].fixed()?),
         None => {
-            let range: Range = producer(stored).ok()??;
-            [range.start, range.step].map(|bound| known_int(call.graph.term(bound))) == [Some(0), Some(1)]
+            let range: Range = stored.producer()?;
+            [range.start, range.step].map(|bound| call.graph.term(bound).known_int()) == [Some(0), Some(1)]
         }
     };
     let spelt = [extreme, index].map(|result| body.spelt(result, &|index| index.to_string()));
@@ -105,13 +105,12 @@ fn search(call: Call, body: Body, starts: &[Term], axes: &[usize]) -> Option<Arg
     };
     let found =
         [(ArgKind::Max, ReduceKind::Max, "GT"), (ArgKind::Min, ReduceKind::Min, "LT")].into_iter().find(is_found);
-    found.filter(|_| counts_up && known_int(first) == Some(0)).map(|(kind, ..)| kind)
+    found.filter(|_| counts_up && first.known_int() == Some(0)).map(|(kind, ..)| kind)
 }
 
 /// As in NumPy, the first NaN wins.
 fn find(kind: ArgKind, x: Term, axis: usize) -> OpResult<Term> {
-    let (graph, index) = (x.graph, DType::I32.into());
-    let found = graph.emit(ArgReduce { kind, input: x.value, axis: graph.int(axis as i64).value, index });
+    let found = x.arg_reduce(kind, axis, DType::I32);
     if !x.dtype()?.is_float() {
         return Ok(found);
     }
@@ -124,7 +123,7 @@ fn fold_rows<'f>(body: Body<'f>, mut rows: Vec<Term<'f>>, starts: &[Term<'f>]) -
     let (graph, count) = (rows[0].graph, rows[0].size(0));
     let each =
         |rows: &[Term<'f>], make: &dyn Fn(Term<'f>) -> Term<'f>| rows.iter().copied().map(make).collect::<Vec<_>>();
-    let Some(mut count) = known_int(count) else {
+    let Some(mut count) = count.known_int() else {
         let shape = graph.vector(&rows[0].sizes()?[1..]);
         let step = |index, so_far: &[Term<'f>]| body.combine(so_far, &each(&rows, &|rows| rows.at(0, index)));
         return graph.repeat_times(count, &each(starts, &|start| start.fill(shape)), step);

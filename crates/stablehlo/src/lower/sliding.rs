@@ -5,7 +5,7 @@ use tensmith_ops::{Activation, Cumsum, Padding, Pool2D, PoolKind, ReduceKind, Te
 
 use super::arrange::padded;
 use super::body::Body;
-use super::call::{Call, known_int, untransposed};
+use super::call::{Call, untransposed};
 use super::indexing::scatter_rows;
 use super::reduce::{inputs_and_starts, is_neutral, reduction};
 use super::table::{Row, rows};
@@ -67,7 +67,7 @@ fn running_sum<'f>(x: Term<'f>, windows: &[Window<'f>]) -> Option<Term<'f>> {
     let mut moving = windows.iter().enumerate().filter(|(_, window)| !window.is_idle());
     let ((axis, window), None) = (moving.next()?, moving.next()) else { return None };
     let is_whole =
-        (window.stride, window.dilation, window.spacing) == (1, 1, 1) && known_int(x.size(axis)) == Some(window.size);
+        (window.stride, window.dilation, window.spacing) == (1, 1, 1) && x.size(axis).known_int() == Some(window.size);
     let reverse = match window.known_padding().filter(|_| is_whole)? {
         [before, 0] if before == window.size - 1 => false,
         [0, after] if after == window.size - 1 => true,
@@ -133,7 +133,7 @@ fn dynamic_reduce_window(call: Call) -> OpResult<Vec<Term>> {
         return Err(op_error!("it has too few operands"));
     };
     let known = |list: Term| {
-        OpResult::Ok(list.entries()?.into_iter().map(|entry| known_int(entry).unwrap_or(0)).collect::<Vec<_>>())
+        OpResult::Ok(list.entries()?.into_iter().map(|entry| entry.known_int().unwrap_or(0)).collect::<Vec<_>>())
     };
     let (lens, padding) = (sizes.entries()?, padding.entries()?);
     if sizes.known().is_some() {
@@ -149,7 +149,7 @@ fn dynamic_reduce_window(call: Call) -> OpResult<Vec<Term>> {
     let is_dense = [known(strides)?, known(dilations)?, known(spacings)?].concat().iter().all(|&step| step == 1);
     ensure!(is_sum && is_dense, "only a plain sum can have a window of open size; fix it with `--input-shape`");
     let mut x = padded(inputs[0], padding.as_chunks().0, &vec![0; lens.len()], starts[0])?;
-    for (axis, &len) in lens.iter().enumerate().filter(|&(_, &len)| known_int(len) != Some(1)) {
+    for (axis, &len) in lens.iter().enumerate().filter(|&(_, &len)| len.known_int() != Some(1)) {
         let sums = x.pad(axis, 0.0, 1.0, 0.0).sum_before(axis);
         let places = sums.size(axis) - len;
         x = sums.slice(axis, len, places) - sums.slice(axis, 0.0, places);

@@ -4,7 +4,6 @@ use tensmith_ir::{OpResult, Tensor, op_error};
 use tensmith_ops::Term;
 
 use super::body::Body;
-use super::call::known_int;
 use super::elementwise::comparable;
 use super::table::{Row, rows};
 use crate::attributes::Attrs;
@@ -70,7 +69,7 @@ fn key<'f>(precedes: Body<'f>, rows: &[Term<'f>]) -> OpResult<Option<(Term<'f>, 
 /// Batcher's bitonic network, in the form in which every pair rises. So an element whose partner is past the end stays.
 fn order_by_network<'f>(precedes: Body<'f>, rows: &[Term<'f>]) -> OpResult<Term<'f>> {
     let (graph, last) = (rows[0].graph, rows[0].axis(-1)?);
-    let len = known_int(rows[0].size(last)).filter(|&len| len <= MAX_NETWORK);
+    let len = rows[0].size(last).known_int().filter(|&len| len <= MAX_NETWORK);
     let len = len
         .ok_or_else(|| op_error!("to sort by several keys, the axis must be fixed and at most {MAX_NETWORK} long"))?
         as i32;

@@ -4,7 +4,7 @@ use tensmith_ir::{Dim, OpResult, ensure, op_error};
 use tensmith_ops::{Padding, StridedSlice, Term};
 
 use super::arrange::padded;
-use super::call::{Call, known_int};
+use super::call::Call;
 
 /// The most taps of a window that ops are emitted for one by one.
 const MAX_TAPS: i64 = 1024;
@@ -65,7 +65,7 @@ impl<'f> Window<'f> {
     }
 
     pub(super) fn known_padding(self) -> Option<[i64; 2]> {
-        Some([known_int(self.padding[0])?, known_int(self.padding[1])?])
+        Some([self.padding[0].known_int()?, self.padding[1].known_int()?])
     }
 
     pub(super) fn is_idle(self) -> bool {
@@ -79,13 +79,7 @@ impl<'f> Window<'f> {
 
     /// Whether core's `SAME` pads an axis of that size as it does.
     pub(super) fn pads_the_same(self, size: Dim) -> bool {
-        let (same, valid) = (self.with(Padding::Same), self.with(Padding::Valid));
-        // At stride 1, what holds for one size holds for all.
-        let size = size.fixed().or((self.stride == 1).then_some(valid.extent()));
-        size.zip(self.known_padding()).is_some_and(|(size, [before, after])| {
-            same.overhang(size).0 == before
-                && same.outputs(Dim::Fixed(size)) == valid.outputs(Dim::Fixed(before + size + after))
-        })
+        self.known_padding().and_then(|ends| self.with(Padding::Same).pads_the_same(size, ends)) == Some(true)
     }
 }
 

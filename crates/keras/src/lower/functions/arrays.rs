@@ -1,9 +1,7 @@
 //! Functions that make, join, cut and rearrange tensors.
 
 use tensmith_ir::{DType, OpResult, ensure};
-use tensmith_ops::{
-    DepthShuffle, DepthShuffleKind, Mirror, MirrorPad, Pad, PadKind, SplitV, Squeeze, Term, Tile, Unpack,
-};
+use tensmith_ops::{DepthShuffle, DepthShuffleKind, Mirror, MirrorPad, SplitV, Squeeze, Term, Tile, Unpack};
 
 use crate::lower::call::Call;
 use crate::lower::layers::reshaping::repeat;
@@ -112,15 +110,13 @@ fn tile<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
 
 fn pad<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
     let x = c.input()?;
-    let amounts = c.tensor("pad_width|paddings")?.to_index().broadcast_to(c.graph.ints([x.rank()? as i64, 2])).value;
+    let amounts = c.tensor("pad_width|paddings")?.to_index().broadcast_to(c.graph.ints([x.rank()? as i64, 2]));
     let fill = c.optional_tensor("1|constant_values")?.map(|fill| fill.cast_like(x));
     let modes = [("constant", None), ("reflect", Some(Mirror::Reflect)), ("symmetric", Some(Mirror::Symmetric))];
     if let Some(mode) = c.choice("mode", &modes)? {
-        return Ok(c.graph.emit(MirrorPad { input: x.value, amounts, mode }));
+        return Ok(c.graph.emit(MirrorPad { input: x.value, amounts: amounts.value, mode }));
     }
-    let value = fill.filter(|fill| fill.known() != x.zero().known()).map(|fill| fill.value);
-    let kind = if value.is_some() { PadKind::Value } else { PadKind::Zeros };
-    Ok(c.graph.emit(Pad { kind, input: x.value, amounts, value }))
+    Ok(x.pad_by(amounts, fill.unwrap_or_else(|| x.zero())))
 }
 
 /// Into a number of equal parts, or by a list: of sizes in TensorFlow, and of the places to cut in Keras.

@@ -4,7 +4,7 @@ use std::f64::consts::{LN_2, LN_10};
 
 use smol_str::SmolStr;
 use tensmith_ir::{DType, OpResult, ensure};
-use tensmith_ops::{ArgKind, ArgReduce, BinaryKind as B, Cumsum, ReduceKind, Term, UnaryKind as U};
+use tensmith_ops::{ArgKind, BinaryKind as B, Cumsum, ReduceKind, Term, UnaryKind as U};
 
 use super::SECOND;
 use crate::lower::call::Call;
@@ -182,8 +182,8 @@ fn along_axis<'f>(c: &Call<'f>) -> OpResult<(Term<'f>, usize)> {
 
 fn arg_reduce<'f>(c: &Call<'f>, kind: ArgKind) -> OpResult<Term<'f>> {
     let (x, axis) = along_axis(c)?;
-    let index = c.get_or("output_type", if c.is_keras2() { DType::I64 } else { DType::I32 })?.into();
-    let found = c.graph.emit(ArgReduce { kind, input: x.value, axis: c.graph.int(axis as i64).value, index });
+    let index = c.get_or("output_type", if c.is_keras2() { DType::I64 } else { DType::I32 })?;
+    let found = x.arg_reduce(kind, axis, index);
     Ok(match c.flag("keepdims")? {
         false => found,
         true if c.has("axis") => found.expand(axis),

@@ -6,7 +6,7 @@ use tensmith_ops::Term;
 use super::math::{floating, reduced_axes};
 use crate::lower::call::Call;
 use crate::lower::layers::activation::{
-    elu, function, gelu, glu, hard_shrink, leaky_relu, log_softmax, soft_shrink, softmax, squareplus,
+    elu, function, gelu, glu, hard_shrink, leaky_relu, soft_shrink, softmax, squareplus,
 };
 use crate::lower::layers::normalization::{EPSILON, unit_length};
 use crate::lower::table::{Row, rows};
@@ -37,8 +37,8 @@ pub const ROWS: &[Row] = rows! {
 
     "ops.Softmax" => |c| input(c).and_then(|x| Ok(softmax(x, &reduced_axes(c, x)?))),
     "tf.softmax" => |c| input(c).and_then(|x| Ok(softmax(x, &c.axes("axis", x, &[-1])?))),
-    "ops.LogSoftmax" => |c| Ok(log_softmax(input(c)?, c.get("axis")?)),
-    "tf.log_softmax" => |c| Ok(log_softmax(input(c)?, c.get_or("axis", -1)?)),
+    "ops.LogSoftmax" => |c| Ok(input(c)?.log_softmax(c.get::<i32>("axis")?)),
+    "tf.log_softmax" => |c| Ok(input(c)?.log_softmax(c.get_or("axis", -1)?)),
     "ops.Normalize" => |c| {
         c.require("order", 2)?;
         normalize(c, c.get_or("epsilon", EPSILON)?.powi(2))

@@ -1,7 +1,7 @@
 //! Activations: by name, and as layers.
 
 use tensmith_ir::{DType, OpResult, op_error};
-use tensmith_ops::{BinaryKind, Gelu, LeakyRelu, LogSoftmax, ReduceKind, Softmax, Term, UnaryKind};
+use tensmith_ops::{BinaryKind, Gelu, LeakyRelu, ReduceKind, Term, UnaryKind};
 
 use crate::lower::call::{Call, first_argument};
 use crate::lower::operands::{FIRST, masked};
@@ -37,7 +37,7 @@ pub fn function(name: &str) -> Option<Function> {
         "hard_tanh" => |_, x| Ok(x.unary(UnaryKind::ReluN1To1)),
         "leaky_relu" => |_, x| Ok(leaky_relu(x, 0.2)),
         "log_sigmoid" => |_, x| Ok(-(-x).unary(UnaryKind::Softplus)),
-        "log_softmax" | "log_softmax_v2" => |_, x| Ok(log_softmax(x, -1)),
+        "log_softmax" | "log_softmax_v2" => |_, x| Ok(x.log_softmax(-1)),
         "mish" => |_, x| Ok(x * x.unary(UnaryKind::Softplus).tanh()),
         "relu" => |_, x| Ok(x.relu()),
         "relu6" => |_, x| Ok(x.unary(UnaryKind::Relu6)),
@@ -45,7 +45,7 @@ pub fn function(name: &str) -> Option<Function> {
         "sigmoid" => |_, x| Ok(x.logistic()),
         "silu" | "swish" => |_, x| Ok(x * x.logistic()),
         "soft_shrink" => |_, x| Ok(soft_shrink(x, 0.5)),
-        "softmax" | "softmax_v2" => |_, x| Ok(softmax(x, &[x.axis(-1)?])),
+        "softmax" | "softmax_v2" => |_, x| Ok(x.softmax(-1)),
         "softplus" => |_, x| Ok(x.unary(UnaryKind::Softplus)),
         "softsign" => |_, x| Ok(x.softsign()),
         "sparse_plus" => |_, x| Ok(x.lt(1.0).select((x + 1.0).relu().square() * 0.25, x)),
@@ -146,15 +146,11 @@ fn above(x: Term<'_>, threshold: f64) -> Term<'_> {
 /// Over all of `axes` together.
 pub fn softmax<'f>(x: Term<'f>, axes: &[usize]) -> Term<'f> {
     if let &[axis] = axes {
-        return x.graph.emit(Softmax { input: x.move_axis(axis, -1).value, beta: 1.0 }).move_axis(-1, axis);
+        return x.softmax(axis);
     }
     let over_axes = |term: Term<'f>, kind| term.reduce(kind, axes.iter().copied(), true);
     let powers = (x - over_axes(x, ReduceKind::Max)).exp();
     powers / over_axes(powers, ReduceKind::Sum)
-}
-
-pub fn log_softmax(x: Term<'_>, axis: i32) -> Term<'_> {
-    x.graph.emit(LogSoftmax { input: x.move_axis(axis, -1).value }).move_axis(-1, axis)
 }
 
 fn prelu(c: &Call) -> OpResult<Flow> {

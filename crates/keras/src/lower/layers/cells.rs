@@ -1,10 +1,10 @@
 //! One step of a recurrent layer. A cell's options are those of a layer such as `LSTM`, or of the cell in an `RNN`.
 
 use tensmith_ir::{OpResult, op_error};
-use tensmith_ops::Term;
+use tensmith_ops::{Padding, Sweep, Term};
 
 use super::activation::activate;
-use super::convolution::Sweep;
+use super::convolution::{convolve, sweep};
 use super::dense::project;
 use crate::lower::call::Call;
 
@@ -52,7 +52,7 @@ impl<'c, 'f> Cell<'c, 'f> {
         if let Kind::ConvLstm(rank) = self.kind {
             self.call.confirm("kernel_size", recurrent, 0)?;
             self.call.confirm("filters", recurrent, -2)?;
-            let gates = Sweep::of(self.call, rank)?.convolve(steps.at(0, 0.0), self.weight("kernel")?, None);
+            let gates = convolve(self.call, &sweep(self.call, rank)?, steps.at(0, 0.0), self.weight("kernel")?, None);
             sizes.extend((1..=rank).map(|axis| gates.size(axis)));
         }
         sizes.push(recurrent.size(-2));
@@ -67,8 +67,8 @@ impl<'c, 'f> Cell<'c, 'f> {
             Kind::Gru => return Ok(vec![self.gru(x, states[0], [kernel, recurrent], bias)?]),
             Kind::Simple | Kind::Lstm => project(x, kernel, None)? + project(states[0], recurrent, None)?,
             Kind::ConvLstm(rank) => {
-                Sweep::of(self.call, rank)?.convolve(x, kernel, None)
-                    + Sweep::dense(rank).convolve(states[0], recurrent, None)
+                convolve(self.call, &sweep(self.call, rank)?, x, kernel, None)
+                    + Sweep::dense(rank, Padding::Same).convolve(states[0], recurrent, None)
             }
         };
         let sums = bias.map_or(sums, |bias| sums + bias);

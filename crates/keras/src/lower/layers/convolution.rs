@@ -1,11 +1,11 @@
 //! Convolutions. Keras keeps a kernel as `[spatial axes..., inputs, outputs]`.
 
 use tensmith_ir::{OpResult, ensure};
-use tensmith_ops::{Activation, Conv2D, Conv3D, DepthwiseConv2D, Padding, Term, TransposeConv, TransposeConv3D};
+use tensmith_ops::{Padding, Sweep, Term};
 
 use super::activation::activate;
 use super::dense::LOW_RANK_ADAPTATION;
-use super::spatial::{Space, as_images, padding, widened};
+use super::spatial::{Space, padding};
 use crate::lower::call::Call;
 use crate::lower::table::{Row, rows};
 
@@ -17,95 +17,43 @@ pub const ROWS: &[Row] = rows! {
     "LocallyConnected1D" | "LocallyConnected2D" => |c| layer(c, locally_connected),
 };
 
-/// How a kernel moves over an input that has its channels last.
-pub struct Sweep {
-    stride: Vec<i32>,
-    dilation: Vec<i32>,
-    padding: Padding,
-    /// Whether each output sees only the present and the past.
-    is_causal: bool,
+/// How a layer's kernel moves along `rank` axes.
+pub fn sweep(c: &Call, rank: usize) -> OpResult<Sweep> {
+    let sweep = Sweep {
+        stride: c.per_axis("strides", rank)?.unwrap_or(vec![1; rank]),
+        dilation: c.per_axis("dilation_rate", rank)?.unwrap_or(vec![1; rank]),
+        padding: if rank == 1 && is_causal(c) { Padding::Valid } else { padding(c)? },
+    };
+    ensure!(sweep.stride.iter().chain(&sweep.dilation).all(|&step| step > 0), "its steps are not positive");
+    Ok(sweep)
 }
 
-impl Sweep {
-    /// As a layer's options say.
-    pub fn of(c: &Call, rank: usize) -> OpResult<Self> {
-        let is_causal = rank == 1 && c.item("padding").as_text() == Some("causal");
-        let sweep = Self {
-            stride: c.per_axis("strides", rank)?.unwrap_or(vec![1; rank]),
-            dilation: c.per_axis("dilation_rate", rank)?.unwrap_or(vec![1; rank]),
-            padding: if is_causal { Padding::Valid } else { padding(c)? },
-            is_causal,
-        };
-        ensure!(sweep.stride.iter().chain(&sweep.dilation).all(|&step| step > 0), "its steps are not positive");
-        Ok(sweep)
-    }
+/// Whether each output sees only the present and the past.
+fn is_causal(c: &Call) -> bool {
+    c.item("padding").as_text() == Some("causal")
+}
 
-    /// One that keeps the input's sizes.
-    pub fn dense(rank: usize) -> Self {
-        Self { stride: vec![1; rank], dilation: vec![1; rank], padding: Padding::Same, is_causal: false }
-    }
+/// The input, behind the zeros that stand for the past if the layer is causal.
+fn padded<'f>(c: &Call, sweep: &Sweep, x: Term<'f>, kernel: Term<'f>) -> Term<'f> {
+    if is_causal(c) { x.pad(1, (kernel.size(0) - 1.0) * f64::from(sweep.dilation[0]), 0.0, 0.0) } else { x }
+}
 
-    pub fn convolve<'f>(&self, x: Term<'f>, kernel: Term<'f>, bias: Option<Term<'f>>) -> Term<'f> {
-        let (bias, padding, activation) = (bias.map(|bias| bias.value), self.padding, Activation::None);
-        if self.rank() == 3 {
-            let (stride, dilation) = (widened(&self.stride), widened(&self.dilation));
-            return x.graph.emit(Conv3D {
-                input: x.value,
-                filter: kernel.value,
-                bias,
-                stride,
-                dilation,
-                padding,
-                activation,
-            });
-        }
-        let (stride, dilation) = (widened(&self.stride), widened(&self.dilation));
-        let filter = self.planar(kernel).move_axis(-1, 0).value;
-        as_images(self.padded(x, kernel), self.rank(), |x| {
-            x.graph.emit(Conv2D { input: x.value, filter, bias, stride, dilation, padding, activation })
-        })
-    }
+/// Convolves an input that has its channels last, as a layer does whose kernel moves by `sweep`.
+pub fn convolve<'f>(c: &Call, sweep: &Sweep, x: Term<'f>, kernel: Term<'f>, bias: Option<Term<'f>>) -> Term<'f> {
+    sweep.convolve(padded(c, sweep, x, kernel), kernel, bias)
+}
 
-    fn convolve_each_channel<'f>(
-        &self,
-        c: &Call,
-        x: Term<'f>,
-        kernel: Term<'f>,
-        bias: Option<Term<'f>>,
-    ) -> OpResult<Term<'f>> {
-        c.confirm("kernel_size", kernel, 0)?;
-        c.confirm("depth_multiplier", kernel, -1)?;
-        c.require("groups", 1)?;
-        let (stride, dilation) = (widened(&self.stride), widened(&self.dilation));
-        let (bias, padding, activation) = (bias.map(|bias| bias.value), self.padding, Activation::None);
-        let multiplier = c.get_or("depth_multiplier", 1)?;
-        let filter = self.planar(kernel).merge(2..4).expand(0).value;
-        Ok(as_images(self.padded(x, kernel), self.rank(), |x| {
-            x.graph.emit(DepthwiseConv2D {
-                input: x.value,
-                filter,
-                bias,
-                stride,
-                dilation,
-                padding,
-                multiplier,
-                activation,
-            })
-        }))
-    }
-
-    fn rank(&self) -> usize {
-        self.stride.len()
-    }
-
-    /// A kernel with two spatial axes.
-    fn planar<'f>(&self, kernel: Term<'f>) -> Term<'f> {
-        if self.rank() == 1 { kernel.expand(0) } else { kernel }
-    }
-
-    fn padded<'f>(&self, x: Term<'f>, kernel: Term<'f>) -> Term<'f> {
-        if self.is_causal { x.pad(1, (kernel.size(0) - 1.0) * f64::from(self.dilation[0]), 0.0, 0.0) } else { x }
-    }
+fn convolve_each_channel<'f>(
+    c: &Call,
+    sweep: &Sweep,
+    x: Term<'f>,
+    kernel: Term<'f>,
+    bias: Option<Term<'f>>,
+) -> OpResult<Term<'f>> {
+    c.confirm("kernel_size", kernel, 0)?;
+    c.confirm("depth_multiplier", kernel, -1)?;
+    c.require("groups", 1)?;
+    sweep.convolve_each_channel(padded(c, sweep, x, kernel), kernel, bias)
 }
 
 /// What sets one kind of convolution apart: from an input with its channels last, and a bias, to the sums.
@@ -114,7 +62,7 @@ type Kind = for<'f> fn(&Call<'f>, &Sweep, Term<'f>, Option<Term<'f>>) -> OpResul
 fn layer<'f>(c: &Call<'f>, kind: Kind) -> OpResult<Term<'f>> {
     let x = c.real_input()?;
     let space = Space::of(c, x.rank()?)?;
-    let sums = kind(c, &Sweep::of(c, space.rank)?, space.enter(x), c.weight_if("use_bias", "bias")?)?;
+    let sums = kind(c, &sweep(c, space.rank)?, space.enter(x), c.weight_if("use_bias", "bias")?)?;
     activate(c, "activation", space.leave(sums))
 }
 
@@ -124,34 +72,34 @@ fn plain<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -
     let kernel = c.weight("kernel")?;
     c.confirm("kernel_size", kernel, 0)?;
     c.confirm("filters", kernel, -1)?;
-    Ok(sweep.convolve(x, kernel, bias))
+    Ok(convolve(c, sweep, x, kernel, bias))
 }
 
 fn depthwise<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -> OpResult<Term<'f>> {
-    sweep.convolve_each_channel(c, x, c.weight("kernel")?, bias)
+    convolve_each_channel(c, sweep, x, c.weight("kernel")?, bias)
 }
 
 fn separable<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -> OpResult<Term<'f>> {
     let pointwise = c.weight("pointwise_kernel")?;
     c.confirm("filters", pointwise, -1)?;
-    let spread = sweep.convolve_each_channel(c, x, c.weight("depthwise_kernel")?, None)?;
-    Ok(Sweep::dense(sweep.rank()).convolve(spread, pointwise, bias))
+    let spread = convolve_each_channel(c, sweep, x, c.weight("depthwise_kernel")?, None)?;
+    Ok(Sweep::dense(sweep.rank(), Padding::Same).convolve(spread, pointwise, bias))
 }
 
 /// Its kernel is `[spatial axes..., outputs, inputs]`.
 fn transposed<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -> OpResult<Term<'f>> {
-    ensure!(!sweep.is_causal, "{}", c.unsupported("padding"));
+    ensure!(!is_causal(c), "{}", c.unsupported("padding"));
     c.require("groups", 1)?;
-    let mut kernel = c.weight("kernel")?;
+    let kernel = c.weight("kernel")?;
     c.confirm("kernel_size", kernel, 0)?;
     c.confirm("filters", kernel, -2)?;
     let extra: Option<Vec<f64>> = c.per_axis("output_padding", sweep.rank())?;
 
     let mut sizes = vec![x.size(0)];
-    sizes.extend((sweep.rank() == 1).then(|| c.graph.int(1)));
+
     for axis in 0..sweep.rank() {
-        kernel = kernel.spread(axis, i64::from(sweep.dilation[axis]) - 1, 0.0);
-        let (extent, stride) = (kernel.size(axis), f64::from(sweep.stride[axis]));
+        let extent = (kernel.size(axis) - 1.0) * f64::from(sweep.dilation[axis]) + 1.0;
+        let stride = f64::from(sweep.stride[axis]);
         let last_step = match (sweep.padding, &extra) {
             (Padding::Valid, None) => extent.max(stride),
             (Padding::Valid, Some(extra)) => extent + extra[axis],
@@ -162,30 +110,12 @@ fn transposed<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f
     }
     sizes.push(kernel.size(-2));
 
-    let output_shape = c.graph.vector(&sizes).value;
-    let (bias, padding, activation) = (bias.map(|bias| bias.value), sweep.padding, Activation::None);
-    if sweep.rank() == 3 {
-        let (input, filter, stride) = (x.value, kernel.value, widened(&sweep.stride));
-        return Ok(c.graph.emit(TransposeConv3D {
-            output_shape,
-            filter,
-            input,
-            bias,
-            stride,
-            dilation: [1; 3],
-            padding,
-            activation,
-        }));
-    }
-    let (filter, stride) = (sweep.planar(kernel).move_axis(2, 0).value, widened(&sweep.stride));
-    Ok(as_images(x, sweep.rank(), |x| {
-        c.graph.emit(TransposeConv { output_shape, filter, input: x.value, bias, stride, padding, activation })
-    }))
+    Ok(sweep.convolve_transposed(x, kernel, bias, &sizes))
 }
 
 /// Each position has a kernel of its own: `[positions, patch, outputs]`.
 fn locally_connected<'f>(c: &Call<'f>, sweep: &Sweep, x: Term<'f>, bias: Option<Term<'f>>) -> OpResult<Term<'f>> {
-    ensure!(sweep.padding == Padding::Valid && !sweep.is_causal, "{}", c.unsupported("padding"));
+    ensure!(sweep.padding == Padding::Valid && !is_causal(c), "{}", c.unsupported("padding"));
     c.require("implementation", 1)?;
     c.choice("data_format", &[("channels_last", ())])?;
     let kernel = c.weight("kernel")?;

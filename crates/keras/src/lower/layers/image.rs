@@ -92,7 +92,7 @@ fn middle<'f>(images: Term<'f>, [height, width]: Size<'f>) -> Term<'f> {
 /// Images that are too small are cropped to the aspect and enlarged.
 fn centre_crop<'f>(_: &Call<'f>, images: Term<'f>, size: Size<'f>) -> OpResult<Term<'f>> {
     let fits = images.size(1).ge(size[0]) & images.size(2).ge(size[1]);
-    if fits.known().is_some_and(|fits| fits.to_bools() == [true]) {
+    if fits.known_bool() == Some(true) {
         return Ok(middle(images, size));
     }
     // Resizing to the same size changes nothing, so one form serves where only the run can tell.
@@ -109,9 +109,9 @@ fn random_crop<'f>(c: &Call<'f>) -> OpResult<Term<'f>> {
         if c.is_keras2() {
             return Ok(resize(crop_to_aspect(images, size), ResizeKind::Bilinear, size));
         }
-        let has_size = (images.size(1).eq(size[0]) & images.size(2).eq(size[1])).known();
+        let has_size = (images.size(1).eq(size[0]) & images.size(2).eq(size[1])).known_bool();
         ensure!(
-            has_size.is_some_and(|has_size| has_size.to_bools() == [true]),
+            has_size == Some(true),
             "what it does at inference depends on the release of Keras; put a `CenterCrop` in its place"
         );
         Ok(images)

@@ -1,9 +1,9 @@
 //! Pooling: by windows, to a given size, and over whole axes.
 
 use tensmith_ir::{OpResult, ensure, op_error};
-use tensmith_ops::{Activation, Pool2D, Pool3D, Pool3DKind, ReduceKind, Term};
+use tensmith_ops::{Pool3DKind, ReduceKind, Sweep, Term};
 
-use super::spatial::{Space, as_images, padding, widened};
+use super::spatial::{Space, padding};
 use crate::lower::call::Call;
 use crate::lower::operands::FIRST;
 use crate::lower::table::{Row, rows};
@@ -26,29 +26,9 @@ fn windowed<'f>(c: &Call<'f>, kind: Pool3DKind) -> OpResult<Term<'f>> {
     let x = c.real_input()?;
     let space = Space::of(c, x.rank()?)?;
     let sizes = c.per_axis("pool_size", space.rank)?.ok_or_else(|| c.unsupported("pool_size"))?;
-    let strides = c.per_axis("strides", space.rank)?.unwrap_or_else(|| sizes.clone());
-    let padding = padding(c)?;
-    let pooled = as_images(space.enter(x), space.rank, |x| {
-        if space.rank == 3 {
-            return c.graph.emit(Pool3D {
-                kind,
-                input: x.value,
-                size: widened(&sizes),
-                stride: widened(&strides),
-                padding,
-            });
-        }
-        let (size, stride) = (widened(&sizes), widened(&strides));
-        c.graph.emit(Pool2D {
-            kind: kind.planar(),
-            input: x.value,
-            size,
-            stride,
-            padding,
-            activation: Activation::None,
-        })
-    });
-    Ok(space.leave(pooled))
+    let stride = c.per_axis("strides", space.rank)?.unwrap_or_else(|| sizes.clone());
+    let sweep = Sweep { stride, ..Sweep::dense(space.rank, padding(c)?) };
+    Ok(space.leave(sweep.pool(kind, space.enter(x), &sizes)))
 }
 
 /// One axis at a time, by windows that cover it evenly and may overlap.

@@ -2,7 +2,7 @@
 
 use smol_str::format_smolstr;
 use tensmith_ir::{DType, ElementType, OpResult, Tensor, ensure, op_error};
-use tensmith_ops::{AssignVariable, ReadVariable, Term, UpdateSlice, VarHandle};
+use tensmith_ops::{AssignVariable, ReadVariable, Term, VarHandle};
 
 use super::cells::Cell;
 use super::spatial::Space;
@@ -150,13 +150,7 @@ impl<'f> Scan<'_, 'f> {
                 new = new.iter().zip(old).map(|(&new, &old)| is_kept.select(new, old)).chain([output]).collect();
             }
             if self.keeps_all {
-                let output = new[last_output];
-                let begin = c.graph.concat(&[time.expand(0), c.graph.ints(vec![0; output.rank()?])], 0).value;
-                new.push(c.graph.emit(UpdateSlice {
-                    input: old[new.len()].value,
-                    update: output.expand(0).value,
-                    begin,
-                }));
+                new.push(old[new.len()].with_row(time, new[last_output])?);
             }
             Ok(new)
         })?;

@@ -1,4 +1,4 @@
-//! What the layers with spatial axes share. Core has its channels last, and no windows of one axis.
+//! What the layers with spatial axes share. Core has its channels last.
 
 use tensmith_ir::{OpResult, ensure};
 use tensmith_ops::{Padding, Term};
@@ -49,14 +49,4 @@ pub fn is_channels_first(c: &Call) -> OpResult<bool> {
 
 pub fn padding(c: &Call) -> OpResult<Padding> {
     c.choice("padding", &[("valid", Padding::Valid), ("same", Padding::Same)])
-}
-
-/// The last `N` entries of a list with one for each spatial axis, behind as many ones as it takes.
-pub fn widened<const N: usize>(entries: &[i32]) -> [i32; N] {
-    std::array::from_fn(|axis| (axis + entries.len()).checked_sub(N).map_or(1, |index| entries[index]))
-}
-
-/// Applies an op on images to a batch of images, or of sequences, which it takes as images of one row.
-pub fn as_images<'f>(x: Term<'f>, rank: usize, op: impl FnOnce(Term<'f>) -> Term<'f>) -> Term<'f> {
-    if rank == 1 { op(x.expand(1)).squeeze(1) } else { op(x) }
 }
