@@ -3,33 +3,40 @@
 //! Afterwards a branch has no arguments and a loop carries only what changes: regions read all else from outside, where
 //! other passes can see that it is a constant or a variable.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{DType, Diagnostic, Module, OpId, Origin, Region, Role, Value, Values};
 
 pub fn run(module: &mut Module) -> Result<(), Diagnostic> {
     // Inner loops go first: an outer one's value is invariant only once they are known to pass it through.
     for op in module.walk(module.body()).into_iter().rev() {
         match module[op].def().role {
-            Role::Branch if is_regular(module, op, 1) => prune_branch(module, op),
-            Role::Loop if is_regular(module, op, 0) => prune_loop(module, op),
+            Role::Branch if is_regular_branch(module, op) => prune_branch(module, op),
+            Role::Loop => prune_loop(module, op),
             _ => {}
         }
     }
     Ok(())
 }
 
-/// Whether every region takes the operands past the first `skipped`, and the last gives the op's results.
-pub fn is_regular(module: &Module, op: OpId, skipped: usize) -> bool {
-    let (regions, operands) = (module[op].regions(), module[op].operands().len());
-    let giving =
-        if skipped == 0 { regions.get(1..).filter(|_| operands == module[op].results().len()) } else { Some(regions) };
-    regions
-        .iter()
-        .all(|&region| module.terminator(region).is_some() && module.arguments(region).len() + skipped == operands)
-        && giving.is_some_and(|regions| {
-            !regions.is_empty()
-                && regions.iter().all(|&region| module.yielded(region).len() == module[op].results().len())
-        })
+/// Whether each region of a branch takes the operands past the selector, and gives the op's results.
+pub fn is_regular_branch(module: &Module, op: OpId) -> bool {
+    let op = &module[op];
+    let fits = |&region: &Region| {
+        module.arguments(region).len() + 1 == op.operands().len() && gives(module, region, op.results().len())
+    };
+    !op.regions().is_empty() && op.regions().iter().all(fits)
+}
+
+/// The condition and the body of a loop, if both take all that it carries, and the body gives that again.
+fn regular_loop(module: &Module, op: OpId) -> Option<[Region; 2]> {
+    let (&[condition, body], carried) = (module[op].regions(), module[op].operands().len()) else { return None };
+    let counts = [module.arguments(condition).len(), module.arguments(body).len(), module[op].results().len()];
+    let is_regular = counts == [carried; 3] && module.terminator(condition).is_some() && gives(module, body, carried);
+    is_regular.then_some([condition, body])
+}
+
+fn gives(module: &Module, region: Region, count: usize) -> bool {
+    module.terminator(region).is_some() && module.yielded(region).len() == count
 }
 
 fn prune_branch(module: &mut Module, op: OpId) {
@@ -68,7 +75,7 @@ fn decided(module: &Module, op: OpId) -> Option<Region> {
 }
 
 fn prune_loop(module: &mut Module, op: OpId) {
-    let &[condition, body] = module[op].regions() else { return };
+    let Some([condition, body]) = regular_loop(module, op) else { return };
     let carried = module[op].operands().len();
     for index in 0..carried {
         let (start, next) = (module[op].operands()[index], module.yielded(body)[index]);
@@ -109,6 +116,8 @@ fn needed_values(module: &Module, op: OpId, condition: Region, body: Region) -> 
         module[op].results().iter().zip(module.yielded(body)).filter(|(result, _)| !module.uses(**result).is_empty());
     let mut pending: Vec<Value> = with_effects.flat_map(reads).chain(used.map(|(_, &next)| next)).collect();
     pending.extend(module.yielded(condition));
+    let with_next = |region| module.arguments(region).iter().copied().zip(module.yielded(body).iter().copied());
+    let next_of = FxHashMap::from_iter(with_next(condition).chain(with_next(body)));
     let mut needed = FxHashSet::default();
     while let Some(value) = pending.pop() {
         if !module.home(value).is_some_and(|home| [condition, body].contains(&home)) || !needed.insert(value) {
@@ -116,10 +125,7 @@ fn needed_values(module: &Module, op: OpId, condition: Region, body: Region) -> 
         }
         match module.origin(value) {
             Origin::Result(inner) => pending.extend(reads(inner)),
-            Origin::Argument(region) => {
-                let places = module.arguments(region).iter().zip(module.yielded(body));
-                pending.extend(places.filter(|(argument, _)| **argument == value).map(|(_, &next)| next));
-            }
+            Origin::Argument(_) => pending.push(next_of[&value]),
         }
     }
     needed

@@ -8,7 +8,7 @@ use tensmith_ir::{
 };
 use tensmith_ops::Lstm;
 
-use crate::control_flow::is_regular;
+use crate::control_flow::is_regular_branch;
 
 /// What merging must know of a dialect's branches, whose first operand chooses the region to run.
 pub trait Branches {
@@ -81,7 +81,7 @@ fn span(module: &Module, first: OpId, members: &FxHashSet<OpId>) -> Option<Vec<O
 fn alike(module: &Module, region: Region, dialect: &impl Branches) -> Vec<Vec<OpId>> {
     let (mut places, mut groups) = (FxHashMap::default(), Vec::<Vec<OpId>>::new());
     for op in module.ops(region) {
-        let Some(kind) = dialect.kind(module, op).filter(|_| is_regular(module, op, 1)) else { continue };
+        let Some(kind) = dialect.kind(module, op).filter(|_| is_regular_branch(module, op)) else { continue };
         let key = (module[op].name(), module[op].operands()[0], module[op].regions().len(), kind);
         let place = *places.entry(key).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);

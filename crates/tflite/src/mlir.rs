@@ -63,30 +63,32 @@ fn copy(module: &Module, op: OpId) -> NewOp {
     NewOp { attributes: module[op].attributes().clone(), ..copy }
 }
 
-/// `#tfl<mirror_pad_attr REFLECT>` becomes its member, and `#tfl<const_bytes : "0x...">` its bytes.
+/// The member of `mirror_pad_attr REFLECT`, or the bytes of `const_bytes : "0x..."`.
+fn plain_attribute(body: &str) -> Option<Attribute> {
+    match body.split('"').nth(1) {
+        Some(digits) => const_hex::decode(digits).ok().map(|bytes| Attribute::Bytes(bytes.into())),
+        None => body.rsplit(' ').next().map(|member| Attribute::String(member.into())),
+    }
+}
+
+/// Whether an attribute has no bearing on what its op computes.
+fn is_idle(module: &Module, op: OpId, name: &str, value: &Attribute) -> bool {
+    let is_note = name.starts_with('_') || name.starts_with("tac.");
+    is_note
+        || (IDLE.contains(&name) && !module.is::<Composite>(op))
+        || (name, value) == ("narrow_range", &Attribute::Bool(false))
+}
+
+/// Gives an op the attributes that a file would.
 fn respell(module: &mut Module, op: OpId) {
     let mut attributes = module[op].attributes().clone();
     for (name, value) in module[op].attributes().iter() {
-        let body = if let Attribute::Opaque(text) = value {
-            text.strip_prefix("#tfl<").and_then(|text| text.strip_suffix('>'))
-        } else {
-            None
-        };
-        match body.map(|body| body.split('"').nth(1).ok_or(body)) {
-            Some(Ok(digits)) => const_hex::decode(digits)
-                .into_iter()
-                .for_each(|bytes| attributes.set(name, Attribute::Bytes(bytes.into()))),
-            Some(Err(member)) => {
-                attributes.set(name, Attribute::String(member.rsplit(' ').next().unwrap_or_default().into()))
-            }
-            None if name.starts_with('_')
-                || name.starts_with("tac.")
-                || (IDLE.contains(&name) && !module.is::<Composite>(op)) =>
-            {
-                _ = attributes.remove(name)
-            }
-            None if (name, value) == ("narrow_range", &Attribute::Bool(false)) => _ = attributes.remove(name),
-            None => {}
+        if let Attribute::Opaque(text) = value
+            && let Some(body) = text.strip_prefix("#tfl<").and_then(|text| text.strip_suffix('>'))
+        {
+            attributes.set(name, plain_attribute(body).unwrap_or_else(|| value.clone()));
+        } else if is_idle(module, op, name, value) {
+            attributes.remove(name);
         }
     }
     let inner: Vec<Attribute> = INNER_TYPES.iter().filter_map(|name| attributes.remove(name)).collect();

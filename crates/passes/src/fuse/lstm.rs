@@ -11,6 +11,9 @@ use crate::matching::{Matching, Regroup};
 
 pub const RULES: &[Rule] = &[rule!(fuse_lstm, Rounding)];
 
+/// How many sums may lie between the gates and a product or a bias.
+const MAX_SUM_DEPTH: usize = 3;
+
 /// A loop whose body is one step of a plain LSTM on each row of a sequence becomes one op.
 fn fuse_lstm(rw: &mut Rewriter, op: While) -> Rewrite {
     let looped = Loop { op: &op, rw };
@@ -27,21 +30,17 @@ fn fuse_lstm(rw: &mut Rewriter, op: While) -> Rewrite {
         batch.fixed().is_some() && steps.fixed().is_some_and(|steps| steps > 0),
         "the batch or the length is open",
     )?;
-    let results = rw[rw.root()].results().iter().enumerate();
-    let wanted =
-        results.map(
-            |(slot, &result)| {
-                if rw.uses(result).is_empty() { Ok(None) } else { looped.result(slot, &step, steps).map(Some) }
-            },
-        );
-    let wanted: Vec<Option<Wanted>> = wanted.collect::<Result<_, _>>()?;
+    let mut wanted = Vec::new();
+    for (slot, &result) in rw[rw.root()].results().iter().enumerate() {
+        wanted.push(if rw.uses(result).is_empty() { Wanted::Nothing } else { looped.result(slot, &step, steps)? });
+    }
 
     let outputs = step.emit(rw, &op)?;
-    let result = |(wanted, &start): (Option<Wanted>, &Value)| match wanted {
+    let result = |(wanted, &start): (Wanted, &Value)| match wanted {
         // Nothing reads it, so any value of its type will do.
-        None => Ok(start),
-        Some(Wanted::Outputs) => Ok(outputs),
-        Some(Wanted::Last) => {
+        Wanted::Nothing => Ok(start),
+        Wanted::Outputs => Ok(outputs),
+        Wanted::Last => {
             let (last, shape) = (rw.index(outputs, -1)?, rw.shape(start)?);
             Ok(rw.reshape(last, &shape)?)
         }
@@ -51,6 +50,7 @@ fn fuse_lstm(rw: &mut Rewriter, op: While) -> Rewrite {
 
 /// What a result of the loop is.
 enum Wanted {
+    Nothing,
     Outputs,
     /// The last step's output, perhaps as a list of one.
     Last,
@@ -145,50 +145,74 @@ impl Loop<'_, '_> {
 
     /// The step whose output is in the slot `hidden`.
     fn step(&self, hidden: usize) -> Result<Step, Decline> {
-        let rw = self.rw;
-        let (show, cell) = self.gated(self.next(hidden), |shown| rw.unary_of(UnaryKind::Tanh, shown))?;
-        let (memory, sum) =
-            (rw.yielded(self.op.body).iter().position(|&next| next == cell), rw.binary_of(BinaryKind::Add, cell)?);
-        let is_memory = |kept| rw.matches(memory.is_some() && self.slot(kept) == memory);
-        let terms =
-            |old, new| Ok((self.gated(old, is_memory)?.0, self.gated(new, |new| rw.unary_of(UnaryKind::Tanh, new))?));
-        let (forget, (admit, candidate)) = terms(sum.lhs, sum.rhs).or_else(|_: Decline| terms(sum.rhs, sum.lhs))?;
-
-        let (split, quarters): (Split, _) =
-            (rw.producer(show)?, Module::producer(rw, show).map_or(&[][..], |split| rw[split].results()));
-        let order = [admit, forget, candidate, show].map(|gate| quarters.iter().position(|&quarter| quarter == gate));
-        let ([Some(admit), Some(forget), Some(candidate), Some(show)], [batch, width]) =
-            (order, rw.facts().dims(split.input)?)
-        else {
-            return Err(Decline::NoMatch);
-        };
-        rw.matches(split.count == 4 && matches!(rw.facts().int(split.axis), Some(1 | -1)))?;
-
+        let (memory, gates) = self.cell(hidden)?;
+        let (sums, order) = self.quarters(gates)?;
         let (mut products, mut biases) = (Vec::new(), Vec::new());
-        self.collect_terms(split.input, &mut products, &mut biases, 3)?;
+        self.collect_terms(sums, &mut products, &mut biases, MAX_SUM_DEPTH)?;
+        // The product of what is no slot comes first.
         products.sort_by_key(|product| self.slot(product.input));
         let [from_input, from_output] = &products[..] else { return Err(Decline::NoMatch) };
-        let row: Gather = rw.producer(from_input.input)?;
-        let is_outside = rw.home(row.input) != Some(self.op.body);
-        rw.matches(self.slot(from_output.input) == Some(hidden) && (row.axis, row.batch_dims) == (0, 0) && is_outside)?;
-        rw.matches(
-            self.counts_turns(row.indices)
-                && rw.shape(row.indices)?.rank() == 0
-                && rw.facts().dtype(row.input)? == DType::F32,
-        )?;
+        self.rw.matches(self.slot(from_output.input) == Some(hidden))?;
+        let step = Step {
+            sequence: self.sequence_of(from_input.input)?,
+            state: [hidden, memory],
+            weights: self.rw.tensor(from_input.weights)?,
+            recurrent: self.rw.tensor(from_output.weights)?,
+            biases,
+            order,
+        };
+        self.check_shapes(&step, from_input.input, sums).map(|()| step)
+    }
 
-        // Nothing may broadcast: the fused op takes one row of each for each member of the batch.
-        let (weights, recurrent, state) =
-            (rw.tensor(from_input.weights)?, rw.tensor(from_output.weights)?, [hidden, memory.unwrap_or(0)]);
-        let (units, is_row) = (recurrent.shape()[1], |&bias: &Value| {
-            rw.shape(bias).is_ok_and(|shape| shape.count() == width && shape.last() == Some(&width))
-        });
-        rw.matches([&weights, &recurrent].iter().all(|all| all.shape()[0] == 4 * units && all.dtype() == DType::F32))?;
-        rw.matches(
-            biases.iter().all(is_row) && rw.facts().dims(from_input.input)? == [batch, weights.shape()[1].into()],
-        )?;
-        rw.matches(state.iter().all(|&slot| rw.facts().dims(self.op.inputs[slot]) == Ok([batch, units.into()])))?;
-        Ok(Step { sequence: row.input, state, weights, recurrent, biases, order: [admit, forget, candidate, show] })
+    /// Reads the next output as `logistic(output) * tanh(cell)`, and that cell as
+    /// `logistic(forget) * last_cell + logistic(input) * tanh(candidate)`. Gives the cell's slot and the four gates.
+    fn cell(&self, hidden: usize) -> Result<(usize, [Value; 4]), Decline> {
+        let rw = self.rw;
+        let under_tanh = |value| rw.unary_of(UnaryKind::Tanh, value);
+        let (output, cell) = self.gated(self.next(hidden), under_tanh)?;
+        let memory = rw.yielded(self.op.body).iter().position(|&next| next == cell).ok_or(Decline::NoMatch)?;
+        let gates = |kept, added| {
+            let (forget, ()) = self.gated(kept, |last_cell| rw.matches(self.slot(last_cell) == Some(memory)))?;
+            let (input, candidate) = self.gated(added, under_tanh)?;
+            Ok((memory, [input, forget, candidate, output]))
+        };
+        let sum = rw.binary_of(BinaryKind::Add, cell)?;
+        gates(sum.lhs, sum.rhs).or_else(|_: Decline| gates(sum.rhs, sum.lhs))
+    }
+
+    /// The matrix whose columns are split into the `gates`, and which quarter each is.
+    fn quarters(&self, gates: [Value; 4]) -> Result<(Value, [usize; 4]), Decline> {
+        let rw = self.rw;
+        let split: Split = rw.producer(gates[0])?;
+        rw.matches(split.count == 4 && matches!(rw.facts().int(split.axis), Some(1 | -1)))?;
+        let quarters = Module::producer(rw, gates[0]).map_or(&[][..], |split| rw[split].results());
+        match gates.map(|gate| quarters.iter().position(|&quarter| quarter == gate)) {
+            [Some(input), Some(forget), Some(candidate), Some(output)] => {
+                Ok((split.input, [input, forget, candidate, output]))
+            }
+            _ => Err(Decline::NoMatch),
+        }
+    }
+
+    /// The `float32` tensor from outside the loop of which `row` is the next slice in each turn.
+    fn sequence_of(&self, row: Value) -> Result<Value, Decline> {
+        let rw = self.rw;
+        let Gather { input, indices, axis: 0, batch_dims: 0 } = rw.producer(row)? else { return Err(Decline::NoMatch) };
+        rw.matches(rw.home(input) != Some(self.op.body) && rw.facts().dtype(input)? == DType::F32)?;
+        rw.matches(self.counts_turns(indices) && rw.shape(indices)?.rank() == 0).map(|()| input)
+    }
+
+    /// Nothing may broadcast: the fused op takes one row of each for each member of the batch.
+    fn check_shapes(&self, step: &Step, row: Value, sums: Value) -> Result<(), Decline> {
+        let (rw, facts) = (self.rw, self.rw.facts());
+        let [batch, width] = facts.dims(sums)?;
+        let (depth, units) = (step.weights.shape()[1], step.recurrent.shape()[1]);
+        let has_four_gates = |all: &Tensor| all.shape()[0] == 4 * units && all.dtype() == DType::F32;
+        let is_row =
+            |&bias: &Value| rw.shape(bias).is_ok_and(|shape| shape.count() == width && shape.last() == Some(&width));
+        rw.matches(has_four_gates(&step.weights) && has_four_gates(&step.recurrent) && step.biases.iter().all(is_row))?;
+        rw.matches(facts.dims(row)? == [batch, depth.into()])?;
+        rw.matches(step.state.iter().all(|&slot| facts.dims(self.op.inputs[slot]) == Ok([batch, units.into()])))
     }
 
     /// Reads `logistic(gate) * other`, in either order, where `other` is something that `read` accepts.

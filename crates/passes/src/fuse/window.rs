@@ -1,7 +1,7 @@
 //! Folds padding and dilation into a convolution's window.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{Dim, Value, rule};
+use tensmith_ir::{Value, rule};
 use tensmith_ops::{BatchToSpace, Conv2D, DepthwiseConv2D, Emit, Pad, Padding, SpaceToBatch, Window};
 
 use crate::matching::Matching;
@@ -26,14 +26,9 @@ fn unpadded(rw: &Rewriter, padded: Value, windows: [Window; 2]) -> Result<Value,
     rw.matches(windows[0].padding == Padding::Valid && rw.is_float(padded))?;
     rw.require(pad.value.is_none_or(|value| rw.number(value) == Some(0.0)), "it pads with another value than zero")?;
     rw.require([0, 1, 6, 7].iter().all(|&at| amounts[at] == 0), "it pads the batch or the channels")?;
-    for (axis, valid) in (1..).zip(windows) {
-        let (same, [before, after]) =
-            (Window { padding: Padding::Same, ..valid }, [amounts[2 * axis], amounts[2 * axis + 1]]);
-        // At stride 1, what holds for one size holds for all.
-        let size = shape[axis].fixed().or((valid.stride == 1).then_some(valid.extent()));
-        let size = size.ok_or(Decline::Because("what SAME pads depends on an open size"))?;
-        let places = valid.outputs(Dim::Fixed(before + size + after));
-        rw.require(same.overhang(size).0 == before && same.outputs(Dim::Fixed(size)) == places, "SAME pads otherwise")?;
+    for (axis, window) in (1..).zip(windows) {
+        let is_same = window.pads_the_same(shape[axis], [amounts[2 * axis], amounts[2 * axis + 1]]);
+        rw.require(is_same.ok_or(Decline::Because("what SAME pads depends on an open size"))?, "SAME pads otherwise")?;
     }
     Ok(pad.input)
 }

@@ -2,7 +2,7 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{Dim, Value, rule};
-use tensmith_ops::{Activation, Binary, BinaryKind, Emit, LogSoftmax, Reduce, ReduceKind, Softmax, Unary, UnaryKind};
+use tensmith_ops::{Activation, Binary, BinaryKind, Emit, Reduce, ReduceKind, Unary, UnaryKind};
 
 use crate::matching::{Matching, Moved};
 
@@ -30,11 +30,7 @@ fn recover_softmax(rw: &mut Rewriter, op: Binary) -> Rewrite {
     rw.matches(op.lhs == if is_log { shifted } else { powers })?;
     let &[axis] = &axes[..] else { return Err(Decline::Because("it sums over several axes")) };
     let input = unshifted(rw, shifted, axis).unwrap_or(shifted);
-    let result = rw.compute([input], |[x]| {
-        let input = x.move_axis(axis, -1).value;
-        Ok(if is_log { x.graph.emit(LogSoftmax { input }) } else { x.graph.emit(Softmax { input, beta: 1.0 }) }
-            .move_axis(-1, axis))
-    })?;
+    let result = rw.compute([input], |[x]| Ok(if is_log { x.log_softmax(axis) } else { x.softmax(axis) }))?;
     rw.replace_root(result)
 }
 

@@ -12,7 +12,7 @@ use tensmith_ir::{Module, OpId};
 
 pub use self::foreign::foreign_name;
 pub use self::release::Release;
-pub use self::table::{ACTIVATION, BUILTINS};
+pub use self::table::BUILTINS;
 pub use self::version::{Need, Usage};
 use crate::schema::{Slot, operator};
 

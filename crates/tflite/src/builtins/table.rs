@@ -236,8 +236,7 @@ const BLOCKS: Versions = &[(2, takes(I8)), (3, When(is_not_4d)), (4, takes(I16))
 const EXTREMUM: Versions = &[(2, takes(I8)), (3, When(broadcasts_beyond_4d)), (4, takes(I16))];
 const PAD: Versions = &[(2, takes(I8)), (3, takes(I16)), (4, RankAbove(4)), (5, takes(Bool))];
 
-/// The attribute for what an op applies to its own result.
-pub const ACTIVATION: &str = "fused_activation_function";
+const ACTIVATION: &str = tensmith_ops::Activation::KEY;
 const ASYMMETRIC: &str = "asymmetric_quantize_inputs";
 const BIAS_TYPE: &str = "quantized_bias_type";
 

@@ -2,11 +2,11 @@
 
 use tensmith_ir::view::AttributeValue;
 use tensmith_ir::{Attribute, DType, ElementType, Op, OpId, OpResult, SmolStr, Value, ensure, op_error};
-use tensmith_ops::INTERMEDIATES;
+use tensmith_ops::{Activation, INTERMEDIATES};
 
 use super::Writer;
 use super::flatbuffer::Datum;
-use crate::builtins::{ACTIVATION, Builtin, Field, Kind};
+use crate::builtins::{Builtin, Field, Kind};
 use crate::elements;
 
 impl Writer<'_> {
@@ -15,7 +15,7 @@ impl Writer<'_> {
         let op = &self.module[id];
         for (name, attribute) in op.attributes().iter() {
             // A name with a dialect is an annotation, which does not change what the op computes.
-            let is_idle = name.contains('.') || (name, attribute.as_str()) == (ACTIVATION, Some("NONE"));
+            let is_idle = name.contains('.') || (name, attribute.as_str()) == (Activation::KEY, Some("NONE"));
             let is_known = name == INTERMEDIATES || builtin.fields.iter().any(|field| field.name == name);
             ensure!(is_idle || is_known, "LiteRT's has no `{name}`");
         }
@@ -37,7 +37,7 @@ impl Writer<'_> {
                 }
                 Kind::Ints => get::<Vec<i32>>(op, name)?.map(|ints| self.builder.vector(&ints)),
                 Kind::Reals => get::<Vec<f32>>(op, name)?.map(|reals| self.builder.vector(&reals)),
-                Kind::IndexType => {
+                Kind::IndexType | Kind::Type => {
                     get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
                 }
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
@@ -46,9 +46,7 @@ impl Writer<'_> {
                     Some(_) => return Err(op_error!("its `{name}` is not valid")),
                     None => None,
                 },
-                Kind::Type => {
-                    get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
-                }
+
                 Kind::ResultType => elements::code_of(self.element(op.results().first())).map(Datum::Byte),
                 Kind::BiasType => match self.element(op.operands().last()).storage() {
                     _ if !gives_int16 => None,

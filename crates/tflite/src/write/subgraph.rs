@@ -4,7 +4,9 @@ use bytes::Bytes;
 use tensmith_ir::{
     Attribute, DType, ElementType, Module, Op, OpId, OpResult, Role, SmolStr, Tensor, Type, Value, ensure, op_error,
 };
-use tensmith_ops::{Detect, INTERMEDIATES, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, encode_options};
+use tensmith_ops::{
+    Detect, INTERMEDIATES, Lstm, LstmOperands, ReadVariable, STATE_TENSOR, custom_parts, encode_options,
+};
 
 use super::constant::require_readable_weights;
 use super::flatbuffer::{Datum, Offset};
@@ -162,13 +164,11 @@ impl Writer<'_> {
 
 /// The name and the options of an op that is no builtin.
 fn as_custom(module: &Module, op: OpId) -> OpResult<(SmolStr, Bytes)> {
-    let attributes = module[op].attributes();
-    match (attributes.get("custom_code").and_then(Attribute::as_str), attributes.get("custom_option")) {
-        _ if module.is::<Detect>(op) => Ok((Detect::CODE.into(), encode_options(attributes)?)),
-        (Some(name), Some(Attribute::Bytes(options))) => Ok((name.into(), options.clone())),
-        (Some(name), Some(Attribute::String(options))) => Ok((name.into(), options.to_string().into())),
-        _ => Err(op_error!("LiteRT has no such operator")),
+    if module.is::<Detect>(op) {
+        return Ok((Detect::CODE.into(), encode_options(module[op].attributes())?));
     }
+    let (name, options) = custom_parts(&module[op]).ok_or_else(|| op_error!("LiteRT has no such operator"))?;
+    Ok((name.into(), Bytes::copy_from_slice(options)))
 }
 
 /// Whether an op runs. The others give a constant, a state tensor or an absent operand, or end the region.
