@@ -2,10 +2,10 @@
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
 use tensmith_ir::view::Reader;
-use tensmith_ir::{DType, Dim, Infer, Module, NewOp, OpId, Tensor, Value};
+use tensmith_ir::{DType, Dim, Infer, Module, NewOp, OpId, OpResult, Tensor, Value};
 use tensmith_ops::*;
 
-use crate::repair::{broadcast_shape, replace_by, types, variables};
+use crate::repair::{broadcast_shape, cuts, replace_by, types, variables};
 use crate::{Support, decompose};
 
 /// A condition on an op.
@@ -112,7 +112,7 @@ impl Need {
                 (slice.ellipsis_mask, slice.new_axis_mask) == (0, 0)
                     && facts.dims(slice.begin) == rank.map(|rank| [rank])
             }),
-            Self::NoEndAtZero => module.view(op).is_some_and(|slice| axis_cut_at_zero(&facts, &slice).is_none()),
+            Self::NoEndAtZero => module.view(op).is_some_and(|slice| cuts::axis_cut_at_zero(&facts, &slice).is_none()),
             Self::FlatStrings => facts.dtype(operands[0]) != Ok(DType::String) || facts.dims::<1>(operands[0]).is_ok(),
             Self::SteadyFloats => variables::open_floats(module, operands[0]).is_none(),
             Self::CastResult => {
@@ -132,8 +132,8 @@ impl Need {
             Self::Bias => add_zero_bias(rw),
             Self::EqualShapes => broadcast_first(rw),
             Self::AdjacentAxes => reverse_one_by_one(rw, rw.view(root).ok_or(Decline::NoMatch)?),
-            Self::PlainCuts => spell_out_cuts(rw, rw.view(root).ok_or(Decline::NoMatch)?),
-            Self::NoEndAtZero => gather_nothing(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::PlainCuts => cuts::spell_out(rw, rw.view(root).ok_or(Decline::NoMatch)?),
+            Self::NoEndAtZero => cuts::gather_nothing(rw, rw.view(root).ok_or(Decline::NoMatch)?),
             Self::FlatStrings => types::move_indices(rw, support),
             Self::SteadyFloats => variables::hold_bits(rw),
             Self::CastResult => Err(Decline::NoMatch),
@@ -146,15 +146,23 @@ pub(crate) fn narrow_indices(rw: &mut Rewriter, at: usize) -> Rewrite {
     Ok(rw.emit_like(root, &[(at, narrow)])?)
 }
 
-/// A constant past the range of `int32` can only mean "to the end", so it saturates.
-fn as_int32(rw: &mut Rewriter, operand: Value) -> Result<Value, Decline> {
-    let Some(constant) = Module::constant(rw, operand) else { return Ok(rw.cast(operand, DType::I32)?) };
-    let ints = constant.to_ints().into_iter().map(|int| int.clamp(i32::MIN.into(), i32::MAX.into()));
-    let narrow = Tensor::from_ints(DType::I32, constant.shape(), ints);
-    Ok(rw.builder().constant(narrow))
+/// A number past the range of `int32` can only mean "to the end", so one that is known saturates.
+fn as_int32(rw: &mut Rewriter, operand: Value) -> OpResult<Value> {
+    let (least, greatest) = (i32::MIN, i32::MAX);
+    if let Some(constant) = Module::constant(rw, operand) {
+        let ints = constant.to_ints().into_iter().map(|int| int.clamp(least.into(), greatest.into()));
+        let narrow = Tensor::from_ints(DType::I32, constant.shape(), ints);
+        return Ok(rw.builder().constant(narrow));
+    }
+    let known = rw.facts().sizes(operand).unwrap_or_default();
+    let overflows = known.iter().filter_map(|entry| entry.fixed()).any(|entry| i32::try_from(entry).is_err());
+    rw.compute([operand], |[wide]| {
+        Ok(if overflows { wide.clamp(f64::from(least), f64::from(greatest)) } else { wide }.to_index())
+    })
 }
 
-fn activation(module: &Module, op: OpId) -> Activation {
+/// What any op applies to its result.
+pub(crate) fn activation(module: &Module, op: OpId) -> Activation {
     Reader::new(module, op).field("", None).unwrap_or(Activation::None)
 }
 
@@ -163,7 +171,7 @@ fn split_off_activation(rw: &mut Rewriter) -> Rewrite {
     let root = &rw[rw.root()];
     let mut bare = NewOp::new(root.op_name().clone()).operands(root.operands().iter().copied());
     bare.attributes = root.attributes().clone();
-    bare.attributes.remove("fused_activation_function");
+    bare.attributes.remove(Activation::KEY);
     let bare = bare.results([rw.ty(rw.result()).clone()]);
     let bare = rw.insert(bare);
     let input = rw[bare].results()[0];
@@ -230,67 +238,4 @@ fn reverse_one_by_one(rw: &mut Rewriter, op: Reverse) -> Rewrite {
         input = rw.emit(Reverse { input, axes })?;
     }
     rw.replace_root(input)
-}
-
-/// Slices with an entry for each axis, and then adds the new axes.
-fn spell_out_cuts(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
-    let (cuts, [entries]) = (op.cuts(&rw.facts())?, rw.facts().dims(op.begin)?);
-    let entries = entries.fixed().ok_or(Decline::NoMatch)? as usize;
-    let ellipsis = if op.ellipsis_mask == 0 { entries } else { op.ellipsis_mask.trailing_zeros() as usize };
-    // The cuts that no entry names stand at the ellipsis.
-    let implied = ellipsis..ellipsis + cuts.len() + usize::from(op.ellipsis_mask != 0) - entries;
-    let (mut plain, mut picks) =
-        (StridedSlice { offset: op.offset, ..StridedSlice::new(op.input, op.begin, op.end, op.strides) }, Vec::new());
-    for (at, cut) in cuts.iter().enumerate().filter(|(_, cut)| !matches!(cut, Cut::NewAxis)) {
-        let bit = 1 << picks.len();
-        match cut {
-            Cut::Range { begin, end, .. } => {
-                plain.begin_mask |= if begin.is_none() { bit } else { 0 };
-                plain.end_mask |= if end.is_none() { bit } else { 0 };
-            }
-            _ => plain.shrink_axis_mask |= bit,
-        }
-        picks.push(if at < implied.start {
-            at
-        } else if implied.contains(&at) {
-            entries
-        } else {
-            at + entries - cuts.len()
-        } as i64);
-    }
-    let mut result = op.input;
-    if !picks.is_empty() {
-        let indices = rw.ints(picks);
-        for (operand, default) in [(&mut plain.begin, 0), (&mut plain.end, 0), (&mut plain.strides, 1)] {
-            let default = rw.ints([default]);
-            let input = rw.concat(vec![*operand, default], 0)?;
-            *operand = rw.emit(Gather { input, indices, axis: 0, batch_dims: 0 })?;
-        }
-        result = rw.emit(plain)?;
-    }
-    let kept = cuts.iter().filter(|cut| !matches!(cut, Cut::Index(_)));
-    for (axis, _) in (0..).zip(kept).filter(|(_, cut)| matches!(cut, Cut::NewAxis)) {
-        result = rw.expand_dims(result, axis)?;
-    }
-    rw.replace_root(result)
-}
-
-/// The axis of a slice with plain cuts along which it goes forward and ends at 0.
-fn axis_cut_at_zero(facts: &Infer, op: &StridedSlice) -> Option<usize> {
-    op.cuts(facts)
-        .ok()?
-        .iter()
-        .position(|cut| matches!(cut, Cut::Range { end: Some(Dim::Fixed(0)), step: Dim::Fixed(1..), .. }))
-}
-
-/// Empties that axis with a gather, after which the slice may as well run to its end.
-fn gather_nothing(rw: &mut Rewriter, op: StridedSlice) -> Rewrite {
-    let (axis, indices) = (axis_cut_at_zero(&rw.facts(), &op).ok_or(Decline::NoMatch)? as i32, rw.ints([]));
-    let input = rw.emit(tensmith_ops::Gather { input: op.input, indices, axis, batch_dims: 0 })?;
-    rw.replace_root_with(StridedSlice {
-        input,
-        begin_mask: op.begin_mask | 1 << axis,
-        end_mask: op.end_mask | 1 << axis,
-        ..op
-    })
 }

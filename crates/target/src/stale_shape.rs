@@ -4,36 +4,49 @@
 //! an input's values, they keep the sizes of the first call. After a slice whose bounds are computed, it always does.
 
 use rustc_hash::FxHashSet;
-use tensmith_ir::{Builder, Effects, Module, OpResult, OpView, Position, Value};
+use tensmith_ir::{Builder, Effects, Module, OpId, OpResult, OpView, TensorType, Value};
 use tensmith_ops::{Emit, Reshape, ShapeOf, Slice};
 
-use crate::{Support, litert};
+use crate::litert;
 
 /// Has each such reshape read through a slice of all of it.
 pub fn guard(module: &mut Module) -> OpResult<()> {
-    let mut of_sizes = FxHashSet::<Value>::default();
-    for op in module.walk(module.body()) {
-        let follows_from_sizes = module[op].operands().iter().all(|operand| of_sizes.contains(operand));
-        if module.is::<ShapeOf>(op)
-            || (follows_from_sizes && module[op].regions().is_empty() && module.effects(op) == Effects::Pure)
-        {
-            of_sizes.extend(module[op].results());
-        }
-        let Some(Reshape { shape, .. }) = module.view(op).filter(|it: &Reshape| !of_sizes.contains(&it.shape)) else {
+    let target = litert();
+    let slice = target.support("tfl.slice").expect("LiteRT slices");
+    let is_sliced = |ty: &&TensorType| {
+        ty.element.storage().is_some_and(|dtype| slice.types.contains(&dtype)) && ty.shape.rank() <= slice.max_rank
+    };
+    for (op, shape) in reshapes_by_values(module) {
+        let input = module[op].results()[0];
+        let Some(ty) = module.tensor_type(input).filter(|ty| !ty.shape.is_fixed()).filter(is_sliced).cloned() else {
             continue;
         };
-        let input = module[op].results()[0];
-        let open = module.tensor_type(input).filter(|ty| !ty.shape.is_fixed());
-        let (Some(ty), Some(next)) = (open.cloned(), module.next_op(op)) else { continue };
-        let (readers, mut b) = (module.uses(input).to_vec(), Builder::before(module, op));
-        b.position = Position::Before(next);
-        let takes = |support: &Support| support.types.iter().any(|&dtype| Some(dtype) == ty.element.storage());
-        if litert().support("tfl.slice").is_none_or(|support| !takes(support) || ty.shape.rank() > support.max_rank) {
-            continue;
-        }
-        let (begin, size) = (b.sub(shape, shape)?, b.ints(vec![-1; ty.shape.rank()]));
+        let (readers, position) = (module.uses(input).to_vec(), module.after(op));
+        let mut b = Builder::before(module, op);
+        b.position = position;
+        // Zeros, but computed ones.
+        let begin = b.sub(shape, shape)?;
+        let size = b.ints(vec![-1; ty.shape.rank()]);
         let whole = b.insert(Slice { input, begin, size }.write().results([ty.into()]));
         readers.into_iter().for_each(|at| module.set_operand(at, module[whole].results()[0]));
     }
     Ok(())
+}
+
+/// The reshapes whose targets do not follow from constants and sizes alone, each with its target.
+fn reshapes_by_values(module: &Module) -> Vec<(OpId, Value)> {
+    let (mut of_sizes, mut found) = (FxHashSet::<Value>::default(), Vec::new());
+    for op in module.walk(module.body()) {
+        let is_plain = module[op].regions().is_empty() && module.effects(op) == Effects::Pure;
+        if module.is::<ShapeOf>(op)
+            || (is_plain && module[op].operands().iter().all(|operand| of_sizes.contains(operand)))
+        {
+            of_sizes.extend(module[op].results());
+        } else if let Some(Reshape { shape, .. }) = module.view(op)
+            && !of_sizes.contains(&shape)
+        {
+            found.push((op, shape));
+        }
+    }
+    found
 }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use tensmith_ir::DType::{self, *};
-use tensmith_ir::{Module, OpId, Type};
+use tensmith_ir::{Module, OpId, QuantType, Type, Value};
+use tensmith_ops::Activation;
 
 use crate::Need::{self, *};
+use crate::need::activation;
 use crate::{IntegerKernel, Operands, Scaling, Support, Target};
 
 const FLOATS: &[DType] = &[F32, F16, BF16, F64];
@@ -68,43 +70,41 @@ pub fn xla_holds(ty: &Type) -> bool {
 
 /// Whether an op is plain, or StableHLO has it with its quantized types.
 fn keeps_its_types(module: &Module, op: OpId) -> bool {
-    let (own, name) = (&module[op], module[op].name().trim_start_matches("tfl."));
-    if !module.is_quantized(op) || matches!(name, "dequantize" | "quantize") || !own.regions().is_empty() {
+    let name = module[op].name().trim_start_matches("tfl.");
+    if !module.is_quantized(op) || matches!(name, "dequantize" | "quantize") || !module[op].regions().is_empty() {
         return true;
     }
-    let quant = |value| module.ty(value).element().and_then(|element| element.quantized());
-    let (operand, result) = (
-        |at: usize| own.operands().get(at).and_then(|&value| quant(value)),
-        own.results().first().and_then(|&value| quant(value)),
-    );
-    let activation =
-        own.attributes().get("fused_activation_function").and_then(|name| name.as_str()).filter(|&name| name != "NONE");
-    match QUANTIZED
-        .iter()
-        .find(|(names, _)| names.split(' ').any(|known| known == name))
-        .map(|(_, kernel)| kernel.scaling)
-    {
-        Some(Scaling::Product { input, bias, .. }) => {
-            let is_fixed = |at: usize| {
-                own.operands()
-                    .get(at)
-                    .is_none_or(|&value| module.tensor_type(value).is_none() || module.constant(value).is_some())
-            };
-            let is_symmetric = operand(1).is_some_and(|weights| weights.zero_points.iter().all(|&zero| zero == 0));
-            let is_narrow =
-                operand(input).zip(operand(1)).is_none_or(|(input, weights)| input.storage == weights.storage);
-            let is_whole =
-                operand(input).is_some() == result.is_some() && (result.is_some() || operand(bias).is_none());
-            is_fixed(1) && is_fixed(bias) && is_symmetric && is_narrow && is_whole && activation != Some("TANH")
-        }
-        Some(_) => {
-            let is_alike = own
-                .operands()
-                .iter()
-                .filter_map(|&value| quant(value))
-                .all(|own| Some(own) == result && own.axis.is_none());
-            is_alike && activation.is_none()
-        }
+    let row = QUANTIZED.iter().find(|(names, _)| names.split(' ').any(|known| known == name));
+    match row.map(|(_, kernel)| kernel.scaling) {
+        Some(Scaling::Product { input, bias, .. }) => is_upstreams_product(module, op, input, bias),
+        Some(_) => has_one_scale_throughout(module, op) && activation(module, op) == Activation::None,
         None => false,
     }
+}
+
+/// Whether a product has constant and symmetric weights, is quantized throughout or in those alone, and at most clamps.
+fn is_upstreams_product(module: &Module, op: OpId, input: usize, bias: usize) -> bool {
+    const WEIGHTS: usize = 1;
+    let operand = |at: usize| module[op].operands().get(at).copied();
+    let is_stored = |value| module.tensor_type(value).is_none() || module.constant(value).is_some();
+    let are_stored = [WEIGHTS, bias].into_iter().filter_map(operand).all(is_stored);
+    let [input, weights, bias] = [input, WEIGHTS, bias].map(|at| quant(module, operand(at)?));
+    let Some(weights) = weights else { return false };
+    let is_symmetric = weights.zero_points.iter().all(|&zero_point| zero_point == 0);
+    let types_fit = match (input, quant(module, module[op].results()[0])) {
+        (Some(input), Some(_)) => input.storage == weights.storage,
+        (None, None) => bias.is_none(),
+        _ => false,
+    };
+    are_stored && is_symmetric && types_fit && activation(module, op).range().is_some()
+}
+
+fn has_one_scale_throughout(module: &Module, op: OpId) -> bool {
+    let result = module[op].results().first().and_then(|&result| quant(module, result));
+    let mut operands = module[op].operands().iter().filter_map(|&operand| quant(module, operand));
+    operands.all(|own| Some(own) == result && own.axis.is_none())
+}
+
+fn quant(module: &Module, value: Value) -> Option<&QuantType> {
+    module.ty(value).element()?.quantized()
 }

@@ -153,6 +153,12 @@ op(
 op("array_strided_rank6", lambda x: x[:, 1:, ::2, 0, ::-1, :2], (2, 3, 3, 2, 2, 3))
 op("array_strided_index_input", lambda x, i: (x[i], x[:, i:], x[..., :i]), CUBE, i32(1), then=[(CUBE, i32(-1))])
 op("array_strided_int64_index", lambda x, i: x[i], CUBE, i64(2))
+op(
+    "array_strided_end_past_int32",
+    lambda x, i: tf.strided_slice(x, i64([0, 1]), tf.stack([i, 2**63 - 1])),
+    CUBE,
+    i64(2),
+)
 
 # Gathering, scattering and selecting.
 op(

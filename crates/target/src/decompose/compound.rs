@@ -5,6 +5,7 @@ use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{DType, Dim, OpResult, Tensor, op_error, rule};
 use tensmith_ops::*;
 
+use super::indexing::combine_segments;
 use crate::repair::replace_by;
 
 pub const RULES: &[Rule] = &[
@@ -53,11 +54,11 @@ fn softmax(rw: &mut Rewriter, op: Softmax) -> Rewrite {
     })
 }
 
-fn log_softmax(rw: &mut Rewriter, op: LogSoftmax) -> Rewrite {
+pub fn log_softmax(rw: &mut Rewriter, op: LogSoftmax) -> Rewrite {
     replace_by(rw, [op.input], |[x]| Ok(below_greatest(x) - row_sums(below_greatest(x).exp()).log()))
 }
 
-fn l2_normalize(rw: &mut Rewriter, op: L2Normalize) -> Rewrite {
+pub fn l2_normalize(rw: &mut Rewriter, op: L2Normalize) -> Rewrite {
     replace_by(rw, [op.input], |[x]| Ok(x / row_sums(x * x).sqrt().max(1e-6)))
 }
 
@@ -126,7 +127,7 @@ fn root_mean_square_pool(rw: &mut Rewriter, op: Pool2D) -> Rewrite {
     })
 }
 
-fn select_rows(rw: &mut Rewriter, op: SelectRows) -> Rewrite {
+pub fn select_rows(rw: &mut Rewriter, op: SelectRows) -> Rewrite {
     replace_by(rw, [op.condition, op.on_true, op.on_false], |[rows, a, b]| {
         Ok(rows.before_ones(a.rank()? - rows.rank()?).select(a, b))
     })
@@ -233,21 +234,10 @@ fn resize(rw: &mut Rewriter, op: Resize) -> Rewrite {
     })
 }
 
-/// Dropped slices go to one more row, which is cut off.
 fn segments(rw: &mut Rewriter, op: Segment) -> Rewrite {
-    let dtype = rw.facts().dtype(op.input)?;
-    let (kind, start) = match op.kind {
-        SegmentKind::Max => (ScatterKind::Max, finite_extremes(dtype)?.0),
-        SegmentKind::Min => (ScatterKind::Min, finite_extremes(dtype)?.1),
-        SegmentKind::Product => (ScatterKind::Mul, Tensor::from_ints(dtype, &[], [1])),
-        SegmentKind::Sum => (ScatterKind::Add, Tensor::zeros(dtype, &[])),
-    };
-    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
-        let (graph, count) = (input.graph, count.to_index().reshape(&[]));
-        let (updates, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
-        let rows = graph.constant(start).fill(graph.vector(&[&[count + 1.0], &updates.sizes()?[1..]].concat()));
-        let indices = ids.lt(0.0).select(count, ids).expand(1).value;
-        Ok(graph.emit(Scatter { kind, input: rows.value, indices, updates: updates.value }).slice(0, 0.0, count))
+    let start = op.kind.start(rw.facts().dtype(op.input)?)?;
+    combine_segments(rw, &op, |slices, ids, shape| {
+        Ok(slices.graph.constant(start).fill(shape).scatter(op.kind.scatter_kind(), ids.expand(1), slices))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Ops that move elements, by other ops that do.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{DType, OpResult, Tensor, rule};
+use tensmith_ir::{DType, OpResult, rule};
 use tensmith_ops::*;
 
 use crate::repair::replace_by;
@@ -57,46 +57,46 @@ fn scatter_into_zeros(rw: &mut Rewriter, op: ScatterNd) -> Rewrite {
 fn scatter_into_defaults(rw: &mut Rewriter, op: SparseToDense) -> Rewrite {
     replace_by(rw, [op.indices, op.shape, op.values, op.default], |[indices, shape, values, default]| {
         let indices = indices.before_ones(2 - indices.rank()?);
-        let updates = values.broadcast_to(indices.size(0).expand(0)).value;
-        let input = default.reshape(&[]).fill(shape).value;
-        Ok(shape.graph.emit(Scatter { kind: ScatterKind::Replace, input, indices: indices.value, updates }))
+        let updates = values.broadcast_to(indices.size(0).expand(0));
+        Ok(default.reshape(&[]).fill(shape).scatter(ScatterKind::Replace, indices, updates))
     })
 }
 
-/// Dropped slices go to one more row, which is cut off.
+/// Has `combine` make rows of a shape from a list of slices and the id of each. Dropped slices go to one more row,
+/// which is cut off.
+pub fn combine_segments(
+    rw: &mut Rewriter,
+    op: &Segment,
+    combine: impl for<'f> FnOnce(Term<'f>, Term<'f>, Term<'f>) -> OpResult<Term<'f>>,
+) -> Rewrite {
+    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
+        let count = count.to_index().reshape(&[]);
+        let (slices, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
+        let ids = ids.lt(0.0).select(count, ids);
+        let shape = input.graph.vector(&[&[count + 1.0], &slices.sizes()?[1..]].concat());
+        Ok(combine(slices, ids, shape)?.slice(0, 0.0, count))
+    })
+}
+
 fn sum_segments_by_scatter(rw: &mut Rewriter, op: Segment) -> Rewrite {
     rw.matches(op.kind == SegmentKind::Sum && rw.facts().dtype(op.input)? == DType::I64)?;
-    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
-        let (graph, count) = (input.graph, count.to_index().reshape(&[]));
-        let (updates, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
-        let indices = ids.lt(0.0).select(count, ids).expand(1).value;
-        let shape = graph.vector(&[&[count + 1.0], &updates.sizes()?[1..]].concat()).value;
-        Ok(graph.emit(ScatterNd { indices, updates: updates.value, shape }).slice(0, 0.0, count))
+    combine_segments(rw, &op, |slices, ids, shape| {
+        Ok(slices.graph.emit(ScatterNd { indices: ids.expand(1).value, updates: slices.value, shape: shape.value }))
     })
 }
 
 /// No kernel takes the extremes or the products of `int64` segments, so a loop takes one slice at a time.
 fn combine_segments_in_turn(rw: &mut Rewriter, op: Segment) -> Rewrite {
-    rw.matches(rw.facts().dtype(op.input)? == DType::I64)?;
-    let (kind, start) = match op.kind {
-        SegmentKind::Max => (BinaryKind::Maximum, i64::MIN),
-        SegmentKind::Min => (BinaryKind::Minimum, i64::MAX),
-        SegmentKind::Product => (BinaryKind::Mul, 1),
-        SegmentKind::Sum => return Err(Decline::NoMatch),
-    };
-    replace_by(rw, [op.input, op.ids, op.count], |[input, ids, count]| {
-        let (graph, count) = (input.graph, count.to_index().reshape(&[]));
-        let (slices, ids) = (input.merge(0..ids.rank()?), ids.to_index().flatten());
-        let (ids, shape) =
-            (ids.lt(0.0).select(count, ids), graph.vector(&[&[count + 1.0], &slices.sizes()?[1..]].concat()));
-        let rows =
-            graph.repeat_times(ids.size(0), &[graph.constant(Tensor::scalar(start)).fill(shape)], |index, rows| {
-                let (id, zeros) = (ids.at(0, index).expand(0), graph.ints(vec![0; slices.rank()? - 1]));
-                let (update, begin) =
-                    (rows[0].take(0, id).binary(kind, slices.at(0, index)), graph.concat(&[id, zeros], 0));
-                Ok(vec![graph.emit(UpdateSlice { input: rows[0].value, update: update.value, begin: begin.value })])
-            })?;
-        Ok(rows[0].slice(0, 0.0, count))
+    rw.matches(op.kind != SegmentKind::Sum && rw.facts().dtype(op.input)? == DType::I64)?;
+    let combiner = op.kind.scatter_kind().combiner().ok_or(Decline::NoMatch)?;
+    let start = op.kind.start(DType::I64)?;
+    combine_segments(rw, &op, |slices, ids, shape| {
+        let graph = slices.graph;
+        let rows = graph.repeat_times(ids.size(0), &[graph.constant(start).fill(shape)], |index, rows| {
+            let id = ids.at(0, index);
+            Ok(vec![rows[0].with_row(id, rows[0].at(0, id).binary(combiner, slices.at(0, index)))?])
+        })?;
+        Ok(rows[0])
     })
 }
 

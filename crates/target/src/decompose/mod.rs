@@ -38,5 +38,5 @@ pub fn apply_to_absent(rw: &mut Rewriter) -> Rewrite {
 
 /// The same for a device, which seldom has the gathers that a layer can always be written in.
 pub fn apply_for_device(rw: &mut Rewriter) -> Rewrite {
-    crate::repair::apply_first(rw, RULES.iter().copied().flatten().chain(simpler::RULES))
+    crate::repair::apply_first(rw, simpler::RULES.iter().chain(RULES.iter().copied().flatten()))
 }

@@ -4,6 +4,7 @@ use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
 use tensmith_ir::{Dim, Module, Value, rule};
 use tensmith_ops::*;
 
+use super::compound::{l2_normalize, log_softmax, select_rows};
 use crate::repair::replace_by;
 
 pub const RULES: &[Rule] = &[
@@ -17,7 +18,6 @@ pub const RULES: &[Rule] = &[
     rule!(enlarge, Exact),
     rule!(select_rows, Exact),
     rule!(one_hot, Exact),
-    rule!(look_up, Exact),
     rule!(any, Exact),
     rule!(binary, Rounding),
     rule!(l2_normalize, Rounding),
@@ -59,13 +59,13 @@ fn split_unevenly(rw: &mut Rewriter, op: SplitV) -> Rewrite {
     let along = axis(rw.facts().int(op.axis).ok_or(Decline::NoMatch)?, rw.facts().shape(op.input)?.rank())?;
     let lengths = rw[rw.root()].results().iter().map(|&part| rw.tensor_type(part)?.shape[along].fixed());
     let lengths: Vec<i64> = lengths.collect::<Option<_>>().ok_or(Decline::Because("its sizes are open"))?;
-    let starts = lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
-    Ok(formula(rw.builder(), |graph| {
-        Ok(starts
-            .zip(&lengths)
-            .map(|(start, &len)| graph.term(op.input).slice(along, start as f64, len as f64))
-            .collect())
-    })?)
+    let mut start = 0;
+    let part = |len: i64| {
+        let part = rw.compute([op.input], |[whole]| Ok(whole.slice(along, start as f64, len as f64)))?;
+        start += len;
+        Ok(part)
+    };
+    lengths.into_iter().map(part).collect()
 }
 
 /// One with steps of 1 is a slice and a reshape.
@@ -121,12 +121,6 @@ fn enlarge(rw: &mut Rewriter, op: Resize) -> Rewrite {
     reshape_to_root(rw, rows)
 }
 
-fn select_rows(rw: &mut Rewriter, op: SelectRows) -> Rewrite {
-    replace_by(rw, [op.condition, op.on_true, op.on_false], |[condition, on_true, on_false]| {
-        Ok(condition.before_ones(on_true.rank()? - condition.rank()?).select(on_true, on_false))
-    })
-}
-
 fn one_hot(rw: &mut Rewriter, op: OneHot) -> Rewrite {
     let rank = rw.facts().shape(rw.result())?.rank();
     let along = axis(op.axis, rank)?;
@@ -134,10 +128,6 @@ fn one_hot(rw: &mut Rewriter, op: OneHot) -> Rewrite {
         let classes = depth.iota().cast_like(indices).before_ones(rank - 1 - along);
         Ok(indices.expand(along).eq(classes).select(on, off))
     })
-}
-
-fn look_up(rw: &mut Rewriter, EmbeddingLookup { indices, table }: EmbeddingLookup) -> Rewrite {
-    rw.replace_root_with(Gather { input: table, indices, axis: 0, batch_dims: 0 })
 }
 
 fn any(rw: &mut Rewriter, op: Reduce) -> Rewrite {
@@ -153,23 +143,10 @@ fn binary(rw: &mut Rewriter, Binary { kind, lhs, rhs, .. }: Binary) -> Rewrite {
         Module::constant(rw, rhs).and_then(|it| it.splat()).filter(|_| keeps_shape).map(|it| it.to_reals()[0]);
     match (kind, exponent) {
         (BinaryKind::Prelu, _) => replace_by(rw, [lhs, rhs], |[x, slope]| Ok(x.max(0.0) + x.min(0.0) * slope)),
-        (BinaryKind::Pow, Some(0.5)) => replace_by(rw, [lhs], |[x]| Ok(x.unary(UnaryKind::Sqrt))),
+        (BinaryKind::Pow, Some(0.5)) => replace_by(rw, [lhs], |[x]| Ok(x.sqrt())),
         (BinaryKind::Pow, Some(power @ (2.0 | 3.0 | 4.0))) => {
             replace_by(rw, [lhs], |[x]| Ok((1..power as usize).fold(x, |product, _| product * x)))
         }
         _ => Err(Decline::NoMatch),
     }
-}
-
-fn l2_normalize(rw: &mut Rewriter, op: L2Normalize) -> Rewrite {
-    replace_by(rw, [op.input], |[x]| {
-        Ok(x / (x * x).reduce(ReduceKind::Sum, [-1], true).unary(UnaryKind::Sqrt).max(1e-6))
-    })
-}
-
-fn log_softmax(rw: &mut Rewriter, op: LogSoftmax) -> Rewrite {
-    replace_by(rw, [op.input], |[x]| {
-        let shifted = x - x.reduce(ReduceKind::Max, [-1], true);
-        Ok(shifted - shifted.unary(UnaryKind::Exp).reduce(ReduceKind::Sum, [-1], true).unary(UnaryKind::Log))
-    })
 }

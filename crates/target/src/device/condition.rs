@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter};
-use tensmith_ir::{Dim, Infer, Module, OpId};
+use tensmith_ir::{Infer, Module, OpId};
 use tensmith_ops::{Conv2D, Emit, Gather, Mirror, MirrorPad, Softmax, StridedSlice};
 
 use crate::need::narrow_indices;
@@ -59,18 +59,7 @@ impl Condition {
     pub(crate) fn meet(self, rw: &mut Rewriter) -> Rewrite {
         let root = rw.root();
         match self {
-            Self::EqualRanks => {
-                let (rank, mut changes) = (rw.facts().shape(rw.result())?.rank(), Vec::new());
-                for (at, operand) in rw[root].operands().to_vec().into_iter().enumerate() {
-                    let own = rw.facts().shape(operand)?;
-                    rw.require(own.iter().filter(|size| size.fixed().is_none()).count() < 2, "its sizes are open")?;
-                    changes.push((
-                        at,
-                        rw.reshape(operand, &[&vec![Dim::Fixed(1); rank - own.rank()], &own[..]].concat())?,
-                    ));
-                }
-                Ok(rw.emit_like(root, &changes)?)
-            }
+            Self::EqualRanks => equalize_ranks(rw),
             Self::FlatIndices => {
                 let op: Gather = rw.view(root).filter(|it: &Gather| it.batch_dims == 0).ok_or(Decline::NoMatch)?;
                 replace_by(rw, [op.input, op.indices], |[input, indices]| {
@@ -88,4 +77,15 @@ impl Condition {
             Self::OneGroup | Self::Reflection => Err(Decline::NoMatch),
         }
     }
+}
+
+fn equalize_ranks(rw: &mut Rewriter) -> Rewrite {
+    let (root, rank) = (rw.root(), rw.facts().shape(rw.result())?.rank());
+    let mut changes = Vec::new();
+    for (at, operand) in rw[root].operands().to_vec().into_iter().enumerate() {
+        let own = rw.facts().shape(operand)?;
+        rw.require(own.iter().filter(|size| size.fixed().is_none()).count() < 2, "its sizes are open")?;
+        changes.push((at, rw.reshape(operand, &own.padded_to(rank))?));
+    }
+    Ok(rw.emit_like(root, &changes)?)
 }

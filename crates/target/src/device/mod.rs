@@ -114,6 +114,35 @@ impl Row {
     pub fn takes_integers(&self) -> bool {
         [DType::I8, DType::I16].into_iter().any(|storage| self.takes_quantized(storage))
     }
+
+    /// Why it does not take an op's quantized tensors or its results, if it does not.
+    fn lacking_type(&self, module: &Module, op: OpId) -> Option<String> {
+        let results = || module[op].results().iter().copied();
+        let storage = |value| Some(module.ty(value).element()?.quantized()?.storage);
+        // Later operands follow the first, but for an LSTM's cell, which is wider on every device.
+        let first = values(module, op).filter(|&value| !is_known(module, value)).find_map(storage);
+        let storages = Vec::from_iter(first.into_iter().chain(results().filter_map(storage)));
+        if storages.is_empty() && module.is_quantized(op) && !lists(&self.quantized, "weights") {
+            return Some("does not run this op on floats with quantized weights; use `--quantize int8`".into());
+        } else if let Some(storage) = storages.into_iter().find(|&storage| !self.takes_quantized(storage)) {
+            return Some(format!("does not run this op on quantized {storage}"));
+        }
+        let listed = self.results.as_ref()?;
+        let mut dtypes = results().filter_map(|result| module.ty(result).element()?.plain());
+        dtypes
+            .find(|dtype| !lists(listed, &dtype.to_string()))
+            .map(|dtype| format!("does not give {dtype} from this op"))
+    }
+
+    fn check_types(&self) -> Result<(), String> {
+        let results = self.results.as_ref().unwrap_or(&self.types);
+        for (words, known) in [(&self.types, PLAIN), (&self.quantized, QUANTIZED), (results, PLAIN)] {
+            if let Some(word) = words.split_whitespace().find(|word| !lists(known, word)) {
+                return Err(format!("`{}` has the type `{word}`, where there are: {known}", self.names));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Device {
@@ -133,36 +162,32 @@ impl Device {
 
     /// What keeps it from an op that its [table](crate::Target::on) has.
     pub(crate) fn misfit(&self, module: &Module, op: OpId) -> Option<Misfit> {
-        let (row, operands, results) = (self.row(module[op].name())?, module[op].operands(), module[op].results());
-        let values = operands.iter().chain(results).copied();
-        let (mut types, mut live) =
-            (values.clone().filter_map(|it| module.tensor_type(it)), values.filter(|&it| !is_known(module, it)));
-        let storage = |value| Some(module.ty(value).element()?.quantized()?.storage.to_string());
-        // Later operands follow the first, but for an LSTM's cell, which is wider on every device.
-        let mut storages = Vec::from_iter(live.clone().filter_map(storage).take(1));
-        storages.extend(results.iter().copied().filter_map(storage));
-        storages.extend((storages.is_empty() && module.is_quantized(op)).then(|| "weights".into()));
-        let result_types = results.iter().filter_map(|&result| module.ty(result).element()?.plain());
-        let unlisted = |dtype: &DType| row.results.as_ref().is_some_and(|listed| !lists(listed, &dtype.to_string()));
-        let is_computed = |&&at: &&usize| operands.get(at).is_some_and(|&it| !is_known(module, it));
-        let lacking = if let Some(storage) = storages.iter().find(|storage| !lists(&row.quantized, storage)) {
-            match storage.as_str() {
-                "weights" => "does not run this op on floats with quantized weights; use `--quantize int8`".into(),
-                storage => format!("does not run this op on quantized {storage}"),
-            }
-        } else if let Some(dtype) = result_types.into_iter().find(unlisted) {
-            format!("does not give {dtype} from this op")
-        } else if let Some(at) = row.constant.iter().find(is_computed) {
-            format!("runs this op only with a constant as operand {at}")
-        } else if self.needs_fixed_sizes && types.any(|ty| !ty.shape.is_fixed()) {
-            "needs every size to be fixed before the model runs".into()
-        } else if live.next().and_then(|it| module.tensor_type(it)).is_some_and(|ty| ty.shape.rank() < row.min_rank) {
-            format!("runs this op on at least {} axes", row.min_rank)
-        } else {
-            return row.needs.iter().copied().find(|condition| !condition.holds(module, op)).map(Misfit::Breaks);
-        };
-        Some(Misfit::Lacking(lacking))
+        let row = self.row(module[op].name())?;
+        let lacking = row.lacking_type(module, op).or_else(|| self.lacking_form(row, module, op));
+        let broken = || row.needs.iter().copied().find(|condition| !condition.holds(module, op));
+        lacking.map(Misfit::Lacking).or_else(|| broken().map(Misfit::Breaks))
     }
+
+    /// Why an op's constants or shapes do not fit its row, if they do not.
+    fn lacking_form(&self, row: &Row, module: &Module, op: OpId) -> Option<String> {
+        let is_computed = |&&at: &&usize| module[op].operands().get(at).is_some_and(|&it| !is_known(module, it));
+        let shape = |value| Some(&module.tensor_type(value)?.shape);
+        let first_computed = values(module, op).find(|&value| !is_known(module, value));
+        if let Some(at) = row.constant.iter().find(is_computed) {
+            Some(format!("runs this op only with a constant as operand {at}"))
+        } else if self.needs_fixed_sizes && values(module, op).filter_map(shape).any(|shape| !shape.is_fixed()) {
+            Some("needs every size to be fixed before the model runs".into())
+        } else if first_computed.and_then(shape).is_some_and(|shape| shape.rank() < row.min_rank) {
+            Some(format!("runs this op on at least {} axes", row.min_rank))
+        } else {
+            None
+        }
+    }
+}
+
+/// An op's operands, and then its results.
+fn values(module: &Module, op: OpId) -> impl Iterator<Item = Value> {
+    module[op].operands().iter().chain(module[op].results()).copied()
 }
 
 /// Whether a value is a constant, or is just one in a wider type, or stands for no operand.
@@ -194,13 +219,7 @@ impl FromStr for Device {
             return Err(format!("a cost must be a number from 0 up, but one is {cost}"));
         }
         for row in file.op {
-            for (words, known) in
-                [(&row.types, PLAIN), (&row.quantized, QUANTIZED), (row.results.as_ref().unwrap_or(&row.types), PLAIN)]
-            {
-                if let Some(word) = words.split_whitespace().find(|word| !lists(known, word)) {
-                    return Err(format!("`{}` has the type `{word}`, where there are: {known}", row.names));
-                }
-            }
+            row.check_types()?;
             for name in row.names.to_lowercase().split_whitespace() {
                 litert
                     .support(&format!("tfl.{name}"))

@@ -8,7 +8,7 @@ use tensmith_ir::{Module, OpId, Region, Value};
 
 use super::{Offers, work};
 use crate::Device;
-use crate::order::{Schedule, bytes, reads};
+use crate::schedule::{Schedule, bytes, reads};
 
 /// A bound on the time for a large graph. Few need more than three.
 const MOST_ROUNDS: usize = 16;
@@ -34,7 +34,13 @@ pub fn cheapest(module: &Module, region: Region, devices: &[Device], offers: &Of
     }
     for _ in 0..MOST_ROUNDS {
         let groups = search.islands(&schedule).into_iter().chain(schedule.ops.iter().map(|&op| vec![op]));
-        if groups.map(|group| sites.iter().filter(|&&site| search.try_move(&group, site)).count()).sum::<usize>() == 0 {
+        let mut has_moved = false;
+        for group in groups {
+            for &site in &sites {
+                has_moved |= search.try_move(&group, site);
+            }
+        }
+        if !has_moved {
             break;
         }
     }
@@ -86,16 +92,15 @@ impl Search<'_> {
     }
 
     /// The sets of connected ops on one site.
-    fn islands(&self, Schedule { ops, after }: &Schedule) -> Vec<Vec<OpId>> {
-        let mut neighbours = after.clone();
-        after.iter().enumerate().for_each(|(at, earlier)| earlier.iter().for_each(|&it| neighbours[it].push(at)));
+    fn islands(&self, schedule: &Schedule) -> Vec<Vec<OpId>> {
+        let (ops, followers) = (&schedule.ops, schedule.followers());
         let mut is_taken = vec![false; ops.len()];
         let island = |first: usize| {
             let (mut members, mut pending) = (Vec::new(), vec![first]);
             while let Some(at) = pending.pop() {
                 if self.site(ops[at]) == self.site(ops[first]) && !std::mem::replace(&mut is_taken[at], true) {
                     members.push(ops[at]);
-                    pending.extend(&neighbours[at]);
+                    pending.extend(schedule.after[at].iter().chain(&followers[at]));
                 }
             }
             members

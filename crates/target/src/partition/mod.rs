@@ -11,7 +11,7 @@ use tensmith_ir::{Effects, Module, OpId, Region};
 use tensmith_ops::{Lstm, LstmOperands, multiply_adds};
 
 use crate::legalize::legalize_op;
-use crate::order::{computes, elements};
+use crate::schedule::{computes, elements};
 use crate::table::Delegates;
 use crate::{Device, Repair, Target};
 

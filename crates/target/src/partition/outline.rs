@@ -4,7 +4,7 @@ use tensmith_ir::{Attribute, Attributes, Location, Module, OpId, OpView, Outline
 use tensmith_ops::{Composite, Yield, encode_options};
 
 use super::{Placement, regions};
-use crate::order::{Schedule, is_computed};
+use crate::schedule::{Schedule, is_computed};
 
 impl Placement<'_> {
     /// How many parts each device has.

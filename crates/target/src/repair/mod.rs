@@ -1,5 +1,6 @@
-//! Repairs that serve whole families of ops: computing in another type, and on fewer axes.
+//! Repairs that serve whole families of ops: computing in another type, on fewer axes, and with plainer slices.
 
+pub mod cuts;
 pub mod rank;
 pub mod types;
 pub mod variables;

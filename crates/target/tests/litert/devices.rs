@@ -62,10 +62,13 @@ fn tflite_micro_runs_what_its_file_says_in_the_arena_that_is_stated() {
 #[test]
 fn xnnpack_takes_what_its_file_says() {
     let (folder, target) = (tempfile::tempdir().unwrap(), litert().on(&Device::built_in("xnnpack").unwrap(), false));
+    let mut takes_unpack = false;
     let count = each_case(&target, &[DType::F32], |label, module, inputs, expected| {
+        takes_unpack |= label.starts_with("unpack ");
         save(&folder.path().join(label), module, inputs, expected);
     });
     assert!(count > 400, "it takes only {count} cases");
+    assert!(takes_unpack, "it has no gathers, so an unpack must become a split");
     run_in("xnnpack", folder.path(), 0.03);
 }
 
