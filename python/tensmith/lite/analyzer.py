@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tensmith.conversion import inspect
-from tensmith.lite.interpreter import Interpreter
+from tensmith.lite.interpreter import SIDES, Interpreter
 
 if TYPE_CHECKING:
     from tensmith._options import StrPath
@@ -44,8 +44,8 @@ def _lines(model: Interpreter, size: int) -> Iterator[str]:
             yield f"  T#{index}({entry['name']}) shape:{shape}, type:{entry['dtype'].upper()}{stored}"
     for place, key in enumerate(model.get_signature_list()):
         yield f"\nSignature#{place} key: '{key}'\n- Subgraph: Subgraph#{model._subgraph_of(key)}"
-        for side, title in enumerate(("Inputs", "Outputs")):
-            yield f"- {title}:"
+        for side in SIDES:
+            yield f"- {side.title()}:"
             yield from (f"    '{name}' : T#{index}" for name, index in model._indices(key, side).items())
     yield f"\nModel size: {size} bytes"
 

@@ -201,31 +201,23 @@ class TFLiteConverter(Settings):
     def _options(self) -> dict[str, Any]:
         """The keywords that the settings come to. The mode `trained` is yet to be settled by the model."""
         ops, optimizations = self._ops(), members(Optimize, self.optimizations)
-        types = set(map(type_name, self.target_spec.supported_types or ())) - {"float32"}
         dataset = getattr(self.representative_dataset, "input_gen", self.representative_dataset)
-        if types - {"float16", "int8"} or len(types) > 1 or ("float16" in types and self._integers()):
-            raise UsageError(f"`supported_types` can be float16, or int8 as integer ops need, but not {sorted(types)}")
-        if not (optimizations - {Optimize.EXPERIMENTAL_SPARSITY} or self._integers() or types):
-            mode = None
-        elif "float16" in types:
-            mode = "f16"
-        else:
-            mode = "trained" if dataset is None else self._integers() or "int8"
-        if self._edge_types() and mode in (None, "f16") and "quantize" not in self.tensmith_options:
+        mode = self._mode(optimizations, has_samples=dataset is not None)
+        has_scales = mode not in (None, "f16")
+        if self._edge_types() and not has_scales and "quantize" not in self.tensmith_options:
             raise UsageError("`inference_input_type` and `inference_output_type` must be float32 in a float model")
         bias = self._experimental_full_integer_quantization_bias_type
         if bias is not None and type_name(bias) not in (("int32", "int64") if INT16 in ops else ("int32",)):
             raise UsageError(f"a bias is int32, or in 16x8 also int64, but not {type_name(bias)}")
+        use_of_samples = "calibration" if self.tensmith_options.get("quantize", mode) else "check_inputs"
+        per_tensor = self._experimental_disable_per_channel
+        per_tensor_dense = self._experimental_disable_per_channel_quantization_for_dense_layers
         options = {
             "quantize": mode,
-            "calibration" if self.tensmith_options.get("quantize", mode) else "check_inputs": None
-            if dataset is None
-            else held(dataset),
+            use_of_samples: None if dataset is None else held(dataset),
             "integer_only": self._integers() and not ops & {OpsSet.TFLITE_BUILTINS, OpsSet.SELECT_TF_OPS},
-            "per_tensor": self._experimental_disable_per_channel and mode not in (None, "f16"),
-            "per_tensor_dense": self._experimental_disable_per_channel_quantization_for_dense_layers
-            and not self._experimental_disable_per_channel
-            and mode not in (None, "f16"),
+            "per_tensor": has_scales and per_tensor,
+            "per_tensor_dense": has_scales and per_tensor_dense and not per_tensor,
             "int32_bias": INT16 in ops and bias is not None and type_name(bias) == "int32",
             "sparse": Optimize.EXPERIMENTAL_SPARSITY in optimizations or self._experimental_sparsify_model,
             "allow_flex": OpsSet.SELECT_TF_OPS in ops,
@@ -235,6 +227,16 @@ class TFLiteConverter(Settings):
             "target": [backend.lower() for backend in self.target_spec.experimental_supported_backends or ()],
         }
         return {**options, **self._edge_types(), **self.tensmith_options}
+
+    def _mode(self, optimizations: set[Optimize], has_samples: bool) -> str | None:
+        types = set(map(type_name, self.target_spec.supported_types or ())) - {"float32"}
+        if types - {"float16", "int8"} or len(types) > 1 or ("float16" in types and self._integers()):
+            raise UsageError(f"`supported_types` can be float16, or int8 as integer ops need, but not {sorted(types)}")
+        if not (optimizations - {Optimize.EXPERIMENTAL_SPARSITY} or self._integers() or types):
+            return None
+        if "float16" in types:
+            return "f16"
+        return (self._integers() or "int8") if has_samples else "trained"
 
     def _ops(self) -> set[OpsSet]:
         ops = members(OpsSet, self.target_spec.supported_ops) or {OpsSet.TFLITE_BUILTINS}

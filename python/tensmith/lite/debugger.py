@@ -174,7 +174,7 @@ def _outputs(model: Interpreter, call: Any) -> list[Array]:
     """The real numbers that a model gives for those of a call."""
     runner, given = model.get_signature_runner(model._key), {it.split("/")[-1]: array for it, array in named(call)}
     inputs = {}
-    for at, (name, index) in enumerate(model._indices(model._key, 0).items()):
+    for at, (name, index) in enumerate(model._indices(model._key, "inputs").items()):
         array, details = given.get(name, given.get(f"arr_{at}")), model._details(index)
         scale, zero_point = details["quantization"]
         if scale:

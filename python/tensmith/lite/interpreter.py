@@ -6,7 +6,7 @@ import enum
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tensmith._options import StrPath
 
 Array = NDArray[Any]
+Side = Literal["inputs", "outputs"]
+SIDES: tuple[Side, Side] = ("inputs", "outputs")
 NO_DELEGATES = "tensmith's runtime has no delegates; run the file in LiteRT to use one"
 NUMPY_NAMES = {"string": "bytes", "int4": "int8", "bfloat16": "float32", "other": "object"}
 
@@ -66,11 +68,11 @@ class Interpreter:
         for name in {op[0] for own in self._subgraphs for op in own["operators"] if op[0].startswith(_flex.PREFIX)}:
             self._session.register(name, _flex.kernel)
         self._edges = {
-            own["key"]: [[edge["name"] for edge in own[side]] for side in ("inputs", "outputs")]
+            own["key"]: {side: [edge["name"] for edge in own[side]] for side in SIDES}
             for own in json.loads(self._session.summary())["signatures"]
         }
         self._key, self._preserves_all = self._subgraphs[0]["signatures"][0], experimental_preserve_all_tensors
-        self._input_names, self._output_names = (self._names(self._key, side) for side in (0, 1))
+        self._input_names, self._output_names = (self._names(self._key, side) for side in SIDES)
         self._inputs = {name: self._zeros(index) for index, name in self._input_names.items()}
         # What the last call gave. With none, the outputs' shapes are the file's, unless an input has been resized.
         self._outputs: dict[str, Array] = {}
@@ -153,7 +155,7 @@ class Interpreter:
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         """The names of each signature's inputs and outputs, sorted."""
-        return {key: {"inputs": sorted(own[0]), "outputs": sorted(own[1])} for key, own in sorted(self._edges.items())}
+        return {key: {side: sorted(own[side]) for side in SIDES} for key, own in sorted(self._edges.items())}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         """A function that calls this signature, or the only one."""
@@ -171,11 +173,11 @@ class Interpreter:
     def _subgraph_of(self, key: str) -> int:
         return next(at for at, subgraph in enumerate(self._subgraphs) if key in subgraph["signatures"])
 
-    def _indices(self, key: str, side: int) -> dict[str, int]:
+    def _indices(self, key: str, side: Side) -> dict[str, int]:
         subgraph = self._subgraphs[self._subgraph_of(key)]
-        return dict(zip(self._edges[key][side], subgraph["outputs"] if side else subgraph["inputs"], strict=True))
+        return dict(zip(self._edges[key][side], subgraph[side], strict=True))
 
-    def _names(self, key: str, side: int) -> dict[int, str]:
+    def _names(self, key: str, side: Side) -> dict[int, str]:
         return {index: name for name, index in self._indices(key, side).items()}
 
     def _open_sizes(self) -> None:
@@ -251,7 +253,7 @@ class SignatureRunner:
         try:
             return self._call(self._key, (), inputs)
         except UsageError:
-            owner, indices = self._interpreter, self._interpreter._indices(self._key, 0)
+            owner, indices = self._interpreter, self._interpreter._indices(self._key, "inputs")
             entries = {name: owner._entry(index, self._subgraph) for name, index in indices.items() if name in inputs}
             if owner._has_open_sizes or all(_fits(np.shape(inputs[name]), own) for name, own in entries.items()):
                 raise
@@ -260,13 +262,13 @@ class SignatureRunner:
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         """What `Interpreter.get_input_details` tells, by name."""
-        return self._details(0)
+        return self._details("inputs")
 
     def get_output_details(self) -> dict[str, dict[str, Any]]:
         """The same for each output."""
-        return self._details(1)
+        return self._details("outputs")
 
-    def _details(self, side: int) -> dict[str, dict[str, Any]]:
+    def _details(self, side: Side) -> dict[str, dict[str, Any]]:
         indices = self._interpreter._indices(self._key, side)
         return {name: self._interpreter._details(index, self._subgraph) for name, index in sorted(indices.items())}
 
