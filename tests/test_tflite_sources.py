@@ -148,3 +148,20 @@ def test_sparse_weights_are_spelt_out(block, tmp_path, output):
     assert any(tensor.sparsity for tensor in load(source).subgraphs[0].tensors)
     assert "Checked" in tensmith.succeed("convert", source, "-o", output)
     np.testing.assert_allclose(litert.run(output, feeds)[0]["y"], function(feeds[0]["x"]), atol=1e-5)
+
+
+def test_a_composite_that_gives_a_tensor_twice(tmp_path, output):
+    (tmp_path / "twice.mlir").write_text(
+        """func.func @main(%x: T) -> (T, T) {
+          %0:2 = "tfl.composite"(%x) <{name = "test.twice", composite_attributes = "\\00\\00\\01\\00\\00$\\01"}> ({
+          ^bb0(%y: T):
+            %1 = "tfl.tanh"(%y) : (T) -> T
+            "tfl.yield"(%1, %1) : (T, T) -> ()
+          }) : (T) -> (T, T)
+          return %0#0, %0#1 : T, T
+        }""".replace("T", "tensor<4xf32>")
+    )
+    [name] = tensmith.report("convert", tmp_path / "twice.mlir", "-o", output)["model"]["signatures"][0]["inputs"]
+    x = np.float32([-1, 0, 1, 2])
+    for [results] in litert.run_both_ways(output, [{name["name"]: x}]):
+        np.testing.assert_allclose(list(results.values()), [np.tanh(x)] * 2, atol=1e-6)

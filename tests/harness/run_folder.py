@@ -1,7 +1,7 @@
 """Runs each model of a folder in a real runtime, and lists those whose results are not as saved.
 
 The arguments are the folder, how far off floats may be as a share of the greatest, and the runtime: `litert`, with
-XNNPACK and without; `kernels`, without it; `xnnpack`, which must take every op; or `micro`, in the arena that is saved
+XNNPACK and without; `xnnpack`, which must take every op; or `micro`, in the arena that is saved
 beside each model.
 """
 
@@ -75,7 +75,6 @@ def check_micro(model):
 
 CHECKS = {
     "litert": [lambda model: check_litert(model, OpResolverType.AUTO), check_kernels],
-    "kernels": [check_kernels],
     "xnnpack": [check_xnnpack],
     "micro": [check_micro],
 }

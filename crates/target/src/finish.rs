@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use tensmith_ir::{Builder, Diagnostic, Module, OpId, OpView, Position, Role, Type, Use, Value, ValueMap};
 use tensmith_ops::{Emit, Hashtable, Lstm, LstmOperands, STATE_TENSOR, Transpose, VarHandle};
 
-use crate::{in_place, initializer, stale_shape};
+use crate::{in_place, initializer, repeated_read, stale_shape};
 
 /// Passes regions what they capture, and moves the initial contents of variables and tables into a function that runs
 /// once. No pass may follow.
@@ -17,7 +17,7 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             copy_state(module, op);
         }
     }
-    let steps = [initializer::add, initializer::number_tables, stale_shape::guard, in_place::guard];
+    let steps = [initializer::add, initializer::number_tables, repeated_read::guard, stale_shape::guard, in_place::guard];
     steps.iter().try_for_each(|step| step(module)).map_err(|cause| module.diagnose(module.root(), cause))
 }
 

@@ -16,6 +16,7 @@ mod need;
 mod order;
 mod partition;
 mod repair;
+mod repeated_read;
 mod schedule;
 mod stale_shape;
 mod table;

@@ -82,8 +82,7 @@ fn parts_give_what_the_whole_does() {
         save(&folder.path().join(seed.to_string()), &module, &inputs, &expected[0]);
     }
     assert!(parts > 300, "there were only {parts} parts");
-    // XNNPACK fails to prepare some of these runs of reads and writes, in a whole graph too.
-    run_in("kernels", folder.path(), 0.0);
+    run_in("litert", folder.path(), 0.0);
 }
 
 #[test]
