@@ -182,3 +182,24 @@ def test_a_file_of_format_1_partitions_a_model(tmp_path, output):
 def test_a_faulty_file_is_refused(text, message, tmp_path, output):
     (tmp_path / "target.toml").write_text(text)
     assert message in tensmith.refuse(DIGITS, output, "--target", tmp_path / "target.toml")
+
+
+def test_a_lone_relu6_keeps_its_scale_for_tflite_micro(tmp_path):
+    subject = Subject(tmp_path, lambda x: tf.nn.relu6(x) + x, lambda: {"x": 4 * normal(1, 16)})
+    stated = subject.quantize("int8", "--target", "micro")["arena_bytes"]
+    assert subject.operators("RELU6")
+    assert sqnr(devices.run_micro(subject.file, subject.feeds, stated), subject.expected) > 25
+
+
+@pytest.mark.parametrize("mode", ["int8", "16x8"])
+def test_a_quantized_variable_is_reset_in_tflite_micro(mode, tmp_path):
+    total = tf.Variable(tf.ones((1, 16)))
+
+    def step(x):
+        y = total * x
+        total.assign(tf.fill((1, 16), 0.5))
+        return y
+
+    subject = Subject(tmp_path, step, lambda: {"x": normal(1, 16)}, state=total)
+    stated = subject.quantize(mode, "--target", "micro")["arena_bytes"]
+    assert sqnr(devices.run_micro(subject.file, subject.feeds, stated)[1:], subject.expected[1:]) > 25

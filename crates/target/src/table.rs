@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::rewrite::{Rewrite, Rewriter};
 use tensmith_ir::{DType, Module, OpId, Role, Type};
 
-use crate::{Condition, Device, IntegerKernel, Need, decompose};
+use crate::{Condition, Device, IntegerKernel, Need, Scaling, decompose};
 
 /// The ops that a runtime or device takes.
 pub struct Target {
@@ -161,6 +161,9 @@ impl Target {
         self.integer_kernels.retain(|name, kernel| {
             let row = device.row(name);
             kernel.takes_int16 &= row.is_some_and(|row| row.takes_quantized(DType::I16));
+            if row.is_some_and(|row| row.needs_one_scale()) && kernel.scaling == Scaling::Rescales {
+                kernel.scaling = Scaling::Averages;
+            }
             row.is_some_and(|row| row.takes_quantized(DType::I8))
         });
         Self { name: device.name.clone(), stand_in: decompose::apply_for_device, device: Some(device.clone()), ..self }

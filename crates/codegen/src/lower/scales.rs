@@ -60,7 +60,7 @@ impl<'m> Lowering<'m> {
             for &value in operands.iter().chain(self.module[self.op].results()) {
                 ensure!(
                     self.steps(value)? == own,
-                    "its operands and its result differ in scale; convert the float model again"
+                    "its operands and its result differ in scale; compile the float model, with `--quantize`"
                 );
             }
         }

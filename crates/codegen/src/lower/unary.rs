@@ -72,8 +72,8 @@ pub(super) fn leaky_relu(lowering: &mut Lowering, LeakyRelu { input, alpha }: Le
     if lowering.dtype(input) == DType::F32 {
         return lowering.map(input, lean::Leaky(alpha));
     }
-    let (from, to) = (lowering.steps(input)?.scale as f32, lowering.steps(lowering.result())?.scale as f32);
-    lowering.rescale(input, [from * alpha / to, from / to].map(f64::from), UNBOUNDED)
+    let (from, to) = (lowering.steps(input)?.scale, lowering.steps(lowering.result())?.scale);
+    lowering.rescale(input, [from * f64::from(alpha) / to, from / to], UNBOUNDED)
 }
 
 pub(super) fn quantize(lowering: &mut Lowering, Quantize { input, .. }: Quantize) -> OpResult<()> {

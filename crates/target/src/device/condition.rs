@@ -19,6 +19,7 @@ pub enum Condition {
     Int32Indices,
     KeptAxes,
     OneGroup,
+    OneScale,
     Reflection,
     UnitBeta,
 }
@@ -32,6 +33,7 @@ impl Condition {
             Self::Int32Indices => "int32 indices",
             Self::KeptAxes => "every axis kept",
             Self::OneGroup => "one group of channels",
+            Self::OneScale => "one scale for its input and its result",
             Self::Reflection => "a reflection",
             Self::UnitBeta => "a beta of 1",
         }
@@ -51,6 +53,11 @@ impl Condition {
             Self::OneGroup => module.view(op).is_none_or(|it: Conv2D| {
                 facts.dims::<4>(it.input).map(|sizes| sizes[3]) == facts.dims::<4>(it.filter).map(|sizes| sizes[3])
             }),
+            Self::OneScale => {
+                let [input, result] = [module[op].operands(), module[op].results()]
+                    .map(|values| module.ty(*values.first()?).element()?.quantized());
+                input == result
+            }
             Self::Reflection => module.view(op).is_none_or(|it: MirrorPad| it.mode == Mirror::Reflect),
             Self::UnitBeta => module.view(op).is_none_or(|it: Softmax| it.beta == 1.0),
         }
@@ -74,7 +81,7 @@ impl Condition {
                 let input = rw.mul(input, f64::from(beta))?;
                 rw.replace_root_with(Softmax { input, beta: 1.0 })
             }
-            Self::OneGroup | Self::Reflection => Err(Decline::NoMatch),
+            Self::OneGroup | Self::OneScale | Self::Reflection => Err(Decline::NoMatch),
         }
     }
 }

@@ -111,6 +111,10 @@ impl Row {
         lists(&self.quantized, &storage.to_string())
     }
 
+    pub fn needs_one_scale(&self) -> bool {
+        self.needs.contains(&Condition::OneScale)
+    }
+
     pub fn takes_integers(&self) -> bool {
         [DType::I8, DType::I16].into_iter().any(|storage| self.takes_quantized(storage))
     }
