@@ -98,3 +98,22 @@ def test_a_tflite_file_replaces_itself_only_if_nothing_is_lost(output, tmp_path)
         assert "part of the source" in tensmith.refuse(output, output, *flags)
     inputs = shutil.copy(DIGITS_INPUTS, tmp_path)
     assert "is an input" in tensmith.execute(["run", output, "--inputs", inputs, "-o", inputs], 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "message"),
+    [
+        ("convert", ["--save-recipe", "old"], "is named for two outputs"),
+        ("convert", ["--save-recipe", "missing/recipe.toml"], "there is no folder"),
+        ("convert", ["--target", "micro", "--c-source", "./old"], "is named for two outputs"),
+        ("convert", ["--target", "micro", "--c-source", "model.h"], "is named for two outputs"),
+        ("convert", ["--report", "page/"], "it is a folder"),
+        ("compile", ["--save-recipe", "old/Cargo.toml"], "save the recipe outside it"),
+    ],
+)
+def test_outputs_that_cannot_all_be_written_are_refused_first(command, flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tensmith.succeed(command, DIGITS, "-o", "old")
+    before, int8 = contents(tmp_path), ["--quantize", "int8", "--calibration", DIGITS_INPUTS]
+    assert message in tensmith.execute([command, DIGITS, "-o", "old", *int8, *flags], 1).stderr
+    assert contents(tmp_path) == before

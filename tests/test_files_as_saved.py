@@ -1,5 +1,6 @@
 """Files as people have them. Each gives the result of the clean one, or a message that names the cause."""
 
+import gzip
 import io
 import shutil
 import tarfile
@@ -42,6 +43,11 @@ def from_windows(folder):
     return folder / "DIGITS.ZIP"
 
 
+def from_a_hub(folder):
+    (nested(folder, "packed") / "packed" / "config.json").write_text("{}")
+    return shutil.make_archive(folder / "digits", "zip", folder / "packed")
+
+
 SAVED_MODELS = {
     "its graph's file": lambda _: DIGITS / "saved_model.pb",
     "one version": lambda folder: nested(folder / "served", "1700000000"),
@@ -55,6 +61,7 @@ SAVED_MODELS = {
     ),
     "macOS": from_a_mac,
     "Windows": from_windows,
+    "beside a config.json": from_a_hub,
 }
 
 
@@ -79,6 +86,8 @@ def test_several_models_are_listed(tmp_path, output):
     assert "2 models, such as `1`, `2`" in tensmith.refuse(served, output)
     assert "2 models" in tensmith.refuse(shutil.make_archive(served, "zip", served), output)
     assert "holds no SavedModel" in tensmith.refuse(DIGITS_INPUTS, output)
+    (tmp_path / "graph.gz").write_bytes(gzip.compress((DIGITS / "saved_model.pb").read_bytes()))
+    assert "run `gunzip`" in tensmith.refuse(tmp_path / "graph.gz", output)
 
 
 def test_nothing_in_an_archive_leads_out_of_it(tmp_path, output):

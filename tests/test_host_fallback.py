@@ -1,5 +1,7 @@
 """Models as a StableHLO cluster and a part for its host, beside TensorFlow."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -110,3 +112,26 @@ def test_what_is_no_pair_is_refused(tmp_path, output):
     assert "host's part of another conversion" in tensmith.refuse(cluster, output)
     host.unlink()
     assert "it needs its host's part" in tensmith.refuse(cluster, output)
+
+
+def test_a_branch_on_a_sum_assigns_a_variable(tmp_path):
+    class Counter(tf.Module):
+        def __init__(self):
+            self.total = tf.Variable(tf.zeros((1, 8)))
+
+        def __call__(self, x):
+            return {"y": tf.cond(tf.reduce_sum(x) > 0, lambda: self.total.assign_add(x) * 2, lambda: -x)}
+
+    cluster, feeds = tmp_path / "model.mlir", [{"x": normal(1, 8) + mean} for mean in (2, -2, 2)]
+    tensmith.succeed("convert", saved(tmp_path, counter := Counter(), X), "-o", cluster, "--host-fallback")
+    assert_agree(tensmith.run(cluster, feeds, tmp_path), [{"y": counter(feed["x"])["y"].numpy()} for feed in feeds])
+
+
+def test_a_pair_stays_whole_through_a_link_and_in_an_archive(tmp_path):
+    (folder := tmp_path / "pair").mkdir()
+    source, link = saved(tmp_path, in_control_flow, X), tmp_path / "latest.mlir"
+    link.symlink_to(folder / "model.mlir")
+    tensmith.succeed("convert", source, "-o", link, "--host-fallback")
+    for path in link, folder / "model.mlir", shutil.make_archive(folder, "gztar", folder):
+        assert "tfl.unique" in tensmith.succeed("inspect", path)
+    assert "part of the source" in tensmith.refuse(folder / "model.mlir", folder / "model.host.tflite")

@@ -205,7 +205,7 @@ def test_a_pad_that_stays_is_told_once_under_its_reader_s_last_name(browser, htm
 def test_the_page_takes_the_place_of_no_model(output, tmp_path):
     source = shutil.copytree(DIGITS, tmp_path / "digits")
     assert "part of the source" in tensmith.refuse(source, output, "--report", source / "saved_model.pb")
-    assert "is the model" in tensmith.refuse(source, output, "--report", source / ".." / output.name)
+    assert "is named for two outputs" in tensmith.refuse(source, output, "--report", source / ".." / output.name)
     assert "cannot write" in tensmith.refuse(source, output, "--report", tmp_path / "missing" / "report.html")
     assert "it is a folder" in tensmith.refuse(source, output, "--report", tmp_path)
     tensmith.succeed("convert", source, "-o", output)

@@ -1,12 +1,11 @@
 //! What each command does with its arguments.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::json;
 use tensmith::{
     Arrays, ConvertOptions, DeviceOptions, Error, Fit, Model, OptOptions, QuantizeOptions, Result, Reuse, Summary,
-    Support,
+    Support, check_outputs, spare_source,
 };
 
 use crate::args::{self, Bench, Command, Convert, Inspect, Opt, Run};
@@ -31,16 +30,8 @@ pub fn execute(command: Command, caller: Caller) -> Result<Output> {
 
 fn convert(args: Convert, caller: Caller) -> Result<Output> {
     let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
-    let samples = data.calibration.iter().chain(&args.checks.check_inputs).map(|source| &source.path);
-    let read = Vec::from_iter(samples.chain(statistics).chain(args.metadata.files()).chain(&args.target.targets.names));
-    let header = args.deployment.c_source.as_ref().map(|source| source.with_extension("h"));
-    if header.is_some() && [&args.deployment.c_source, &Some(args.output.clone())].contains(&&header) {
-        return Err(Error::Usage("the header goes beside `--c-source`; name that as in model.cc".into()));
-    }
-    let others = Vec::from_iter(args.deployment.c_source.iter().chain(&header).chain(&args.quantize.save_recipe));
-    others.iter().try_for_each(|output| tensmith::spare_source(&args.parts.source.model, output))?;
-    spare(&read, others)?;
-    spare(&[&read[..], &Vec::from_iter(&args.quantize.recipe)].concat(), args.report.iter().chain([&args.output]))?;
+    let files = args.metadata.files().chain(&args.target.targets.names);
+    let read = Vec::from_iter(args.quantize.files(&args.checks).chain(files).cloned());
     let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
     let check = args.checks.on(given.or(caller.inputs))?;
     let Deployment { partition, host_fallback, max_arena, c_source } = args.deployment;
@@ -61,6 +52,10 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
         report: args.report,
         monitor: caller.monitor,
     };
+    let mut written = options.outputs(&args.output);
+    written.extend(args.quantize.save_recipe.clone());
+    check_outputs(&written, &read)?;
+    args.quantize.save_recipe.iter().try_for_each(|path| spare_source(&args.parts.source.model, path))?;
     let start = Instant::now();
     let report = tensmith::convert(&args.parts.source.model, &args.output, &options, caller.progress)?;
     if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(report.quantization.as_ref()) {
@@ -76,9 +71,8 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
 
 fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
     let Samples { statistics, data } = &args.samples;
-    let samples = data.calibration.iter().map(|source| &source.path);
-    spare(&Vec::from_iter(samples), [&args.output])?;
-    tensmith::spare_source(&args.parts.source.model, &args.output)?;
+    check_outputs(&[&args.output], &Vec::from_iter(data.calibration.iter().map(|source| source.path.clone())))?;
+    spare_source(&args.parts.source.model, &args.output)?;
     let [calibration] = data.images.open([&data.calibration])?;
     let options = ConvertOptions {
         open: args.parts.options(),
@@ -98,21 +92,12 @@ fn calibrate(args: Calibrate, caller: Caller) -> Result<Output> {
     Ok(Output { text, data: json!({"samples": statistics.samples()}) })
 }
 
-/// Refuses to write over a file that is read.
-pub fn spare<'a>(read: &[&PathBuf], written: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let read = Vec::from_iter(read.iter().filter_map(|path| path.canonicalize().ok()));
-    match written.into_iter().find(|path| path.canonicalize().is_ok_and(|place| read.contains(&place))) {
-        Some(path) => Err(Error::Usage(format!("{} is an input; name another file to write", path.display()))),
-        None => Ok(()),
-    }
-}
-
 fn run(args: Run) -> Result<Output> {
     if args.inputs.len() != args.outputs.len() {
         return Err(Error::Usage("give one `-o` for each `--inputs`".into()));
     }
-    spare(&Vec::from_iter(&args.inputs), &args.outputs)?;
-    args.outputs.iter().try_for_each(|output| tensmith::spare_source(&args.model.source.model, output))?;
+    check_outputs(&args.outputs, &args.inputs)?;
+    args.outputs.iter().try_for_each(|output| spare_source(&args.model.source.model, output))?;
     let reuse = if args.inputs.len() > 2 { Reuse::Repeated } else { Reuse::Once };
     let mut runner = args.model.runner(reuse)?;
     let results: Vec<Arrays> =
@@ -159,7 +144,7 @@ fn ops() -> Output {
 }
 
 fn opt(args: Opt) -> Result<Output> {
-    args.output.iter().try_for_each(|output| tensmith::spare_source(&args.model, output))?;
+    args.output.iter().try_for_each(|output| spare_source(&args.model, output))?;
     let (text, timings) = tensmith::opt(
         &args.model,
         &OptOptions { passes: args.passes.0, locations: args.locations, after_each: args.print_after_each },

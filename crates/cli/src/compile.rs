@@ -1,14 +1,13 @@
 //! The `compile` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::HumanCount;
 use serde_json::json;
-use tensmith::{Compilation, CompileOptions, Port, Result};
+use tensmith::{Compilation, CompileOptions, Error, Port, Result};
 
 use crate::args::Parts;
-use crate::commands::spare;
 use crate::data_args::Checks;
 use crate::quantize::{self, Quantize, Samples};
 use crate::show::counted;
@@ -32,9 +31,13 @@ pub struct Compile {
 
 pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
     let (source, Samples { statistics, data }) = (&args.parts.source.model, &args.quantize.samples);
-    let samples = data.calibration.iter().chain(&args.checks.check_inputs).map(|source| &source.path);
-    spare(&Vec::from_iter(samples.chain(statistics)), &args.quantize.save_recipe)?;
-    args.quantize.save_recipe.iter().try_for_each(|path| tensmith::spare_source(source, path))?;
+    if let Some(recipe) = &args.quantize.save_recipe {
+        tensmith::check_outputs(&[recipe], &Vec::from_iter(args.quantize.files(&args.checks).cloned()))?;
+        tensmith::spare_source(source, recipe)?;
+        if args.output.canonicalize().is_ok_and(|own| recipe.ancestors().flat_map(Path::canonicalize).any(|it| it == own)) {
+            return Err(Error::Usage("the crate's folder is replaced as a whole; save the recipe outside it".into()));
+        }
+    }
     let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
     let options = CompileOptions {
         name: args.name,
@@ -73,8 +76,8 @@ fn show(compiled: &Compilation) -> String {
             report.verification
         );
     }
-    text.extend(
-        compiled.sqnr_db.map(|db| format!("Ran the compiled code beside tensmith's runtime: SQNR {db:.0} dB.\n")),
-    );
+    text += &compiled.sqnr_db.map_or("The compiled code's accuracy was not measured.\n".into(), |db| {
+        format!("Ran the compiled code beside tensmith's runtime: SQNR {db:.0} dB.\n")
+    });
     text + &format!("For C, `cargo build --release` beside {} gives its static library.\n", compiled.header.display())
 }

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use tensmith::{DType, Effort, Error, Mode, Quantization, QuantizeOptions, Reason, Recipe, Result, WideLayer};
 
 use crate::args::{Parts, TargetArgs};
-use crate::data_args::Calibration;
+use crate::data_args::{Calibration, Checks};
 use crate::show::{counted, some_of};
 
 fn mode(names: &'static [&'static str]) -> impl TypedValueParser<Value = Mode> {
@@ -30,7 +30,7 @@ pub struct Quantize {
     min_sqnr: Option<f64>,
     /// Set modes by layer and op, as this file says
     #[arg(long, value_name = "FILE.toml")]
-    pub recipe: Option<PathBuf>,
+    recipe: Option<PathBuf>,
     /// Write the recipe that was followed, with what --min-sqnr found
     #[arg(long, value_name = "FILE.toml")]
     pub save_recipe: Option<PathBuf>,
@@ -81,6 +81,12 @@ enum EdgeType {
 }
 
 impl Quantize {
+    /// Those that it and the `checks` read. A recipe may be saved over itself, so that one is left out.
+    pub fn files<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a PathBuf> {
+        let samples = self.samples.data.calibration.iter().chain(&checks.check_inputs).map(|source| &source.path);
+        samples.chain(&self.samples.statistics).chain(self.recipe.iter().filter(|_| self.recipe != self.save_recipe))
+    }
+
     pub fn options(&self) -> Result<QuantizeOptions> {
         let recipe = match (&self.recipe, self.quantize) {
             (Some(path), _) => tensmith::read_recipe(path)?,

@@ -6,7 +6,8 @@ use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use crate::output::{Scratch, place_of};
+use crate::output::Scratch;
+use crate::places::place_of;
 use crate::{Error, Result};
 
 /// The file that lists the others that tensmith wrote. Only a folder that has one is ever replaced.
@@ -23,7 +24,8 @@ pub(crate) struct Draft {
 impl Draft {
     /// Refuses at once an `output` that could not be replaced, or that holds the `source`.
     pub fn new(output: &Path, source: &Path) -> Result<Self> {
-        let (place, failed) = (place_of(output), |cause| Error::Write { path: output.into(), cause });
+        let failed = |cause| Error::Write { path: output.into(), cause };
+        let place = place_of(output).map_err(failed)?;
         own_files(&place).map_err(failed)?;
         for (path, what) in [(source, "the source"), (Path::new("."), "the current folder")] {
             if fs::canonicalize(path).is_ok_and(|path| path.starts_with(&place)) {

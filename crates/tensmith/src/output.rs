@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use tempfile::{TempDir, TempPath};
 
+use crate::places::file_place;
 use crate::{Error, Result};
 
 /// The files and folders that are being written, and have names.
@@ -34,7 +35,7 @@ impl Scratch {
 
     /// One that can be renamed to `place`.
     pub fn beside(place: &Path) -> io::Result<Self> {
-        let folder = TempDir::with_prefix_in(".tensmith-", parent_of(place)?).map_err(|cause| cause.kind())?;
+        let folder = TempDir::with_prefix_in(".tensmith-", place.parent().unwrap_or(place)).map_err(|cause| cause.kind())?;
         Ok(Self { _listed: Listed::new(folder.path()), folder })
     }
 
@@ -71,14 +72,10 @@ pub fn write_bytes(path: &Path, contents: &[u8]) -> Result<()> {
 /// if not, whatever was at `path` stays as it was.
 pub fn write_atomically<T>(path: &Path, fill: impl FnOnce(&mut File, &Path) -> Result<T>) -> Result<T> {
     let failed = |cause| Error::Write { path: path.into(), cause };
-    let place = place_of(path);
-    let existing = fs::metadata(&place).ok();
-    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return Err(failed(io::Error::other("it is a folder or a device; name a file")));
-    }
-    let folder = parent_of(&place).map_err(failed)?;
+    let place = file_place(path).map_err(failed)?;
+    let folder = place.parent().expect("a file is in a folder");
     let mut draft = Draft::new(folder).map_err(|cause| failed(cause.kind().into()))?;
-    if let Some(existing) = existing {
+    if let Ok(existing) = fs::metadata(&place) {
         draft.file.set_permissions(existing.permissions()).map_err(failed)?;
     }
     let outcome = fill(&mut draft.file, &draft.path)?;
@@ -153,18 +150,6 @@ mod unnamed {
     pub fn link(_: &Path, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
-}
-
-/// What writing to `path` replaces. A link keeps pointing at that.
-pub(crate) fn place_of(path: &Path) -> PathBuf {
-    let place = fs::canonicalize(path).or_else(|_| fs::read_link(path).map(|target| path.with_file_name(target)));
-    place.unwrap_or_else(|_| path.into())
-}
-
-/// The folder that holds a place, which must exist.
-pub(crate) fn parent_of(place: &Path) -> io::Result<&Path> {
-    let folder = place.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    if folder.is_dir() { Ok(folder) } else { Err(io::Error::other(format!("there is no folder {}", folder.display()))) }
 }
 
 /// Gives an empty file its blocks at once, where the file system can. A full disk then shows before any writing, and

@@ -84,7 +84,7 @@ pub(crate) fn convert_in(
     }
     let form = Form::of(&mut pipeline, &mut model, output, options)?;
     let Model { source, module: imported, .. } = model;
-    let page = options.report.as_deref().map(|path| Page::plan(path, &source, output, &imported)).transpose()?;
+    let page = options.report.as_deref().map(|path| Page::new(path, &source, output, &imported));
     let (target, rounds_otherwise) = (form.target(options), form.rounds_otherwise(&imported));
 
     let mut job = options.quantize.quantizes().then(|| Job::new(&imported, options)).transpose()?;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use tensmith_target::Target;
 use tensmith_tflite::{Release, WriteOptions};
 
+use crate::devices::micro;
 use crate::{
     Data, DeviceOptions, Error, Format, Mode, Model, Monitor, OpenOptions, QuantizeOptions, Result, Statistics,
-    host_path, stablehlo,
+    check_outputs, host_path, stablehlo,
 };
 
 /// How to convert.
@@ -46,19 +47,27 @@ pub struct ConvertOptions {
 }
 
 impl ConvertOptions {
-    /// Refuses an option that would have no effect, and an output that would harm the source.
+    /// The files that a conversion to `output` writes, with that first.
+    pub fn outputs(&self, output: &Path) -> Vec<PathBuf> {
+        let (host, c_source) = (self.host_fallback.then(|| host_path(output)), self.devices.c_source.clone());
+        let header = c_source.as_deref().map(micro::header_path);
+        [Some(output.into()), host, c_source, header, self.report.clone()].into_iter().flatten().collect()
+    }
+
+    /// Refuses an option that would have no effect, and an output that would harm the source or another output.
     pub(super) fn check_for(&self, model: &Model, output: &Path) -> Result<()> {
-        if !self.can_replace(model, output) {
-            model.source.spare(output)?;
-        }
+        let outputs = self.outputs(output);
+        check_outputs(&outputs, &[])?;
+        outputs[self.can_replace(model, output).into()..].iter().try_for_each(|path| model.source.spare(path))?;
         self.check_quantization()?;
         self.devices.check()?;
         if stablehlo::is_wanted(output) {
-            stablehlo::check_options(self)?;
+            stablehlo::check_options(self)
         } else if self.host_fallback {
-            return Err(Error::Usage("`--host-fallback` applies only to StableHLO; name the output `*.mlir`".into()));
+            Err(Error::Usage("`--host-fallback` applies only to StableHLO; name the output `*.mlir`".into()))
+        } else {
+            Ok(())
         }
-        if self.host_fallback { model.source.spare(&host_path(output)) } else { Ok(()) }
     }
 
     pub(super) fn written_as(&self, model: &Model) -> Result<WriteOptions> {

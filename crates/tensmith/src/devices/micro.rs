@@ -1,7 +1,7 @@
 //! A file for TFLite Micro: the plan of its memory, and its C source.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use tensmith_ir::Module;
@@ -48,8 +48,12 @@ pub fn write_c(file: Bytes, arena_bytes: usize, path: &Path) -> Result<()> {
     // Neither takes its place until both are whole.
     write_atomically(path, |out, _| {
         out.write_all(source.as_bytes()).map_err(|cause| Error::Write { path: path.into(), cause })?;
-        write_bytes(&path.with_extension("h"), header.as_bytes())
+        write_bytes(&header_path(path), header.as_bytes())
     })
+}
+
+pub fn header_path(source: &Path) -> PathBuf {
+    source.with_extension("h")
 }
 
 fn contents(file: Bytes, path: &Path) -> Result<Contents> {

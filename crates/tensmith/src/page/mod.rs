@@ -6,8 +6,7 @@ mod graph;
 mod html;
 mod profile;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use tensmith_ir::{Module, Tensor};
@@ -75,14 +74,8 @@ struct Contents<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// Refuses a path that the page may not or cannot take, before any work is done.
-    pub fn plan(path: &'a Path, source: &'a Source, output: &'a Path, imported: &Module) -> Result<Self> {
-        source.spare(path)?;
-        let own = place(path).map_err(|cause| Error::Write { path: path.into(), cause })?;
-        if place(output).is_ok_and(|model| model == own) {
-            return Err(Error::Usage(format!("{} is the model; name another file for the report", path.display())));
-        }
-        Ok(Self { path, source: &source.path, output, imported: Summary::of(imported) })
+    pub fn new(path: &'a Path, source: &'a Source, output: &'a Path, imported: &Module) -> Self {
+        Self { path, source: &source.path, output, imported: Summary::of(imported) }
     }
 
     /// Writes the page of a model that has passed its check, or that is refused as noise.
@@ -151,14 +144,6 @@ impl Conversion<'_> {
         let errors = layer_errors(reference.source(), self.module, &chosen).map_err(|cause| cause.to_string())?;
         Ok((errors, chosen.len()))
     }
-}
-
-/// Where a file is or would be, whichever way its path is spelled.
-fn place(path: &Path) -> std::io::Result<PathBuf> {
-    fs::canonicalize(path).or_else(|_| {
-        let path = std::path::absolute(fs::read_link(path).map_or(path.into(), |target| path.with_file_name(target)))?;
-        Ok(fs::canonicalize(path.parent().unwrap_or(&path))?.join(path.file_name().unwrap_or_default()))
-    })
 }
 
 /// An op's name without its dialect.

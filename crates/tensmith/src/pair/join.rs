@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use tensmith_ir::{Attribute, Builder, Function, Module, Position, Signature, SmolStr, Value};
-use tensmith_passes::{DCE, PRUNE_CONTROL_FLOW, host};
+use tensmith_passes::{CSE, DCE, PRUNE_CONTROL_FLOW, host};
 
 use super::{POSITIONS, checksum};
 use crate::model::find_signature;
@@ -33,6 +33,8 @@ pub(crate) fn join(cluster: &Module, host: Bytes, path: &Path) -> Result<Module>
         let builder = &mut Builder::new(&mut module, Position::End(function.body));
         let results = tensmith_stablehlo::call(builder, cluster, part, &inputs)?;
         function.finish(&mut module, results);
+        // The parts are known to go the same way by the very value that is sent, which is lowered anew for each reader.
+        Pipeline::new(&mut |_| {}).passes(&mut module, &[CSE])?;
         host::join(&mut module, [function.body, aside])?;
 
         let mut outputs = Vec::from_iter(signature.outputs.into_iter().zip(module.yielded(aside).to_vec()));

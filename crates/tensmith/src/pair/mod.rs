@@ -14,9 +14,12 @@ pub(crate) use self::split::{Parts, split};
 /// Of a cluster's function: where each of its results stands among those of the whole signature.
 const POSITIONS: &str = "tensmith.output_positions";
 
-/// Where the host's part of the cluster at `path` is.
+pub(crate) const HOST_EXTENSION: &str = "host.tflite";
+
+/// Where the host's part of the cluster at `path` is. A link is followed, as it is when the cluster is written.
 pub fn host_path(path: &Path) -> PathBuf {
-    path.with_extension("host.tflite")
+    let linked = path.is_symlink().then(|| crate::places::place_of(path).ok()).flatten();
+    linked.as_deref().unwrap_or(path).with_extension(HOST_EXTENSION)
 }
 
 /// Tells a cluster's own host from that of another conversion.

@@ -5,7 +5,10 @@ use std::io::{self, Cursor, Read};
 use std::path::{Component, Path};
 
 use flate2::read::MultiGzDecoder;
+use tar::EntryType;
 use zip::ZipArchive;
+
+use super::locate::SAVED_MODEL;
 
 /// An archive may unpack to so many times its size, and [`SLACK`] more. Trained weights hardly shrink at all.
 const MAX_EXPANSION: u64 = 64;
@@ -22,12 +25,13 @@ pub enum Archive {
 impl Archive {
     /// The kind of archive that these bytes are, unless they are none or are a model themselves.
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        let is_keras =
-            || ZipArchive::new(Cursor::new(bytes)).map_or(true, |zip| zip.index_for_name("config.json").is_some());
+        let is_keras = |zip: ZipArchive<_>| {
+            zip.index_for_name("config.json").is_some() && !zip.file_names().flatten().any(|name| name.ends_with(SAVED_MODEL))
+        };
         match bytes {
-            [b'P', b'K', 3, 4, ..] => (!is_keras()).then_some(Self::Zip),
+            [b'P', b'K', 3, 4, ..] => ZipArchive::new(Cursor::new(bytes)).is_ok_and(|zip| !is_keras(zip)).then_some(Self::Zip),
             [0x1f, 0x8b, ..] => Some(Self::GzippedTar),
-            _ => (bytes.get(257..262) == Some(b"ustar") && !tensmith_tflite::is_tflite(bytes)).then_some(Self::Tar),
+            _ => (is_tar(bytes) && !tensmith_tflite::is_tflite(bytes)).then_some(Self::Tar),
         }
     }
 
@@ -39,13 +43,21 @@ impl Archive {
             Self::Zip => unpacker.zip(bytes),
             Self::Tar => unpacker.tar(bytes),
             Self::GzippedTar => {
-                let mut stream = MultiGzDecoder::new(bytes).take(limit);
-                unpacker.tar(&mut stream)?;
+                let (mut stream, mut head) = (MultiGzDecoder::new(bytes).take(limit), Vec::new());
+                (&mut stream).take(512).read_to_end(&mut head)?;
+                if !is_tar(&head) {
+                    return Err(io::Error::other("it is compressed, but no tar archive; run `gunzip` on it"));
+                }
+                unpacker.tar(head.chain(&mut stream))?;
                 // The checksum comes last.
                 io::copy(&mut stream, &mut io::sink()).map(drop)
             }
         }
     }
+}
+
+fn is_tar(bytes: &[u8]) -> bool {
+    bytes.get(257..262) == Some(b"ustar")
 }
 
 struct Unpacker<'a> {
@@ -71,7 +83,7 @@ impl Unpacker<'_> {
     fn tar(&mut self, stream: impl Read) -> io::Result<()> {
         for entry in tar::Archive::new(stream).entries()? {
             let entry = entry?;
-            if entry.header().entry_type().is_file() {
+            if matches!(entry.header().entry_type(), EntryType::Regular | EntryType::GNUSparse) {
                 self.write(&entry.path()?.into_owned(), entry.size(), entry)?;
             }
         }

@@ -11,7 +11,8 @@ use walkdir::{DirEntry, FilterEntry, WalkDir};
 use super::archive::Archive;
 use crate::error::quoted;
 use crate::output::Scratch;
-use crate::{Error, Result};
+use crate::pair::HOST_EXTENSION;
+use crate::{Error, Result, host_path};
 
 pub const SAVED_MODEL: &str = "saved_model.pb";
 /// What a model's folder has: a SavedModel's, or a Keras file's that is not zipped.
@@ -95,6 +96,7 @@ impl Source {
             let folder = source.parent().filter(|_| source.ends_with(SAVED_MODEL)).unwrap_or(&source);
             let parts = ["fingerprint.pb", "keras_metadata.pb", "variables", "assets", "config.json", "metadata.json"];
             output_place == source
+                || (has_extension(&source, &["mlir"]) && output_place == host_path(&source))
                 || MARKERS.iter().chain(&parts).any(|name| output_place.starts_with(folder.join(name)))
         };
         if [&self.path, &self.place].into_iter().flat_map(fs::canonicalize).any(holds_it) {
@@ -130,7 +132,7 @@ fn model_folders(root: &Path, depth: usize) -> Vec<PathBuf> {
 fn model_files(root: &Path) -> Vec<PathBuf> {
     let files =
         visible(root, ARCHIVE_DEPTH).flatten().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
-    files.filter(|path| has_extension(path, EXTENSIONS)).collect()
+    files.filter(|path| has_extension(path, EXTENSIONS) && !path.to_string_lossy().ends_with(HOST_EXTENSION)).collect()
 }
 
 /// What is in a folder, in sorted order, but for what is hidden or is macOS's own.
