@@ -34,7 +34,11 @@ pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
     if let Some(recipe) = &args.quantize.save_recipe {
         tensmith::check_outputs(&[recipe], &Vec::from_iter(args.quantize.files(&args.checks).cloned()))?;
         tensmith::spare_source(source, recipe)?;
-        if args.output.canonicalize().is_ok_and(|own| recipe.ancestors().flat_map(Path::canonicalize).any(|it| it == own)) {
+        if args
+            .output
+            .canonicalize()
+            .is_ok_and(|own| recipe.ancestors().flat_map(Path::canonicalize).any(|it| it == own))
+        {
             return Err(Error::Usage("the crate's folder is replaced as a whole; save the recipe outside it".into()));
         }
     }

@@ -77,6 +77,11 @@ impl Attribute {
         if let Self::String(text) | Self::Symbol(text) = self { Some(text) } else { None }
     }
 
+    /// The bytes of a [string](Self::string), whether or not they are text.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { self.as_str().map(str::as_bytes) }
+    }
+
     /// The type that it holds.
     pub fn as_type(&self) -> Option<&Type> {
         if let Self::Type(ty) = self { Some(ty) } else { None }

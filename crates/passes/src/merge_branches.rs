@@ -4,9 +4,8 @@ use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{
-    Attributes, Diagnostic, Effects, Footprint, Location, Module, NewOp, OpId, Order, Position, Region, Role, ValueMap,
+    Attributes, Diagnostic, Footprint, Location, Module, NewOp, OpId, Order, Position, Region, Role, ValueMap,
 };
-use tensmith_ops::Lstm;
 
 use crate::control_flow::is_regular_branch;
 
@@ -37,9 +36,8 @@ impl Branches for ByRole {
         (module[op].def().role == Role::Branch).then(|| module[op].attributes().clone())
     }
 
-    /// An LSTM may keep its state in an operand.
     fn footprint(&self, module: &Module, op: OpId) -> Footprint<()> {
-        if module.is::<Lstm>(op) { Effects::Writes } else { module.effects(op) }.into()
+        module.effects(op).into()
     }
 }
 

@@ -17,7 +17,8 @@ pub fn finish(module: &mut Module) -> Result<(), Diagnostic> {
             copy_state(module, op);
         }
     }
-    let steps = [initializer::add, initializer::number_tables, repeated_read::guard, stale_shape::guard, in_place::guard];
+    let steps =
+        [initializer::add, initializer::number_tables, repeated_read::guard, stale_shape::guard, in_place::guard];
     steps.iter().try_for_each(|step| step(module)).map_err(|cause| module.diagnose(module.root(), cause))
 }
 

@@ -2,7 +2,6 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Effects, Module, OpId, Position, Region, Role, Value};
-use tensmith_ops::Lstm;
 
 /// The ops of a region that compute, in order.
 pub struct Schedule {
@@ -19,7 +18,7 @@ impl Schedule {
         let after = |(at, &op): (usize, &OpId)| {
             let givers =
                 reads(module, op).into_iter().filter_map(|value| places.get(&module.producer(value)?).copied());
-            let has_effect = module.effects(op) != Effects::Pure || module.is::<Lstm>(op);
+            let has_effect = module.effects(op) != Effects::Pure;
             givers.chain(has_effect.then(|| last_effect.replace(at)).flatten()).collect()
         };
         Self { after: ops.iter().enumerate().map(after).collect(), ops }

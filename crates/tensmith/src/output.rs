@@ -35,7 +35,8 @@ impl Scratch {
 
     /// One that can be renamed to `place`.
     pub fn beside(place: &Path) -> io::Result<Self> {
-        let folder = TempDir::with_prefix_in(".tensmith-", place.parent().unwrap_or(place)).map_err(|cause| cause.kind())?;
+        let folder =
+            TempDir::with_prefix_in(".tensmith-", place.parent().unwrap_or(place)).map_err(|cause| cause.kind())?;
         Ok(Self { _listed: Listed::new(folder.path()), folder })
     }
 

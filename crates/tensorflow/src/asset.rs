@@ -40,9 +40,7 @@ pub fn load(module: &mut Module, folder: &Path) -> Result<(), ReadError> {
 /// The contents of the asset that a value names.
 pub fn contents(module: &Module, name: Value) -> Option<&[u8]> {
     let op = &module[module.producer(name)?];
-    match op.attributes().get("contents") {
-        Some(Attribute::Bytes(contents)) => Some(contents),
-        Some(Attribute::String(contents)) => Some(contents.as_bytes()),
-        _ => op.operands().first().filter(|_| op.name() == "tf.Identity").and_then(|&name| contents(module, name)),
-    }
+    let passed =
+        || op.operands().first().filter(|_| op.name() == "tf.Identity").and_then(|&name| contents(module, name));
+    op.attributes().get("contents").and_then(Attribute::as_bytes).or_else(passed)
 }

@@ -247,17 +247,26 @@ op("state_string_equal", lambda words: (words == "fig", words != words[:1]), WOR
 op("state_string_labels", lambda x: tf.gather(["cat", "dog", "bird"], tf.argmax(x, -1)), (4, 3))
 
 # LiteRT mishandles each of these, unless the file has a copy.
-repeated("state_squared", lambda v, x: (lambda old: (old * old, v.assign(x) + 1))(v.read_value()), (3, 3), state=variable(START))
+repeated(
+    "state_squared",
+    lambda v, x: (lambda old: (old * old, v.assign(x) + 1))(v.read_value()),
+    (3, 3),
+    state=variable(START),
+)
 dyn(
     "flow_cond_gives_sizes",
-    lambda c, x: tf.cond(c, lambda: (tf.shape(x), tf.shape(x), tf.size(x)), lambda: (tf.shape(x) * 2, tf.shape(x) + 1, tf.shape(x)[0])),
+    lambda c, x: tf.cond(
+        c, lambda: (tf.shape(x), tf.shape(x), tf.size(x)), lambda: (tf.shape(x) * 2, tf.shape(x) + 1, tf.shape(x)[0])
+    ),
     [YES, (3, 2)],
     [NO, (3, 2)],
     [YES, (5, 2)],
 )
 dyn(
     "flow_cond_gives_a_constant_twice",
-    lambda c, x: tf.cond(c, lambda: (tf.zeros(4, tf.int32),) * 2, lambda: (tf.cast(x, tf.int32), tf.cast(x * 2, tf.int32))),
+    lambda c, x: tf.cond(
+        c, lambda: (tf.zeros(4, tf.int32),) * 2, lambda: (tf.cast(x, tf.int32), tf.cast(x * 2, tf.int32))
+    ),
     [YES, (4,)],
     [NO, (4,)],
     [YES, (4,)],

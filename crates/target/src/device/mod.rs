@@ -126,7 +126,8 @@ impl Row {
         // Later operands follow the first, but for an LSTM's cell, which is wider on every device.
         let first = values(module, op).filter(|&value| !is_known(module, value)).find_map(storage);
         let storages = Vec::from_iter(first.into_iter().chain(results().filter_map(storage)));
-        if storages.is_empty() && module.is_quantized(op) && !lists(&self.quantized, "weights") {
+        let has_floats = values(module, op).any(|value| module.ty(value).element() == Some(&DType::F32.into()));
+        if storages.is_empty() && has_floats && module.is_quantized(op) && !lists(&self.quantized, "weights") {
             return Some("does not run this op on floats with quantized weights; use `--quantize int8`".into());
         } else if let Some(storage) = storages.into_iter().find(|&storage| !self.takes_quantized(storage)) {
             return Some(format!("does not run this op on quantized {storage}"));

@@ -100,7 +100,7 @@ fn may_leave_host(module: &Module, op: OpId) -> bool {
     let mut uses = module[op].results().iter().flat_map(|&result| module.uses(result));
     let gives_state = uses.any(|at| module.is::<Lstm>(at.op) && LstmOperands::STATE.contains(&(at.operand as usize)));
     let mut values = module[op].operands().iter().chain(module[op].results());
-    let is_plain = module[op].regions().is_empty() && module.effects(op) == Effects::Pure && !module.is::<Lstm>(op);
+    let is_plain = module[op].regions().is_empty() && module.effects(op) == Effects::Pure;
     let has_tensors = values.all(|&value| module.ty(value).element().is_none_or(|element| element.storage().is_some()));
     computes(module, op) && is_plain && has_tensors && !gives_state && !module.is_unused(op)
 }

@@ -26,10 +26,13 @@ impl Archive {
     /// The kind of archive that these bytes are, unless they are none or are a model themselves.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let is_keras = |zip: ZipArchive<_>| {
-            zip.index_for_name("config.json").is_some() && !zip.file_names().flatten().any(|name| name.ends_with(SAVED_MODEL))
+            zip.index_for_name("config.json").is_some()
+                && !zip.file_names().flatten().any(|name| name.ends_with(SAVED_MODEL))
         };
         match bytes {
-            [b'P', b'K', 3, 4, ..] => ZipArchive::new(Cursor::new(bytes)).is_ok_and(|zip| !is_keras(zip)).then_some(Self::Zip),
+            [b'P', b'K', 3, 4, ..] => {
+                ZipArchive::new(Cursor::new(bytes)).is_ok_and(|zip| !is_keras(zip)).then_some(Self::Zip)
+            }
             [0x1f, 0x8b, ..] => Some(Self::GzippedTar),
             _ => (is_tar(bytes) && !tensmith_tflite::is_tflite(bytes)).then_some(Self::Tar),
         }

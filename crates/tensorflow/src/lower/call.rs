@@ -50,11 +50,8 @@ impl<'a> Attrs<'a> {
 
     /// An attribute that holds a serialized message.
     pub fn message<M: prost::Message + Default>(self, name: &str) -> OpResult<M> {
-        let bytes = match self.0.attributes().get(name) {
-            Some(Attribute::Bytes(bytes)) => bytes,
-            Some(Attribute::String(text)) => text.as_bytes(),
-            _ => return Err(op_error!("it has no `{name}`")),
-        };
+        let bytes = self.0.attributes().get(name).and_then(Attribute::as_bytes);
+        let bytes = bytes.ok_or_else(|| op_error!("it has no `{name}`"))?;
         M::decode(bytes).map_err(|_| op_error!("its `{name}` is damaged"))
     }
 

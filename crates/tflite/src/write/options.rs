@@ -41,9 +41,9 @@ impl Writer<'_> {
                     get::<DType>(op, name)?.and_then(|dtype| elements::code_of(&dtype.into())).map(Datum::Byte)
                 }
                 Kind::Text => Some(self.builder.string(&get::<SmolStr>(op, name)?.unwrap_or_default())),
-                Kind::Bytes => match op.attributes().get(name) {
-                    Some(Attribute::Bytes(bytes)) => Some(self.builder.vector(bytes)),
-                    Some(_) => return Err(op_error!("its `{name}` is not valid")),
+                Kind::Bytes => match op.attributes().get(name).map(Attribute::as_bytes) {
+                    Some(Some(bytes)) => Some(self.builder.vector(bytes)),
+                    Some(None) => return Err(op_error!("its `{name}` is not valid")),
                     None => None,
                 },
 
