@@ -92,6 +92,14 @@ def test_a_tflite_source_keeps_its_own(classifier, labels, tmp_path, output):
     assert not zipfile.is_zipfile(output)
 
 
+def test_associated_files_that_unpack_to_too_much_are_refused(classifier, labels, tmp_path, output):
+    source = tmp_path / "source.tflite"
+    tensmith.succeed("convert", classifier, "-o", source, "--labels", labels)
+    with zipfile.ZipFile(source, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("zeros", bytes(300 << 20))
+    assert "unpack to far more" in tensmith.refuse(source, output)
+
+
 def test_outputs_are_described_by_name_and_keep_their_places(labels, tmp_path, output):
     model = save(tmp_path / "model", lambda image: {"best": tf.argmax(scores(image), 1), "scores": scores(image)})
     assert "`best`, `scores`" in tensmith.refuse(model, output, "--labels", labels)

@@ -41,11 +41,11 @@ impl Zip {
         let mut directory = self.directory.clone();
         let mut member = directory.by_index(index)?;
         let (CompressionMethod::Stored, Some(start)) = (member.compression(), member.data_start()) else {
-            let (mut content, size) = (Vec::new(), member.size());
-            if size > MAX_EXPANSION * self.bytes.len() as u64 + SLACK {
+            if member.size() > MAX_EXPANSION * self.bytes.len() as u64 + SLACK {
                 return Err(damaged!("{name} unpacks to far more than a model would"));
             }
-            member.by_ref().take(size + 1).read_to_end(&mut content).map_err(|cause| damaged!("{name}: {cause}"))?;
+            let mut content = Vec::new();
+            member.read_to_end(&mut content).map_err(|cause| damaged!("{name}: {cause}"))?;
             return Ok(Some(content.into()));
         };
         let content = super::span(&self.bytes, start, member.size()).ok_or_else(|| damaged!("{name} is cut short"))?;

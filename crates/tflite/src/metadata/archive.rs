@@ -3,19 +3,26 @@
 use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 
 use bytes::Bytes;
-use zip::result::ZipResult;
+use zip::result::{ZipError, ZipResult};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::ReadError;
 use crate::error::damaged;
 
+/// How much more than the whole model its associated files may unpack to. They are labels and vocabularies.
+const MAX_GROWTH: u64 = 256 << 20;
+
 /// The files at the end of `bytes`, which may have none.
 pub fn files(bytes: &[u8]) -> Result<Vec<(String, Bytes)>, ReadError> {
     let Ok(mut archive) = ZipArchive::new(Cursor::new(bytes)) else { return Ok(Vec::new()) };
     let count = archive.len();
+    let mut room = bytes.len() as u64 + MAX_GROWTH;
     let read = |index| {
         let (mut member, mut contents) = (archive.by_index(index)?, Vec::new());
+        room = room
+            .checked_sub(member.size())
+            .ok_or(ZipError::UnsupportedArchive("they unpack to far more than a model needs"))?;
         member.read_to_end(&mut contents)?;
         Ok((member.name()?.into_owned(), contents.into()))
     };
