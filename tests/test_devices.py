@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from harness import devices, litert, tensmith
+from harness import cases, devices, litert, tensmith
 from harness.compare import assert_agree, sqnr
 from harness.quantized import Subject, matrix, normal
 from harness.tensmith import DIGITS, DIGITS_INPUTS, ROOT
@@ -142,6 +142,12 @@ def test_xnnpack_takes_every_op_once_it_is_the_target(tmp_path):
         report = tensmith.report("convert", subject.model, "-o", subject.file, "--target", "xnnpack", *flags)
         assert report["fit"]["left"] == devices.left_by_xnnpack(subject.file) == []
         assert subject.sqnr() > least_db
+
+
+def test_strings_are_left_to_the_cpu(tmp_path, output):
+    case = cases.load(cases.discover()["state_string_equal"])
+    tensmith.succeed("convert", case.model, "-o", output, "--target", "xnnpack")
+    assert_agree(tensmith.run(output, case.feeds, tmp_path), case.expected, case.tolerance)
 
 
 def test_a_script_that_names_the_gpu_gets_its_forms(capsys):

@@ -196,7 +196,7 @@ def test_weights_alone_are_refused(library, output):
 
 def test_another_archive_is_refused(output):
     np.savez(output.with_suffix(".npz"), x=normal(2))
-    assert "not a Keras file" in tensmith.refuse(output.with_suffix(".npz"), output)
+    assert "holds no SavedModel, Keras model" in tensmith.refuse(output.with_suffix(".npz"), output)
 
 
 @both_formats

@@ -1,7 +1,7 @@
 //! Ops that small runtimes and delegates lack, in those that nearly all have.
 
 use tensmith_ir::rewrite::{Decline, Rewrite, Rewriter, Rule};
-use tensmith_ir::{Dim, Module, Value, rule};
+use tensmith_ir::{Dim, Module, Tensor, Value, rule};
 use tensmith_ops::*;
 
 use super::compound::{l2_normalize, log_softmax, select_rows};
@@ -19,7 +19,8 @@ pub const RULES: &[Rule] = &[
     rule!(select_rows, Exact),
     rule!(one_hot, Exact),
     rule!(any, Exact),
-    rule!(binary, Rounding),
+    rule!(prelu, Rounding),
+    rule!(small_power, Rounding),
     rule!(l2_normalize, Rounding),
     rule!(log_softmax, Rounding),
 ];
@@ -137,15 +138,19 @@ fn any(rw: &mut Rewriter, op: Reduce) -> Rewrite {
     rw.replace_root_with(Unary { kind: UnaryKind::LogicalNot, input })
 }
 
-fn binary(rw: &mut Rewriter, Binary { kind, lhs, rhs, .. }: Binary) -> Rewrite {
-    let keeps_shape = rw.facts().shape(lhs)?.same(&rw.facts().shape(rw.result())?);
-    let exponent =
-        Module::constant(rw, rhs).and_then(|it| it.splat()).filter(|_| keeps_shape).map(|it| it.to_reals()[0]);
-    match (kind, exponent) {
-        (BinaryKind::Prelu, _) => replace_by(rw, [lhs, rhs], |[x, slope]| Ok(x.max(0.0) + x.min(0.0) * slope)),
-        (BinaryKind::Pow, Some(0.5)) => replace_by(rw, [lhs], |[x]| Ok(x.sqrt())),
-        (BinaryKind::Pow, Some(power @ (2.0 | 3.0 | 4.0))) => {
-            replace_by(rw, [lhs], |[x]| Ok((1..power as usize).fold(x, |product, _| product * x)))
+fn prelu(rw: &mut Rewriter, op: Binary) -> Rewrite {
+    rw.matches(op.kind == BinaryKind::Prelu)?;
+    replace_by(rw, [op.lhs, op.rhs], |[x, slope]| Ok(x.max(0.0) + x.min(0.0) * slope))
+}
+
+fn small_power(rw: &mut Rewriter, op: Binary) -> Rewrite {
+    rw.matches(op.kind == BinaryKind::Pow)?;
+    rw.matches(rw.facts().shape(op.lhs)?.same(&rw.facts().shape(rw.result())?))?;
+    let exponent = Module::constant(rw, op.rhs).and_then(Tensor::splat).ok_or(Decline::NoMatch)?;
+    match exponent.to_reals()[0] {
+        0.5 => replace_by(rw, [op.lhs], |[x]| Ok(x.sqrt())),
+        power @ (2.0 | 3.0 | 4.0) => {
+            replace_by(rw, [op.lhs], |[x]| Ok((1..power as usize).fold(x, |product, _| product * x)))
         }
         _ => Err(Decline::NoMatch),
     }
