@@ -1,8 +1,9 @@
 """Measures compiled models beside TFLite Micro, on this CPU and on an emulated Cortex-M4. Prints a Markdown table.
 
-It takes .tflite files, or else the digits example in int8. Both get the same random inputs. Times are medians, in rounds that alternate. That of TFLite
-Micro is of `invoke` in its Python build, and its arena is the least that it runs in, without its stack. tensmith's
-memory is its whole instance plus the stack that a run overwrites. Flash is all of a firmware that runs the model.
+It takes .tflite files, or else the digits example in int8. Both get the same random inputs. Times are medians, in
+rounds that alternate. That of TFLite Micro is of `invoke` in its Python build, and its arena is the least that it runs
+in, without its stack. tensmith's memory is its whole instance plus the stack that a run overwrites. Flash is all of a
+firmware that runs the model.
 """
 
 import argparse

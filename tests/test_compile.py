@@ -1,4 +1,4 @@
-"""Compiled models, built and called from C on this CPU and on an emulated Cortex-M4, against TFLite Micro and LiteRT."""
+"""Compiled models, called from C on this CPU and on an emulated Cortex-M4, against TFLite Micro and LiteRT."""
 
 import json
 import os

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import time
 
 import keras
 import numpy as np

@@ -108,7 +108,7 @@ def fault(command):
 
 
 def faults(specimen, member, command, seeds, scratch):
-    """For each seed that shows a fault, that fault. `{}` in `command` is the damaged copy, and `member` its damaged file."""
+    """The fault of each seed that shows one. `{}` in `command` is the damaged copy, and `member` its damaged file."""
     copy = (shutil.copytree if specimen.is_dir() else shutil.copy)(specimen, scratch / f"damaged{specimen.suffix}")
     content, command = (specimen / member).read_bytes(), [copy if word == "{}" else word for word in command]
     found = {}

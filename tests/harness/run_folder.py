@@ -1,8 +1,7 @@
 """Runs each model of a folder in a real runtime, and lists those whose results are not as saved.
 
 The arguments are the folder, how far off floats may be as a share of the greatest, and the runtime: `litert`, with
-XNNPACK and without; `xnnpack`, which must take every op; or `micro`, in the arena that is saved
-beside each model.
+XNNPACK and without; `xnnpack`, which must take every op; or `micro`, in the arena that is saved beside each model.
 """
 
 import json
