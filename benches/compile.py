@@ -33,7 +33,7 @@ HEADINGS = [
 
 def draw(port: firmware.Compiled, rng: np.random.Generator) -> Any:
     """Noise of some level and some strength, so that a classifier gives various answers."""
-    noise = rng.normal(rng.uniform(-0.5, 0.5), rng.uniform(0.05, 0.6), port["shape"])
+    noise = rng.normal(rng.uniform(-0.5, 0.5), rng.uniform(0.05, 0.6), tuple(port["shape"]))
     if port["dtype"] == "float32":
         return noise.astype(np.float32)
     limits = np.iinfo(port["dtype"])

@@ -46,6 +46,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
+    /// Whether it is a float of 16 bits.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     /// Whether it is a complex type.
     pub fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)

@@ -35,3 +35,8 @@ pub fn map_file(path: &Path) -> Result<Bytes, FileError> {
         Ok(mapping) => Ok(Bytes::from_owner(mapping)),
     }
 }
+
+/// The most that an archive of so many bytes may unpack to. Trained weights hardly shrink at all.
+pub fn max_unpacked(size: usize) -> u64 {
+    (size as u64).saturating_mul(64).saturating_add(256 << 20)
+}

@@ -38,7 +38,7 @@ pub use context::{Eval, Infer};
 pub use def::{Dialect, Effects, FieldDef, OpDef, OpName, Role, Semantics};
 pub use dtype::DType;
 pub use error::{Diagnostic, OpError, OpResult};
-pub use file::{FileError, map_file};
+pub use file::{FileError, map_file, max_unpacked};
 pub use function::{Function, Signature};
 pub use handle::{OpId, Region, Value};
 pub use location::Location;

@@ -153,6 +153,11 @@ impl Op {
         self.name.def
     }
 
+    /// Whether that is `def`.
+    pub fn is(&self, def: &OpDef) -> bool {
+        std::ptr::eq(self.def(), def)
+    }
+
     /// The values that it reads.
     pub fn operands(&self) -> &[Value] {
         &self.operands

@@ -100,6 +100,6 @@ impl Verifier<'_> {
     /// Whether an op is outside any nested module, whose functions have names of their own.
     fn is_at_top_level(&self, op: OpId) -> bool {
         let owners = std::iter::successors(Some(op), |&op| self.module.parent_op(op));
-        owners.filter(|&op| std::ptr::eq(self.module[op].def(), &crate::builtin::MODULE)).count() == 1
+        owners.filter(|&op| self.module[op].is(&crate::builtin::MODULE)).count() == 1
     }
 }

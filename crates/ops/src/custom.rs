@@ -16,7 +16,7 @@ pub fn custom(code: &str, options: Bytes) -> NewOp {
 
 /// The name and the options of an op, if it is a custom one.
 pub fn custom_parts(op: &Op) -> Option<(&str, &[u8])> {
-    let attribute = |name| std::ptr::eq(op.def(), &CUSTOM).then(|| op.attributes().get(name))?;
+    let attribute = |name| op.is(&CUSTOM).then(|| op.attributes().get(name))?;
     let options = attribute("custom_option").and_then(Attribute::as_bytes).unwrap_or_default();
     Some((attribute("custom_code")?.as_str()?, options))
 }

@@ -288,5 +288,5 @@ pub fn has_state(module: &Module) -> bool {
 /// Whether an LSTM goes on from where the last call left it.
 fn keeps_state(module: &Module, op: OpId) -> bool {
     let mut sources = module[op].operands().iter().filter_map(|&operand| module.producer(operand));
-    sources.any(|source| std::ptr::eq(module[source].def(), &tensmith_ops::STATE_TENSOR))
+    sources.any(|source| module[source].is(&tensmith_ops::STATE_TENSOR))
 }

@@ -63,7 +63,7 @@ fn isolate(module: &mut Module, op: OpId) {
 fn copy_state(module: &mut Module, op: OpId) {
     for at in LstmOperands::STATE {
         let input = module[op].operands()[at];
-        if module.producer(input).is_some_and(|state| std::ptr::eq(module[state].def(), &STATE_TENSOR)) {
+        if module.producer(input).is_some_and(|state| module[state].is(&STATE_TENSOR)) {
             continue;
         }
         let (ty, mut b) = (module.ty(input).clone(), Builder::before(module, op));

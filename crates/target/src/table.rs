@@ -182,7 +182,12 @@ impl Target {
 
     /// Whether it is LiteRT, whose kernels have ways of their own that a file can play to.
     pub fn is_litert(&self) -> bool {
-        self.device.is_none()
+        !self.is_device() && !self.widens_quantized
+    }
+
+    /// Whether it is what a [`Device`] takes.
+    pub fn is_device(&self) -> bool {
+        self.device.is_some()
     }
 
     /// This target without the op of that name.

@@ -81,7 +81,7 @@ pub(super) fn assign_variable(
 
 /// What an LSTM keeps from run to run.
 pub(super) fn state(lowering: &mut Lowering) -> Option<OpResult<()>> {
-    std::ptr::eq(lowering.module[lowering.op].def(), &STATE_TENSOR).then(|| {
+    lowering.module[lowering.op].is(&STATE_TENSOR).then(|| {
         let home = lowering.state(&lowering.cx.ty(lowering.result())?, None)?;
         lowering.homes.insert(lowering.result(), home);
         Ok(())

@@ -70,7 +70,7 @@ impl Lowering<'_> {
 
     /// The state itself, if it is meant to last, and otherwise a copy.
     fn overwritable<T: lean::Plain>(&mut self, state: Value) -> Span<T> {
-        let lasts = self.module.producer(state).is_some_and(|op| std::ptr::eq(self.module[op].def(), &STATE_TENSOR));
+        let lasts = self.module.producer(state).is_some_and(|op| self.module[op].is(&STATE_TENSOR));
         let home = self.home(state);
         let home = if lasts { home } else { self.duplicate(home) };
         self.storage.span(home)

@@ -12,9 +12,6 @@ use zip::{CompressionMethod, ZipArchive};
 use crate::ReadError;
 use crate::error::damaged;
 
-/// A member may unpack to so many times the archive's size, and [`SLACK`] more.
-const MAX_EXPANSION: u64 = 64;
-const SLACK: u64 = 256 << 20;
 /// How many bytes one thread sums at a time.
 const CHECKSUM_CHUNK: usize = 4 << 20;
 
@@ -41,7 +38,7 @@ impl Zip {
         let mut directory = self.directory.clone();
         let mut member = directory.by_index(index)?;
         let (CompressionMethod::Stored, Some(start)) = (member.compression(), member.data_start()) else {
-            if member.size() > MAX_EXPANSION * self.bytes.len() as u64 + SLACK {
+            if member.size() > tensmith_ir::max_unpacked(self.bytes.len()) {
                 return Err(damaged!("{name} unpacks to far more than a model would"));
             }
             let mut content = Vec::new();

@@ -55,7 +55,7 @@ impl Resource {
             vec![Resource::Table(id)]
         } else if module.is::<Lstm>(op) {
             tensors(LstmOperands::STATE.iter().filter_map(|&at| module[op].operands().get(at)).collect())
-        } else if std::ptr::eq(module[op].def(), &STATE_TENSOR) {
+        } else if module[op].is(&STATE_TENSOR) {
             tensors(module[op].results().iter().collect())
         } else {
             module.is::<Random>(op).then_some(Resource::Draws).into_iter().collect()

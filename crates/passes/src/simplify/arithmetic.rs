@@ -57,7 +57,7 @@ fn drop_idle_cast(rw: &mut Rewriter, op: Cast) -> Rewrite {
 fn drop_cast_round_trip(rw: &mut Rewriter, op: Cast) -> Rewrite {
     let widening: Cast = rw.producer(op.input)?;
     rw.matches(rw.facts().element(widening.input)? == op.to)?;
-    let is_half = matches!(op.to.plain(), Some(DType::F16 | DType::BF16));
+    let is_half = op.to.plain().is_some_and(DType::is_half);
     rw.require(is_half && widening.to == DType::F32.into(), "the type between may lose something")?;
     rw.replace_root(widening.input)
 }

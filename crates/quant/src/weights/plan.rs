@@ -82,8 +82,8 @@ pub fn jobs(draft: &Draft, modes: &Modes, grids: &Grids) -> Vec<Job> {
     let (mut jobs, mut places) = (Vec::new(), FxHashMap::default());
     let is_of_trained_model = draft.flow.is_trained();
     for (id, node) in draft.flow.nodes.iter().enumerate().filter(|(_, node)| node.kind == Kind::Op) {
-        // Only LiteRT multiplies floats by narrow weights.
-        if modes.integers(id).is_none() && modes.asked(id).integers().is_some() && !draft.target.is_litert() {
+        // No device multiplies floats by narrow weights.
+        if modes.integers(id).is_none() && modes.asked(id).integers().is_some() && draft.target.is_device() {
             continue;
         }
         let product = Product::of(&draft.module, node);

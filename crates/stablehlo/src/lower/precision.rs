@@ -23,10 +23,6 @@ const MOVING: &str = "broadcast_in_dim case composite concatenate dynamic_broadc
     dynamic_update_slice func.call gather if maximum minimum optimization_barrier pad reshape reverse select slice \
     transpose while";
 
-fn is_half(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16)
-}
-
 fn quantized(ty: &Type) -> Option<&QuantType> {
     ty.element()?.quantized()
 }
@@ -36,7 +32,7 @@ pub fn computed(declared: &Type) -> OpResult<DType> {
     match declared.element() {
         _ if matches!(declared, Type::Opaque(name) if name == crate::dialect::TOKEN) => Ok(DType::Bool),
         Some(&ElementType::Plain(dtype)) if dtype != DType::String => {
-            Ok(if is_half(dtype) { DType::F32 } else { dtype })
+            Ok(if dtype.is_half() { DType::F32 } else { dtype })
         }
         Some(ElementType::Quantized(_)) => Ok(DType::F32),
         // Sizes, as the `shape` dialect has them.
@@ -49,7 +45,7 @@ pub fn computed(declared: &Type) -> OpResult<DType> {
 pub fn widened(term: Term) -> OpResult<Term> {
     Ok(match term.graph.ask(|cx| cx.element(term.value))? {
         ElementType::Quantized(_) => term.graph.emit(Dequantize { input: term.value }),
-        ElementType::Plain(dtype) if is_half(dtype) => term.to_real(),
+        ElementType::Plain(dtype) if dtype.is_half() => term.to_real(),
         _ => term,
     })
 }
@@ -86,7 +82,7 @@ fn convert(call: Call) -> OpResult<Term> {
     let declared = call.result_type()?.element().and_then(ElementType::plain);
     let is_idle = call.declared(call.op.operands().first())?.element() == call.result_type()?.element();
     Ok(match declared {
-        Some(half) if is_half(half) && !is_idle => input.cast(half).cast(to),
+        Some(half) if half.is_half() && !is_idle => input.cast(half).cast(to),
         _ if input.dtype()?.is_complex() && !to.is_complex() => input.parts().0.cast(to),
         _ => input.cast(to),
     })

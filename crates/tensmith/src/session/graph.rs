@@ -112,7 +112,7 @@ impl Session {
 
     /// Whether a value has no meaning until it is fed.
     pub(super) fn is_input(&self, value: Value) -> bool {
-        self.module.producer(value).is_none_or(|op| std::ptr::eq(self.module[op].def(), &INPUT))
+        self.module.producer(value).is_none_or(|op| self.module[op].is(&INPUT))
     }
 
     fn builder(&mut self, name: &str) -> Builder<'_> {

@@ -10,9 +10,6 @@ use zip::ZipArchive;
 
 use super::locate::SAVED_MODEL;
 
-/// An archive may unpack to so many times its size, and [`SLACK`] more. Trained weights hardly shrink at all.
-const MAX_EXPANSION: u64 = 64;
-const SLACK: u64 = 256 << 20;
 const MAX_FILES: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -40,7 +37,7 @@ impl Archive {
 
     /// Writes its files into `folder`. Links are passed over, so nothing in there leads out of it.
     pub fn unpack(self, bytes: &[u8], folder: &Path) -> io::Result<()> {
-        let limit = (bytes.len() as u64).saturating_mul(MAX_EXPANSION).saturating_add(SLACK);
+        let limit = tensmith_ir::max_unpacked(bytes.len());
         let mut unpacker = Unpacker { folder, bytes_left: limit, files_left: MAX_FILES };
         match self {
             Self::Zip => unpacker.zip(bytes),
@@ -87,7 +84,8 @@ impl Unpacker<'_> {
         for entry in tar::Archive::new(stream).entries()? {
             let entry = entry?;
             if matches!(entry.header().entry_type(), EntryType::Regular | EntryType::GNUSparse) {
-                self.write(&entry.path()?.into_owned(), entry.size(), entry)?;
+                let name = entry.path()?.into_owned();
+                self.write(&name, entry.size(), entry)?;
             }
         }
         Ok(())

@@ -141,7 +141,7 @@ fn add_all(n: &mut Node) -> OpResult<Value> {
 fn matmul<'f>(call: Call<'f>, lhs_flag: &str, rhs_flag: &str) -> OpResult<Term<'f>> {
     let [mut lhs, mut rhs] = call.inputs()?;
     let (transpose_lhs, transpose_rhs) = (call.flag(lhs_flag)?, call.flag(rhs_flag)?);
-    let dtype = call.optional("Tout")?.filter(|&dtype| !precision::is_half(dtype)).unwrap_or(lhs.dtype()?);
+    let dtype = call.optional::<DType>("Tout")?.filter(|dtype| !dtype.is_half()).unwrap_or(lhs.dtype()?);
     if [lhs.dtype()?, rhs.dtype()?] != [DType::I8; 2] {
         (lhs, rhs) = (lhs.cast(dtype), rhs.cast(dtype));
     }

@@ -15,16 +15,12 @@ const OWN_RESULT_TYPES: &[(&[&str], usize)] = &[
     (&["FusedBatchNormGradV2", "FusedBatchNormGradV3", "FusedBatchNormV2", "FusedBatchNormV3"], 1),
 ];
 
-pub fn is_half(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16)
-}
-
 /// Lowers an op with its half-precision operands widened.
 pub fn widened(n: &mut Node, lower: fn(&mut Node) -> OpResult<Values>) -> OpResult<Values> {
     let mut half = None;
     for index in 0..n.operands.len() {
         let operand = n.operands[index];
-        if let Some(dtype) = n.ty(operand).element().and_then(|element| element.plain()).filter(|&own| is_half(own)) {
+        if let Some(dtype) = n.ty(operand).element().and_then(|element| element.plain()).filter(|&own| own.is_half()) {
             half = Some(dtype);
             n.operands[index] = unrounded(n, operand)?;
         }
@@ -51,7 +47,7 @@ fn unrounded(b: &mut Builder, half: Value) -> OpResult<Value> {
 /// A cast whose rounding the next op does not read past.
 pub fn rounding_cast(b: &mut Builder, input: Value, to: DType) -> OpResult<Value> {
     let rounded = b.cast(input, to)?;
-    if !is_half(to) {
+    if !to.is_half() {
         return Ok(rounded);
     }
     let wide = b.cast(rounded, DType::F32)?;

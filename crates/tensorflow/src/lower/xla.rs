@@ -109,7 +109,7 @@ fn pad(call: Call) -> OpResult<Term> {
 /// The operands in the type that the result is to have.
 fn in_result_type<'f>(call: Call, operands: [Term<'f>; 2]) -> OpResult<[Term<'f>; 2]> {
     let dtype = call.attr_or("preferred_element_type", operands[0].dtype()?)?;
-    Ok(operands.map(|operand| if super::precision::is_half(dtype) { operand } else { operand.cast(dtype) }))
+    Ok(operands.map(|operand| if dtype.is_half() { operand } else { operand.cast(dtype) }))
 }
 
 fn conv(call: Call) -> OpResult<Term> {

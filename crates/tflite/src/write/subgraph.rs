@@ -178,7 +178,7 @@ fn is_operator(module: &Module, op: &Op) -> bool {
 }
 
 fn is_state_tensor(op: &Op) -> bool {
-    std::ptr::eq(op.def(), &STATE_TENSOR)
+    op.is(&STATE_TENSOR)
 }
 
 /// What to call an op's result: the user's name for it, or else the op's.

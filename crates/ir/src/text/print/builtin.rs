@@ -10,7 +10,7 @@ use crate::{Attribute, Attributes, Function, Op, Region, Role, Type, builtin};
 impl<'a> Printer<'a, '_> {
     pub(super) fn builtin_form(&mut self, op: &'a Op) -> Option<fmt::Result> {
         let (module, attributes) = (self.module, op.attributes());
-        let is = |def| std::ptr::eq(op.def(), def);
+        let is = |def| op.is(def);
         // Right within a function, the ops of its own dialect go without their prefix.
         let short_name = || {
             let owner = op.parent().and_then(|region| module.owner(region));
