@@ -14,7 +14,7 @@ use crate::memory::whole_lines;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Packing {
     Floats(Gemm),
-    Integers((Form, Input, Integers, usize)),
+    Integers((Form, Input, Integers, usize, bool)),
 }
 
 /// A constant in one packing.

@@ -16,8 +16,18 @@ pub(super) const MAX_PANEL: usize = 4 * MAX_LANES;
 /// What the words of the input and of the weights hold, and how their products join a sum.
 pub(super) trait Terms {
     const ARE_INTEGERS: bool = true;
+    /// The bytes that a word of weights takes in a panel.
+    const PACKED_WIDTH: usize = size_of::<f32>();
 
     fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V;
+
+    /// # Safety
+    /// A word of weights for each lane must be readable.
+    #[inline(always)]
+    unsafe fn load<V: Vector>(weights: *const f32) -> V {
+        // SAFETY: The contract is the same.
+        unsafe { V::load(weights) }
+    }
 
     #[inline(always)]
     fn dispatch(isa: Isa, kernel: impl Kernel) {
@@ -49,6 +59,24 @@ impl Terms for Pairs {
     #[inline(always)]
     fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
         input.dot_i16(weights, sum)
+    }
+}
+
+/// The same, from weights that are packed as bytes.
+pub(super) struct NarrowPairs;
+
+impl Terms for NarrowPairs {
+    const PACKED_WIDTH: usize = 2;
+
+    #[inline(always)]
+    fn accumulate<V: Vector>(input: V, weights: V, sum: V) -> V {
+        Pairs::accumulate(input, weights, sum)
+    }
+
+    #[inline(always)]
+    unsafe fn load<V: Vector>(weights: *const f32) -> V {
+        // SAFETY: The contract is the same.
+        unsafe { V::load_i8_pairs(weights.cast()) }
     }
 }
 
@@ -323,14 +351,15 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
             }
 
             let Panels { start, depth, first_row } = strip.panels;
-            let mut weights = start.add(shift.weights + column * depth + first_row * VECTORS * V::LANES);
+            let after = inlined!(|weights: *const f32, words: usize| weights.byte_add(words * T::PACKED_WIDTH));
+            let mut weights = after(start, shift.weights + column * depth + first_row * VECTORS * V::LANES);
             let (mut ahead, ahead_step) = (weights.wrapping_byte_add(shift.ahead), strip.ahead.steps[0]);
             for run in strip.runs {
-                let (rows, end, mut at) = (run.rows, weights.add(run.len * VECTORS * V::LANES), shift.input);
+                let (rows, end, mut at) = (run.rows, after(weights, run.len * VECTORS * V::LANES), shift.input);
                 while weights != end {
                     for_each_sum!(|sum, copy, row, v, _| {
                         let input = rows[row].offset(at + (copy * down) as isize * input_step).read_unaligned();
-                        let weights = V::load(weights.add(copy * across * depth + v * V::LANES));
+                        let weights = T::load(after(weights, copy * across * depth + v * V::LANES));
                         *sum = T::accumulate(V::splat(input), weights, *sum);
                     });
                     // A smaller tile has no load to spare.
@@ -338,7 +367,7 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
                         prefetch(ahead);
                         ahead = ahead.wrapping_byte_add(ahead_step);
                     }
-                    (weights, at) = (weights.add(VECTORS * V::LANES), at + strip.step);
+                    (weights, at) = (after(weights, VECTORS * V::LANES), at + strip.step);
                 }
             }
 

@@ -152,6 +152,7 @@ impl<const VNNI: bool> Words for Avx2<VNNI> {
         unsafe fn load_i8(from: *const i8) = _mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast()));
         unsafe fn load_u8(from: *const u8) = _mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()));
         unsafe fn load_i16(from: *const i16) = _mm256_cvtepi16_epi32(_mm_loadu_si128(from.cast()));
+        unsafe fn load_i8_pairs(from: *const [i8; 2]) = _mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()));
     }
 
     #[inline(always)]

@@ -160,6 +160,7 @@ impl<const DOTS: bool> Words for Neon<DOTS> {
             vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u8(four_bytes(from.cast())))));
         unsafe fn load_u8(from: *const u8) = vmovl_u16(vget_low_u16(vmovl_u8(four_bytes(from))));
         unsafe fn load_i16(from: *const i16) = vmovl_s16(vreinterpret_s16_u8(vld1_u8(from.cast())));
+        unsafe fn load_i8_pairs(from: *const [i8; 2]) = vmovl_s8(vld1_s8(from.cast()));
     }
 
     #[inline(always)]

@@ -230,6 +230,12 @@ impl<const N: usize, const T: usize> Words for Portable<N, T> {
     }
 
     #[inline(always)]
+    unsafe fn load_i8_pairs(from: *const [i8; 2]) -> Self {
+        // SAFETY: The caller vouches for the memory.
+        Self(unsafe { from.cast::<[[i8; 2]; N]>().read() }.map(|pair| cast(pair.map(i16::from))))
+    }
+
+    #[inline(always)]
     unsafe fn load_u8(from: *const u8) -> Self {
         // SAFETY: The caller vouches for the memory.
         unsafe { Self::widen(from) }

@@ -41,6 +41,8 @@ pub(crate) trait Words: Copy {
     unsafe fn load_i8(from: *const i8) -> Self;
     unsafe fn load_u8(from: *const u8) -> Self;
     unsafe fn load_i16(from: *const i16) -> Self;
+    /// The same for two elements, as two `i16`.
+    unsafe fn load_i8_pairs(from: *const [i8; 2]) -> Self;
 
     /// Stores the lowest byte of each lane.
     ///

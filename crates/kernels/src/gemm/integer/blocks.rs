@@ -10,7 +10,7 @@ use super::Runs;
 use super::finish::{Finisher, WideSums};
 use crate::context::split;
 use crate::gemm::product::Product;
-use crate::gemm::tile::{Ahead, End, Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
+use crate::gemm::tile::{Ahead, End, NarrowPairs, Pairs, Panels, Quads, Repeats, Run, Start, Strip, TILE_ROWS};
 use crate::scratch::Scratch;
 use crate::{Isa, Window};
 
@@ -40,6 +40,8 @@ pub(super) struct Operands<'a> {
     /// The elements of the input that share a scale, if they were floats.
     pub image_len: usize,
     pub panels: &'a [f32],
+    /// Whether they hold [`NarrowPairs`].
+    pub is_narrow: bool,
     /// With four to a word, what cancels the input's zero point in each column: see [`Layout`](super::pack::Layout).
     pub totals: Option<&'a [f32]>,
     /// The most words whose terms are sure to fit an `i32`.
@@ -73,10 +75,11 @@ impl Operands<'_> {
         for columns in split(columns, width) {
             let all_columns = product.first_column + columns.start..product.first_column + columns.end;
             let totals = self.totals.map(|totals| totals[columns.start..].as_ptr());
+            let start = self.panels[(columns.start * depth) >> u32::from(self.is_narrow)..].as_ptr();
             let mut strip = Strip {
                 runs: &[],
                 step: 1,
-                panels: Panels { start: self.panels[columns.start * depth..].as_ptr(), depth, first_row: 0 },
+                panels: Panels { start, depth, first_row: 0 },
                 ahead: Ahead::new(panel, rows.len(), depth, columns.len() * depth),
                 columns: columns.len(),
                 start: totals.filter(|_| !finisher.scales_images()).map_or(Start::Zero, Start::Bias),
@@ -171,6 +174,7 @@ impl Operands<'_> {
                 let strip = Strip { runs, panels, start, ..*strip };
                 match per_word {
                     4 => strip.multiply::<Quads>(self.isa, rows),
+                    _ if self.is_narrow => strip.multiply::<NarrowPairs>(self.isa, rows),
                     _ => strip.multiply::<Pairs>(self.isa, rows),
                 }
                 start = Start::Output;

@@ -108,6 +108,8 @@ pub struct IntegerProduct {
     input: Input,
     weights: Integers,
     stage: Stage,
+    /// Whether it was made for a row or two, which take as long as fetching their weights does.
+    has_few_rows: bool,
 }
 
 impl Integers {
@@ -130,7 +132,12 @@ impl IntegerProduct {
         if gemm.input_len() == 0 || gemm.output_dims().contains(&0) || form.terms() == 0 {
             return None;
         }
-        let product = IntegerProduct { form, input, weights, stage: Stage::new(form)? };
+        let has_few_rows = match form {
+            Form::Gemm(Gemm::MatMul(matmul)) => matmul.rows <= 2,
+            Form::Gemm(Gemm::Conv(_)) => volume(&gemm.output_dims()[..3]) <= 2,
+            _ => false,
+        };
+        let product = IntegerProduct { form, input, weights, stage: Stage::new(form)?, has_few_rows };
         let has_types = weights.reach().is_some()
             && match input {
                 Input::Stored(input) => input.reach().is_some() && input.storage.width() * weights.storage.width() <= 2,
@@ -148,9 +155,9 @@ impl IntegerProduct {
         self.form
     }
 
-    /// The product of the same types in another shape.
+    /// The product of the same weights in another shape.
     pub fn with_form(&self, form: Form) -> Option<IntegerProduct> {
-        IntegerProduct::new(form, self.input, self.weights)
+        Some(IntegerProduct { has_few_rows: self.has_few_rows, ..IntegerProduct::new(form, self.input, self.weights)? })
     }
 
     /// What it multiplies.
@@ -170,12 +177,12 @@ impl IntegerProduct {
     }
 
     /// What packing depends on. Two products that agree in this can share packed weights.
-    pub fn packing(&self, isa: Isa) -> (Form, Input, Integers, usize) {
+    pub fn packing(&self, isa: Isa) -> (Form, Input, Integers, usize, bool) {
         let form = match self.form {
             Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
             Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
         };
-        (form, self.input, self.weights, self.per_word(isa))
+        (form, self.input, self.weights, self.per_word(isa), self.is_narrow(isa))
     }
 
     /// How many words [`IntegerProduct::run`] needs as working memory.
@@ -234,6 +241,7 @@ impl IntegerProduct {
                 input,
                 image_len: stage.image_len(),
                 panels: layout.panels(packed, index),
+                is_narrow: layout.is_narrow,
                 totals: layout.totals(packed, index),
                 safe_words: if finisher.is_wide() { self.safe_terms() / layout.per_word } else { usize::MAX },
                 finisher,
@@ -282,12 +290,21 @@ impl IntegerProduct {
         if self.takes_bytes(isa) && self.winograd(isa).is_none() { 4 } else { 2 }
     }
 
+    /// Whether pairs of weights are packed as the bytes that they are.
+    fn is_narrow(&self, isa: Isa) -> bool {
+        self.has_few_rows && self.has_signed_bytes() && !self.takes_bytes(isa)
+    }
+
+    fn has_signed_bytes(&self) -> bool {
+        self.weights == Integers { storage: Storage::I8, zero_point: 0 }
+    }
+
     /// Whether dot products of bytes could compute it.
     #[inline]
     fn takes_bytes(&self, isa: Isa) -> bool {
         let has_bytes = (matches!(self.form, Form::Gemm(_)) || !self.is_staged())
             && self.has_bytes_alone()
-            && self.weights == Integers { storage: Storage::I8, zero_point: 0 };
+            && self.has_signed_bytes();
         // The sums start off by the input's zero point, which only cancels over the whole depth.
         let fits_at_once = self.max_term().saturating_mul(4 * self.form.terms() as i64) <= i32::MAX.into();
         isa.has_dots && has_bytes && fits_at_once
@@ -296,7 +313,7 @@ impl IntegerProduct {
     /// The convolution of pairs, if Winograd's algorithm suits its shape and types.
     #[inline]
     fn winograd(&self, isa: Isa) -> Option<Winograd> {
-        let (Form::Gemm(_), Gemm::Conv(conv)) = (self.form, self.stage.gemm) else { return None };
+        let (Form::Gemm(_), Gemm::Conv(conv), false) = (self.form, self.stage.gemm, self.has_few_rows) else { return None };
         let window = Window { channels: conv.window.channels / 2, ..conv.window };
         // Dot products of bytes take half as long as those of pairs, which leaves a gain only in a large convolution.
         let is_large = conv.window.channels.min(conv.filters) >= 64 && window.y.output * window.x.output >= 24 * 24;

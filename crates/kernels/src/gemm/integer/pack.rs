@@ -14,6 +14,7 @@ use crate::gemm::Gemm;
 use crate::gemm::pack::Rows;
 use crate::gemm::product::Product;
 use crate::gemm::tile::MAX_PANEL;
+use crate::scratch::Scratch;
 use crate::vector::{Kernel, Vector};
 use crate::{Context, Isa, Storage};
 
@@ -28,6 +29,8 @@ const LINE_WORDS: usize = 128;
 pub(super) struct Layout {
     pub products: usize,
     pub per_word: usize,
+    /// Whether two words of weights take the room of one.
+    pub is_narrow: bool,
     taps_touch: bool,
     totals_len: usize,
     panels_len: usize,
@@ -80,15 +83,16 @@ impl IntegerProduct {
 
     #[inline(always)]
     pub(super) fn layout(&self, isa: Isa) -> Layout {
-        let (per_word, lanes) = (self.per_word(isa), isa.widths().vector);
+        let (per_word, is_narrow, lanes) = (self.per_word(isa), self.is_narrow(isa), isa.widths().vector);
         let Form::Gemm(gemm) = self.form else {
             let panels_len = volume(&[self.depthwise(isa).block_len(), self.columns().next_multiple_of(lanes)]);
-            return Layout { products: 1, per_word, taps_touch: false, totals_len: 0, panels_len };
+            return Layout { products: 1, per_word, is_narrow, taps_touch: false, totals_len: 0, panels_len };
         };
         let taps_touch = !matches!(gemm, Gemm::Conv(conv) if conv.groups > 1 || conv.window.x.dilation > 1);
         let (dims, columns) = gemm.deepest();
         let panels_len = volume(&[Runs::new(dims, taps_touch, per_word).depth(), columns.next_multiple_of(lanes)]);
-        Layout { products: gemm.product_count(), per_word, taps_touch, totals_len: whole_lines(columns), panels_len }
+        let (totals_len, panels_len) = (whole_lines(columns), panels_len >> u32::from(is_narrow));
+        Layout { products: gemm.product_count(), per_word, is_narrow, taps_touch, totals_len, panels_len }
     }
 
     fn pack_as<T: Element>(&self, cx: Context, layout: &Layout, weights: &[u8], packed: &mut [f32]) {
@@ -109,10 +113,10 @@ impl IntegerProduct {
                 let (product, first) = (&gemm.product(index), panel * panel_width);
                 let (runs, columns) = (layout.runs(product), panel_width.min(product.columns - first));
                 let start = packed.get().wrapping_add(index * layout.stride());
-                let to = start.wrapping_add(layout.totals_len + first * runs.depth());
+                let to = start.wrapping_add(layout.totals_len + ((first * runs.depth()) >> u32::from(layout.is_narrow)));
                 let (mut sums, lines) = ([[0; 2]; MAX_PANEL], &mut lines[..columns]);
                 let wanted = (is_3x3 || layout.per_word == 4).then_some(&mut sums);
-                let panel = Panel { product, runs, first, weights, lines, sums: wanted, to };
+                let panel = Panel { product, runs, first, weights, lines, sums: wanted, to, is_narrow: layout.is_narrow };
                 match layout.per_word {
                     4 => cx.isa.run(Gather::<T, _>(panel, |weight: &[u8]| steps(weight) as i8, PhantomData)),
                     _ => cx.isa.run(Gather::<T, _>(panel, steps, PhantomData)),
@@ -144,6 +148,25 @@ struct Panel<'a> {
     /// For each column, the sum of its positive weights and that of its negative ones, if they are wanted.
     sums: Option<&'a mut [[i32; 2]; MAX_PANEL]>,
     to: *mut f32,
+    is_narrow: bool,
+}
+
+impl Panel<'_> {
+    /// Transposes the lines into some of its rows.
+    #[inline(always)]
+    fn store_lines<V: Vector>(&self, rows: Range<usize>) {
+        let (from, column_stride, columns) = (self.lines.as_ptr().cast(), LINE_WORDS as isize, self.lines.len());
+        let mut wide = Scratch::<{ LINE_WORDS * MAX_PANEL }>::new();
+        let (to, places) = if self.is_narrow { (wide.start(), 0..rows.len()) } else { (self.to, rows.clone()) };
+        Rows { from, row_stride: 1, column_stride, rows: places, columns, depth: self.runs.depth(), to }.run::<V>();
+        if self.is_narrow {
+            let row_len = 2 * columns.next_multiple_of(V::LANES);
+            for at in 0..rows.len() * row_len {
+                // SAFETY: The scratch has just been given these rows, and the panel has room for them as bytes.
+                unsafe { self.to.cast::<i8>().add(rows.start * row_len + at).write(to.cast::<i16>().add(at).read() as i8) }
+            }
+        }
+    }
 }
 
 /// Packs a panel of weights of type `T`, with a function from the bytes of one to what is packed.
@@ -152,7 +175,7 @@ struct Gather<'a, T, F>(Panel<'a>, F, PhantomData<T>);
 impl<T, U: Pod + Into<i16>, F: Fn(&[u8]) -> U> Kernel for Gather<'_, T, F> {
     #[inline(always)]
     fn run<V: Vector>(mut self) {
-        let Panel { product, runs, to, .. } = self.0;
+        let Panel { product, runs, .. } = self.0;
         for run in 0..runs.counts[0] * runs.counts[1] {
             for elements in split(0..runs.taps * product.window.channels, LINE_WORDS * runs.per_word) {
                 let first_row = run * runs.words + elements.start / runs.per_word;
@@ -160,9 +183,7 @@ impl<T, U: Pod + Into<i16>, F: Fn(&[u8]) -> U> Kernel for Gather<'_, T, F> {
                 self.0.lines.iter_mut().for_each(|line| line[words - 1] = 0.0);
                 self.fill_lines([run / runs.counts[1], run % runs.counts[1]], elements);
                 self.add_up_lines(words);
-                let (from, column_stride) = (self.0.lines.as_ptr().cast(), LINE_WORDS as isize);
-                let (rows, columns, depth) = (first_row..first_row + words, self.0.lines.len(), runs.depth());
-                Rows { from, row_stride: 1, column_stride, rows, columns, depth, to }.run::<V>();
+                self.0.store_lines::<V>(first_row..first_row + words);
             }
         }
     }

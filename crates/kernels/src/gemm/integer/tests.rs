@@ -25,7 +25,7 @@ fn term(output: usize, input: usize, weight: usize) -> [u32; 3] {
 }
 
 fn matmul(rng: &mut Rng) -> Case {
-    let most = rng.pick(&[[20, 20, 70], [7, 1300, 20], [8, 30, 600], [150, 30, 20]]);
+    let most = rng.pick(&[[20, 20, 70], [7, 1300, 20], [8, 30, 600], [150, 30, 20], [2, 600, 150]]);
     let ([rows, depth, columns], batch) = (most.map(|most| rng.size(1..=most)), [2, 2].map(|most| rng.size(1..=most)));
     let input_strides = [batch[1] * rows * depth, rng.pick(&[0, rows * depth]), depth, 1];
     let order = rng.pick(&[[0, 1, 2, 3], [0, 1, 3, 2]]);
