@@ -153,6 +153,8 @@ impl Kernel for Transpose {
 /// At each step of the two loops, `unit` bytes must be readable at `from` and writable at `to`.
 #[inline(always)]
 unsafe fn copy_plane(from: *const u8, to: *mut u8, [rows, columns]: [Loop<2>; 2], unit: usize) {
+    // A brief innermost loop would take longer to start than to run.
+    let [rows, columns] = if columns.len <= 4 && rows.len > columns.len { [columns, rows] } else { [rows, columns] };
     let is_transposing = columns.strides[0].unsigned_abs() > rows.strides[0].unsigned_abs();
     for row_tile in split(0..rows.len, TILE) {
         for column_tile in split(0..columns.len, if is_transposing { TILE } else { columns.len }) {

@@ -354,10 +354,13 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
             let after = inlined!(|weights: *const f32, words: usize| weights.byte_add(words * T::PACKED_WIDTH));
             let mut weights = after(start, shift.weights + column * depth + first_row * VECTORS * V::LANES);
             let (mut ahead, ahead_step) = (weights.wrapping_byte_add(shift.ahead), strip.ahead.steps[0]);
+            // A tile's start or end may be too long to unroll. Its sums then lie in memory, but this copy does not.
+            let mut running = sums;
             for run in strip.runs {
                 let (rows, end, mut at) = (run.rows, after(weights, run.len * VECTORS * V::LANES), shift.input);
                 while weights != end {
-                    for_each_sum!(|sum, copy, row, v, _| {
+                    for_each_sum!(|_, copy, row, v, _| {
+                        let sum = &mut running[copy][row][v];
                         let input = rows[row].offset(at + (copy * down) as isize * input_step).read_unaligned();
                         let weights = T::load(after(weights, copy * across * depth + v * V::LANES));
                         *sum = T::accumulate(V::splat(input), weights, *sum);
@@ -370,6 +373,7 @@ impl<T: Terms, const ROWS: usize> Tiles<'_, T, ROWS> {
                     (weights, at) = (after(weights, VECTORS * V::LANES), at + strip.step);
                 }
             }
+            sums = running;
 
             let (output, offsets) = (strip.output, &{ *strip.row_offsets });
             match strip.end {
