@@ -25,6 +25,7 @@ mod schedule;
 mod session;
 mod steered;
 mod traffic;
+mod volumes;
 mod weights;
 mod widen;
 

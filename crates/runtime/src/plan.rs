@@ -12,6 +12,7 @@ use tensmith_ops::{Dequantize, Lstm, Yield};
 use crate::execute::Prepared;
 use crate::loops::hoist;
 use crate::lstm::Cell;
+use crate::volumes::flatten_volumes;
 use crate::weights::PackedWeights;
 use crate::widen::Narrow;
 
@@ -106,6 +107,7 @@ impl Plan {
         };
         if visibility == Visibility::Results {
             hoist(&mut module, function.body);
+            flatten_volumes(&mut module, function.body);
         }
         let prepared = Prepared::new(&module);
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();

@@ -95,6 +95,18 @@ impl Graph<'_> {
                     (self.weights(&[outputs, rows, columns, channels], rows * columns * channels), self.bias(outputs));
                 self.b.emit(TransposeConv { output_shape, filter, input, bias, stride, padding, activation })
             }
+            3 if all && height % 2 == 0 && self.rng.bool() => {
+                let (planes, padding) = (self.rng.usize(1..4), Padding::Same);
+                let filter =
+                    self.weights(&[planes, rows, columns, channels, outputs], planes * rows * columns * channels);
+                let (stride, dilation) = ([stride[0], stride[1], 1], [dilation[0], 1, self.rng.i32(1..3)]);
+                let bias = self.bias(outputs);
+                self.b.compute([input], |[images]| {
+                    let input = images.regroup(1..2, &[height / 2, 2].map(|size| images.graph.int(size as i64))).value;
+                    let conv = Conv3D { input, filter, bias, stride, dilation, padding, activation };
+                    Ok(images.graph.emit(conv).merge(1..3))
+                })
+            }
             _ => {
                 let depth = if channels % 2 == 0 && self.rng.u8(..4) == 0 { channels / 2 } else { channels };
                 let (filter, bias) =

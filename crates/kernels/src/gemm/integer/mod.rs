@@ -313,7 +313,9 @@ impl IntegerProduct {
     /// The convolution of pairs, if Winograd's algorithm suits its shape and types.
     #[inline]
     fn winograd(&self, isa: Isa) -> Option<Winograd> {
-        let (Form::Gemm(_), Gemm::Conv(conv), false) = (self.form, self.stage.gemm, self.has_few_rows) else { return None };
+        let (Form::Gemm(_), Gemm::Conv(conv), false) = (self.form, self.stage.gemm, self.has_few_rows) else {
+            return None;
+        };
         let window = Window { channels: conv.window.channels / 2, ..conv.window };
         // Dot products of bytes take half as long as those of pairs, which leaves a gain only in a large convolution.
         let is_large = conv.window.channels.min(conv.filters) >= 64 && window.y.output * window.x.output >= 24 * 24;

@@ -113,10 +113,12 @@ impl IntegerProduct {
                 let (product, first) = (&gemm.product(index), panel * panel_width);
                 let (runs, columns) = (layout.runs(product), panel_width.min(product.columns - first));
                 let start = packed.get().wrapping_add(index * layout.stride());
-                let to = start.wrapping_add(layout.totals_len + ((first * runs.depth()) >> u32::from(layout.is_narrow)));
+                let to =
+                    start.wrapping_add(layout.totals_len + ((first * runs.depth()) >> u32::from(layout.is_narrow)));
                 let (mut sums, lines) = ([[0; 2]; MAX_PANEL], &mut lines[..columns]);
                 let wanted = (is_3x3 || layout.per_word == 4).then_some(&mut sums);
-                let panel = Panel { product, runs, first, weights, lines, sums: wanted, to, is_narrow: layout.is_narrow };
+                let panel =
+                    Panel { product, runs, first, weights, lines, sums: wanted, to, is_narrow: layout.is_narrow };
                 match layout.per_word {
                     4 => cx.isa.run(Gather::<T, _>(panel, |weight: &[u8]| steps(weight) as i8, PhantomData)),
                     _ => cx.isa.run(Gather::<T, _>(panel, steps, PhantomData)),
@@ -163,7 +165,9 @@ impl Panel<'_> {
             let row_len = 2 * columns.next_multiple_of(V::LANES);
             for at in 0..rows.len() * row_len {
                 // SAFETY: The scratch has just been given these rows, and the panel has room for them as bytes.
-                unsafe { self.to.cast::<i8>().add(rows.start * row_len + at).write(to.cast::<i16>().add(at).read() as i8) }
+                unsafe {
+                    self.to.cast::<i8>().add(rows.start * row_len + at).write(to.cast::<i16>().add(at).read() as i8)
+                }
             }
         }
     }
