@@ -124,7 +124,7 @@ def test_a_branch_on_a_sum_assigns_a_variable(tmp_path):
 
     cluster, feeds = tmp_path / "model.mlir", [{"x": normal(1, 8) + mean} for mean in (2, -2, 2)]
     tensmith.succeed("convert", saved(tmp_path, counter := Counter(), X), "-o", cluster, "--host-fallback")
-    assert_agree(tensmith.run(cluster, feeds, tmp_path), [{"y": counter(feed["x"])["y"].numpy()} for feed in feeds])
+    assert_agree(tensmith.run(cluster, feeds, tmp_path), [{"y": np.asarray(counter(feed["x"])["y"])} for feed in feeds])
 
 
 def test_a_pair_stays_whole_through_a_link_and_in_an_archive(tmp_path):

@@ -172,9 +172,9 @@ def test_a_quantized_source_is_refused(cnn, output):
     assert "quantized already" in tensmith.refuse(cnn.file, output, *cnn.flags("int8"))
 
 
-def test_a_float16_source_can_be_quantized(cnn):
+def test_a_float16_source_can_be_quantized(cnn, output):
     cnn.quantize("f16")
-    tensmith.succeed("convert", cnn.file, "-o", cnn.file, *cnn.flags("int8"))
+    tensmith.succeed("convert", cnn.file.rename(output), "-o", cnn.file, *cnn.flags("int8"))
     assert cnn.types("CONV_2D", 1) == {"INT8"}
     assert cnn.sqnr() > 28
 
