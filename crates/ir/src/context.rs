@@ -53,7 +53,7 @@ impl<'a> Infer<'a> {
 
     /// The content of a value that holds one integer, if it is known.
     pub fn int(&self, value: Value) -> Option<i64> {
-        self.constant(value).filter(|tensor| tensor.count() == 1).and(self.ints(value)).map(|ints| ints[0])
+        self.constant(value).filter(|tensor| tensor.count() == 1).and_then(|_| Some(self.ints(value)?[0]))
     }
 
     /// A value's type.

@@ -69,6 +69,11 @@ impl Module {
         self.functions().find(|function| function.name(self) == name)
     }
 
+    /// Every signature, in order, each with its function.
+    pub fn signatures(&self) -> impl Iterator<Item = (Function, Signature)> {
+        self.functions().flat_map(|function| function.signatures(self).into_iter().map(move |it| (function, it)))
+    }
+
     /// The functions that have a signature, in order, each with its first.
     pub fn entry_points(&self) -> impl Iterator<Item = (Function, Signature)> {
         self.functions().filter_map(|function| Some((function, function.signature(self)?)))

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use crate::{
-    Diagnostic, Effects, Module, OpError, OpId, OpView, Origin, Region, Role, Tensor, TensorType, Type, Value,
+    Diagnostic, Effects, ElementType, Module, OpError, OpId, OpView, Origin, Region, Role, Tensor, TensorType, Type,
+    Value,
 };
 
 impl Module {
@@ -74,6 +75,11 @@ impl Module {
         self.ty(value).as_tensor()
     }
 
+    /// What a value's elements are, which is unknown if it has none.
+    pub fn element_type(&self, value: Value) -> &ElementType {
+        self.ty(value).element().unwrap_or(&ElementType::Unknown)
+    }
+
     /// The tensor that a value is, if a constant op defines it.
     pub fn constant(&self, value: Value) -> Option<&Tensor> {
         let op = &self[self.producer(value)?];
@@ -122,7 +128,7 @@ impl Module {
     /// Whether an op reads or gives a quantized tensor. Such an op also rescales and rounds, so few identities hold.
     pub fn is_quantized(&self, op: OpId) -> bool {
         let mut values = self[op].operands().iter().chain(self[op].results());
-        values.any(|&value| self.ty(value).element().is_some_and(|element| element.quantized().is_some()))
+        values.any(|&value| self.element_type(value).quantized().is_some())
     }
 
     /// Whether nothing reads any of an op's results.

@@ -10,14 +10,12 @@ use crate::grids::{Class, Grids};
 use crate::interval::{Grid, Interval};
 use crate::modes::Modes;
 use crate::statistics::{ChannelSpread, Spread};
-use crate::{Mode, Reason};
+use crate::{Mode, Reason, SMALLEST_MASK};
 
 /// The ops that jump at some values.
 const STEPWISE: &[&str] = &["tfl.ceil", "tfl.floor", "tfl.floor_div", "tfl.floor_mod", "tfl.round", "tfl.sign"];
 /// The ops that are steep near zero, and in which operand.
 const STEEP: &[(&str, usize)] = &[("tfl.div", 1), ("tfl.log", 0), ("tfl.pow", 0), ("tfl.rsqrt", 0), ("tfl.sqrt", 0)];
-/// The least magnitude that models mask scores with.
-pub const MASK: f32 = 9e3;
 /// Below this SQNR, a tensor is ruined.
 const RUINED_DB: f32 = 20.0;
 /// A tensor with this SQNR in `int8` does well enough, and so does one with 20 dB more in `int16`.
@@ -105,7 +103,7 @@ fn steep(draft: &Draft, modes: &Modes) -> Vec<bool> {
 /// The products with a huge number. Calibration may never see the mask set, and the least error ahead of it is magnified.
 fn masks(draft: &Draft, modes: &Modes) -> Vec<bool> {
     let is_huge = |value| {
-        draft.module.constant(value).and_then(Tensor::splat).is_some_and(|it| it.to_reals()[0].abs() >= MASK.into())
+        draft.module.constant(value).and_then(Tensor::splat).is_some_and(|it| it.to_reals()[0].abs() >= SMALLEST_MASK)
     };
     let is_mask = |node: &Node| draft.module[node.op].name() == "tfl.mul" && node.values().any(is_huge);
     draft.flow.nodes.iter().map(|node| modes.widens_to_float() && is_mask(node)).collect()

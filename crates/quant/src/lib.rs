@@ -38,6 +38,9 @@ pub use self::report::{Reason, Report, WideLayer};
 pub use self::statistics::Statistics;
 pub use self::trained::{has_trained_ranges, keep_trained_ranges};
 
+/// The least magnitude that models mask scores with.
+pub const SMALLEST_MASK: f64 = 9e3;
+
 /// The result of quantizing.
 pub type Result<T> = std::result::Result<T, Error>;
 

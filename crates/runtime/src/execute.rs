@@ -14,7 +14,7 @@ use crate::memory::Operands;
 use crate::overlap::Task;
 use crate::plan::{Model, Visibility};
 use crate::profile::{Profiler, Work};
-use crate::registers::{Registers, check_type, written};
+use crate::registers::{Registers, check_type};
 use crate::schedule::{Purpose, Schedule, Step};
 
 /// Is shown a value as it is computed, and may give another tensor of the same type to take its place.
@@ -209,8 +209,9 @@ impl Run<'_, '_, '_> {
             let (registers, mut workspace) = (&mut self.prepared.registers, vec![0.0; node.workspace_len(self.cx)]);
             node.inputs().into_iter().for_each(|input| registers.make_readable(input, node.alignment()));
             let (values, mut outcome) = (Operands::Registers(registers), Ok(()));
-            let result =
-                written(node.dtype, &node.shape, |output| outcome = node.run(self.cx, &values, &mut workspace, output));
+            let result = Tensor::written(node.dtype, &node.shape, |output| {
+                outcome = node.run(self.cx, &values, &mut workspace, output)
+            });
             return outcome.map(|()| (vec![result], node.description(self.cx.isa).0)).map_err(blame);
         }
         match module[op].def().role {

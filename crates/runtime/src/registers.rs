@@ -1,7 +1,5 @@
 //! The values that live outside the arenas, as tensors.
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use bytes::Bytes;
 use tensmith_ir::{DType, Dim, ElementType, Module, OpResult, Tensor, Type, Value, ensure, op_error};
 
 /// The tensors that values hold. Each has its value's type, so kernels can trust the types.
@@ -45,7 +43,7 @@ impl Registers {
         let Some(tensor) = &mut self.0[value.index()] else { return };
         let unit = if alignment == Alignment::Any { 1 } else { tensor.dtype().width().min(align_of::<u64>()) };
         if tensor.dense_bytes().is_none_or(|bytes| bytes.as_ptr().addr() % unit != 0) {
-            *tensor = written(tensor.dtype(), tensor.shape(), |bytes| tensor.write_bytes(bytes));
+            *tensor = Tensor::written(tensor.dtype(), tensor.shape(), |bytes| tensor.write_bytes(bytes));
         }
     }
 }
@@ -55,22 +53,6 @@ impl Registers {
 pub(crate) enum Alignment {
     Any,
     OfElements,
-}
-
-/// The tensor whose aligned bytes `write` fills. It must not be one of strings.
-pub(crate) fn written(dtype: DType, shape: &[usize], write: impl FnOnce(&mut [u8])) -> Tensor {
-    struct Aligned(Vec<u64>, usize);
-
-    impl AsRef<[u8]> for Aligned {
-        fn as_ref(&self) -> &[u8] {
-            &cast_slice(&self.0)[..self.1]
-        }
-    }
-
-    let len = shape.iter().product::<usize>() * dtype.width();
-    let mut words = vec![0; len.div_ceil(size_of::<u64>())];
-    write(&mut cast_slice_mut(&mut words)[..len]);
-    Tensor::from_bytes(dtype, shape, Bytes::from_owner(Aligned(words, len))).expect("the bytes fit the shape")
 }
 
 /// Checks that a value of type `ty` may hold `tensor`.

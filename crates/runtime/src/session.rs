@@ -33,16 +33,6 @@ pub struct Options {
     pub reuse: Reuse,
 }
 
-impl Reuse {
-    /// For a tool that calls a module so many times. It makes no second copy of a huge model's weights.
-    pub fn for_calls(calls: usize, module: &Module) -> Self {
-        const MAX_PACKED: usize = 1 << 27;
-        let results = module.walk(module.body()).into_iter().flat_map(|op| module[op].results());
-        let weights = results.filter_map(|&value| module.constant(value)).map(Tensor::count);
-        if calls > 2 && weights.fold(0, usize::saturating_add) <= MAX_PACKED { Self::Repeated } else { Self::Once }
-    }
-}
-
 impl Default for Options {
     fn default() -> Self {
         Self { threads: 1, reuse: Reuse::Repeated }
@@ -101,6 +91,15 @@ impl Session {
             custom_ops: CustomOps::default(),
             plans: Vec::new(),
         })
+    }
+
+    /// One for a tool that calls a module about so many times. It makes no second copy of a huge model's weights.
+    pub fn for_calls(module: &Module, threads: usize, calls: usize) -> Result<Session, RunError> {
+        const MAX_PACKED: usize = 1 << 27;
+        let results = module.walk(module.body()).into_iter().flat_map(|op| module[op].results());
+        let weights = results.filter_map(|&value| module.constant(value)).map(Tensor::count);
+        let packs = calls > 2 && weights.fold(0, usize::saturating_add) <= MAX_PACKED;
+        Session::new(module.clone(), Options { threads, reuse: if packs { Reuse::Repeated } else { Reuse::Once } })
     }
 
     /// Another session with the same model and options, and with its own threads, arenas and fresh state. Whichever

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use tensmith_ir::{Function, Module, Signature, Tensor, Value};
+use tensmith_ir::{ElementType, Function, Module, Signature, Tensor, Value};
 use zip::write::SimpleFileOptions;
 
 use crate::data::{self, npy};
@@ -64,5 +64,14 @@ impl Arrays {
 
 /// An array in the type that a value is stored in, unless that loses something.
 pub(crate) fn typed_as(array: &Tensor, module: &Module, value: Value) -> std::result::Result<Tensor, String> {
-    data::lossless(array, module.ty(value).element().and_then(|element| element.storage()).unwrap_or(array.dtype()))
+    data::lossless(array, module.element_type(value).storage().unwrap_or(array.dtype()))
+}
+
+/// A float model's inputs, rounded where the function takes integers for them.
+pub(crate) fn as_stored(module: &Module, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let stored = |(input, &argument): (&Tensor, &Value)| match module.element_type(argument) {
+        rounded @ ElementType::Quantized(_) if input.dtype().is_float() => Ok(tensmith_ops::stored(input, rounded)?),
+        _ => Ok(input.clone()),
+    };
+    inputs.iter().zip(module.arguments(function.body)).map(stored).collect()
 }

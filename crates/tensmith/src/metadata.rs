@@ -63,8 +63,7 @@ impl MetadataOptions {
         } else if metadata.describes_edges() {
             return Err(Error::Usage("the source has metadata of its own; `--drop-metadata` replaces it".into()));
         }
-        let all: Vec<_> =
-            module.functions().flat_map(|own| own.signatures(module).into_iter().map(move |it| (own, it))).collect();
+        let all = Vec::from_iter(module.signatures());
         let [(function, signature)] = &all[..] else {
             return Err(Error::Usage(format!(
                 "metadata describes one signature, and MediaPipe loads no file with more; choose among {} with `--signature`",

@@ -166,7 +166,7 @@ fn keep_signatures(module: &mut Module, keys: &[String]) -> Result<()> {
 
 /// The signature with that key, or else `serving_default`, or else the first.
 pub(crate) fn find_signature(module: &Module, key: Option<&str>) -> Result<(Function, Signature)> {
-    let all: Vec<_> = module.functions().flat_map(|f| f.signatures(module).into_iter().map(move |s| (f, s))).collect();
+    let all = Vec::from_iter(module.signatures());
     let found = all.iter().find(|(_, signature)| signature.key == key.unwrap_or(DEFAULT_SIGNATURE));
     found.or(all.first().filter(|_| key.is_none())).cloned().ok_or_else(|| {
         let (key, keys) = (key.unwrap_or(DEFAULT_SIGNATURE), quoted(all.iter().map(|(_, signature)| &signature.key)));

@@ -31,8 +31,10 @@ pub(crate) fn order_like(module: &mut Module, path: &Path) -> Result<()> {
         return Err(refuse(format!("the model has none of its signatures, which are {keys}")));
     }
     for (function, _) in ordered.into_iter().rev() {
-        let first = module.ops(module.body()).next().filter(|&first| first != function.op);
-        first.into_iter().for_each(|first| module.move_op(function.op, Position::Before(first)));
+        let start = module.start(module.body());
+        if start != Position::Before(function.op) {
+            module.move_op(function.op, start);
+        }
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tensmith_ir::{Function, Module, Signature, Tensor};
 use tensmith_runtime::{Factors, Layer, Options, Reuse};
 
+use crate::summary::bare;
 use crate::{Arrays, Error, Model, Result, Session};
 
 /// The fewest runs that a [`Latency`] is made of.
@@ -96,10 +97,7 @@ impl Runner {
             let peak = peaks.iter().find(|(own, _)| Some(*own) == factors && multiply_adds > 0);
             KernelCost {
                 layer: ops.last().map_or(String::new(), |(_, location)| location.to_string()),
-                ops: ops
-                    .iter()
-                    .map(|(name, _)| name.split_once('.').map_or(&**name, |(_, bare)| bare).into())
-                    .collect(),
+                ops: ops.iter().map(|(name, _)| bare(name).into()).collect(),
                 ms: time.as_secs_f64() * 1e3,
                 share_of_peak: peak.map(|(_, peak)| multiply_adds as f64 / time.as_secs_f64() / peak),
                 kernel,

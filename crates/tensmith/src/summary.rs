@@ -108,12 +108,23 @@ impl Summary {
 fn edges(module: &Module, names: Vec<SmolStr>, values: &[Value]) -> Vec<Edge> {
     let edge = |(name, &value): (SmolStr, &Value)| Edge {
         name: name.into(),
-        dtype: module
-            .ty(value)
-            .element()
-            .and_then(|element| element.storage())
-            .map_or("other".into(), |dtype| dtype.to_string()),
-        shape: module.tensor_type(value).map_or(Vec::new(), |ty| ty.shape.iter().map(|size| size.fixed()).collect()),
+        dtype: dtype_name(module, value),
+        shape: sizes(module, value).unwrap_or_default(),
     };
     names.into_iter().zip(values).map(edge).collect()
+}
+
+/// How a value is stored, as reports spell it.
+pub(crate) fn dtype_name(module: &Module, value: Value) -> String {
+    module.element_type(value).storage().map_or("other".into(), |dtype| dtype.to_string())
+}
+
+/// The shape of a value of known rank, with `None` for an open size.
+pub(crate) fn sizes(module: &Module, value: Value) -> Option<Vec<Option<i64>>> {
+    Some(module.tensor_type(value)?.shape.iter().map(|size| size.fixed()).collect())
+}
+
+/// An op's name without its dialect.
+pub(crate) fn bare(op: &str) -> &str {
+    op.split_once('.').map_or(op, |(_, bare)| bare)
 }

@@ -115,12 +115,14 @@ impl Tensor {
         Self(Arc::new(View { dtype, storage, layout, scales: Vec::new(), strings }))
     }
 
+    /// A tensor of numbers whose row-major bytes `fill` writes. They are aligned for any element.
+    pub fn written(dtype: DType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Self {
+        Self::dense(dtype, shape, aligned(dtype, shape, fill), None)
+    }
+
     /// A tensor with elements like this one's, whose bytes `fill` writes.
     fn like(&self, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Self {
-        let len = shape.iter().product::<usize>() * self.dtype().width();
-        let mut words = vec![0u64; len.div_ceil(8)];
-        fill(&mut bytemuck::cast_slice_mut(&mut words)[..len]);
-        Self::dense(self.dtype(), shape, owned(words).slice(..len), self.0.strings.clone())
+        Self::dense(self.dtype(), shape, aligned(self.dtype(), shape, fill), self.0.strings.clone())
     }
 }
 
@@ -306,6 +308,15 @@ fn interleaved<'a, T: 'a>(parts: &'a [impl AsRef<[T]>], rows: usize) -> impl Ite
     (0..rows).flat_map(move |row| {
         parts.iter().map(AsRef::as_ref).map(move |part| &part[part.len() / rows * row..][..part.len() / rows])
     })
+}
+
+fn aligned(dtype: DType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Bytes {
+    let len = shape.iter().product::<usize>() * dtype.width();
+    let mut words = vec![0u64; len.div_ceil(8)];
+    fill(&mut bytemuck::cast_slice_mut(&mut words)[..len]);
+    let mut bytes = owned(words);
+    bytes.truncate(len);
+    bytes
 }
 
 fn owned<T: bytemuck::Pod + Send>(values: Vec<T>) -> Bytes {

@@ -67,6 +67,14 @@ impl Tensor {
         }
     }
 
+    /// The elements as reals, of which a complex number is two.
+    pub fn to_parts(&self) -> Vec<f64> {
+        match self.dtype().is_complex() {
+            true => self.to_complexes().iter().flat_map(|z| [z.re, z.im]).collect(),
+            false => self.to_reals(),
+        }
+    }
+
     /// The elements as complex numbers.
     pub fn to_complexes(&self) -> Vec<Complex64> {
         match self.dtype() {

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tensmith_ir::{Module, OpId, Signature, Value};
 use tensmith_ops::{Lstm, LstmOperands, Softmax};
-use tensmith_runtime::{Reuse, Session};
+use tensmith_runtime::Session;
 
 use self::profile::Profile;
 pub(crate) use self::spread::{ChannelSpread, Spread, Spreads};
@@ -66,8 +66,7 @@ impl Statistics {
     pub fn gather(&mut self, module: &Module, samples: &dyn Samples) -> Result<()> {
         let (values, blank): (Vec<Value>, Vec<(String, Entry)>) = entries(module).into_iter().unzip();
         let places: FxHashMap<Value, usize> = values.into_iter().zip(0..).collect();
-        let reuse = Reuse::for_calls(samples.count(), module);
-        let first = Session::new(module.clone(), tensmith_runtime::Options { threads: 1, reuse })?;
+        let first = Session::for_calls(module, 1, samples.count())?;
         let workers = if has_state(module) { 1 } else { rayon::current_num_threads().min(samples.count()) };
         let (next, failures) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
         let work = |mut session: Session| {

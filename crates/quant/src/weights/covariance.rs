@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{Module, Tensor, Value};
 use tensmith_ops::TransposeConv;
-use tensmith_runtime::{Reuse, Session};
+use tensmith_runtime::Session;
 
 use super::plan::Job;
 use crate::flow::has_state;
@@ -60,8 +60,7 @@ pub fn measure(module: &Module, jobs: &[Job], samples: &dyn Samples) -> Result<V
         patches: 0,
     };
     let mut covariances: Vec<_> = products.iter().map(|product| product.map(blank)).collect();
-    let reuse = Reuse::for_calls(samples.count(), module);
-    let first = Session::new(module.clone(), tensmith_runtime::Options { threads: 1, reuse })?;
+    let first = Session::for_calls(module, 1, samples.count())?;
     let workers = if has_state(module) { 1 } else { rayon::current_num_threads().min(SAMPLES_AT_A_TIME) };
     let mut sessions: Vec<Session> = (0..workers).map(|_| first.fork()).collect();
     let indices: Vec<usize> = (0..samples.count()).collect();

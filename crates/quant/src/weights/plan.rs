@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Module, Tensor, Use};
 use tensmith_ops::{BatchMatMul, Conv2D, Conv3D, EmbeddingLookup, FullyConnected, Gather, Lstm, LstmOperands};
 
-use crate::Mode;
 use crate::draft::Draft;
 use crate::flow::{Kind, Node, NodeId};
-use crate::fragile::MASK;
+use crate::{Mode, SMALLEST_MASK};
+
 use crate::grids::Grids;
 use crate::interval::Interval;
 use crate::modes::Modes;
@@ -165,7 +165,7 @@ fn table(draft: &Draft, mode: Mode, node: &Node, weights: &Tensor, whole: Format
     let picks_rows =
         module.is::<EmbeddingLookup>(node.op) || matches!(gather, Some(Gather { axis: 0, batch_dims: 0, .. }));
     // The step of a table that holds a mask would be too coarse for all else in it.
-    if !(picks_rows || gather.is_some()) || Interval::of(weights).reach() >= MASK {
+    if !(picks_rows || gather.is_some()) || holds_mask(weights) {
         return None;
     }
     let row_bytes = weights.shape()[1] / if mode == Mode::Int4 { 2 } else { 1 };
@@ -180,6 +180,10 @@ fn table(draft: &Draft, mode: Mode, node: &Node, weights: &Tensor, whole: Format
         }
         None => Some((whole, Form::Picked)),
     }
+}
+
+fn holds_mask(constant: &Tensor) -> bool {
+    f64::from(Interval::of(constant).reach()) >= SMALLEST_MASK
 }
 
 /// Two `int4` weights share a byte, and LiteRT lets no byte or block span two rows. Its own kernel for blocks
@@ -231,7 +235,7 @@ fn least_steps(draft: &Draft, modes: &Modes, grids: &Grids, id: NodeId, at: Use)
     let most_steps = most_bias_steps(if is_wide { DType::I64 } else { DType::I32 }) as f32;
     let (input, result) = (grids.of_read(draft, id, read, storage), grids.of(node.gives[0], storage).range().reach());
     // A bias that saturates the result whatever is added to it, as a mask's does, acts like any greater one.
-    let saturating = match product.filter(|_| bias.as_ref().is_some_and(|bias| Interval::of(bias).reach() >= MASK)) {
+    let saturating = match product.filter(|_| bias.as_ref().is_some_and(holds_mask)) {
         Some(it) => result + it.columns() as f32 * Interval::of(&it.weights).reach() * input.range().reach(),
         None => f32::MAX,
     };

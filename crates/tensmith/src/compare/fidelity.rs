@@ -78,8 +78,8 @@ pub fn decibels(signal: f64, noise: f64) -> f64 {
 pub fn reals((tensor, element): (&Tensor, &ElementType)) -> Option<Vec<f64>> {
     match tensor.dtype() {
         DType::String => None,
-        dtype if dtype.is_complex() => Some(tensor.to_complexes().iter().flat_map(|z| [z.re, z.im]).collect()),
-        _ => Some(tensmith_ops::expressed(tensor, element).ok()?.to_reals()),
+
+        _ => Some(tensmith_ops::expressed(tensor, element).ok()?.to_parts()),
     }
 }
 

@@ -12,6 +12,7 @@ use super::fidelity::reals;
 use super::moments::{Fit, Moments};
 use super::pairing::{Pairing, Twins, last_name};
 use super::{Fidelity, Histogram, LayerError, LayerSample, LayerWatcher, OutputError, SignatureComparison, session};
+use crate::summary::bare;
 use crate::{Error, Result};
 
 /// How many calls the fits are made on.
@@ -186,10 +187,10 @@ impl Pairing<'_> {
             let layer = reference.producer(twins.reference)?;
             let computes = self.reference.own_origin(twins.reference).is_some();
             let op = self.other.origin(twins.other).filter(|_| computes).or(other.producer(twins.other))?;
-            let op = other[op].name();
+
             Some(LayerError {
                 layer: last_name(&reference[layer].location().to_string()).into(),
-                op: op.split_once('.').map_or(op, |(_, bare)| bare).into(),
+                op: bare(other[op].name()).into(),
                 dtype: self.other.element(twins.other).storage()?.to_string(),
                 own_sqnr: sums.own[at].sqnr(rescaled[at]),
                 accumulated_sqnr: sums.accumulated[at].sqnr(rescaled[at]),

@@ -10,17 +10,15 @@ mod tests;
 
 use serde::Serialize;
 use tensmith_ir::{ElementType, Function, Module, Tensor, Value};
-use tensmith_runtime::{Options, Reuse, Session};
+use tensmith_runtime::Session;
 
 pub use self::fidelity::Fidelity;
 pub(crate) use self::histogram::Histogram;
 use self::pairing::Pairing;
 use crate::data::Reading;
 use crate::error::quoted;
+use crate::verify::{MAX_TURNS, draws};
 use crate::{Data, Error, Model, Monitor, Result};
-
-/// How many turns loops may take on a drawn input, on which they need not end.
-pub(crate) const MAX_TURNS: u64 = 1 << 16;
 
 /// How far a model is from its reference.
 #[derive(Clone, Debug, Serialize)]
@@ -159,11 +157,11 @@ pub(crate) fn drawn(module: &Module, function: Function) -> Result<Vec<Tensor>> 
         session.limit_turns(MAX_TURNS);
         session.run(function, inputs).is_ok()
     };
-    let found = crate::verify::draws(module, function).find(runs);
+    let found = draws(module, function).find(runs);
     found.ok_or_else(|| Error::Usage("the first model fails on drawn inputs; give some with `--inputs`".into()))
 }
 
 fn session(module: &Module, calls: usize) -> Result<Session> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    Ok(Session::new(module.clone(), Options { threads, reuse: Reuse::for_calls(calls, module) })?)
+    Ok(Session::for_calls(module, threads, calls)?)
 }

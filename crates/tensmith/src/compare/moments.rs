@@ -1,5 +1,7 @@
 //! The sums by which a tensor is measured against its twin, as it is or with each channel scaled and shifted.
 
+use tensmith_quant::SMALLEST_MASK;
+
 use super::fidelity::decibels;
 
 /// How many times less noise a fit must leave than there is without it, and than the reference has variance.
@@ -10,8 +12,6 @@ const MIN_VALUES: f64 = 8.0;
 const SLIGHT: f64 = 15.0;
 /// Above this SQNR, in dB, there is nothing for a fit to explain.
 const SAME: f64 = 60.0;
-/// The least magnitude that models mask scores with.
-const SMALLEST_MASK: f64 = 9e3;
 
 #[derive(Clone, Default)]
 pub struct Moments {

@@ -92,7 +92,7 @@ impl<'m> Pairing<'m> {
 
 impl<'m> Side<'m> {
     pub fn element(&self, value: Value) -> &'m ElementType {
-        self.module.ty(value).element().unwrap_or(&ElementType::Unknown)
+        self.module.element_type(value)
     }
 
     fn input(&self, at: usize) -> &'m ElementType {

@@ -8,7 +8,8 @@ use tensmith_ir::Role;
 use tensmith_ir::rewrite::{Decline, Remark};
 use tensmith_target::{Misfit, Repair};
 
-use super::{Conversion, bare};
+use super::Conversion;
+use crate::summary::bare;
 use crate::{Fit, LeftOp, Mode, Share, WideLayer};
 
 /// How the names of rules start, what they do, and what is left if they decline, where that is worth telling. The first

@@ -5,9 +5,9 @@ use serde::Serialize;
 use tensmith_ir::{Attribute, DType, Module, OpId, QuantType, Region, Role, Signature, SmolStr, Tensor, Type, Value};
 use tensmith_ops::{Dequantize, NO_VALUE, multiply_adds};
 
-use super::bare;
 use crate::LayerError;
 use crate::compare::Histogram;
+use crate::summary::{bare, dtype_name, sizes};
 
 #[derive(Serialize)]
 pub struct Graph {
@@ -180,15 +180,12 @@ impl Walk<'_> {
 
     fn operands(&self, values: &[Value], places: &Places) -> Vec<Operand> {
         let module = self.module;
-        let operand = |&value: &Value| {
-            let element = module.ty(value).element();
-            Operand {
-                dtype: element.and_then(|element| element.storage()).map_or("other".into(), |dtype| dtype.to_string()),
-                shape: module.tensor_type(value).map(|ty| ty.shape.iter().map(|size| size.fixed()).collect()),
-                scales: element.and_then(|element| element.quantized()).map(scales),
-                from: places.get(&value).copied(),
-                bytes: stored_bytes(module, value),
-            }
+        let operand = |&value: &Value| Operand {
+            dtype: dtype_name(module, value),
+            shape: sizes(module, value),
+            scales: module.element_type(value).quantized().map(scales),
+            from: places.get(&value).copied(),
+            bytes: stored_bytes(module, value),
         };
         values.iter().filter(|&&value| *module.ty(value) != Type::None).map(operand).collect()
     }

@@ -145,8 +145,3 @@ impl Conversion<'_> {
         Ok((errors, chosen.len()))
     }
 }
-
-/// An op's name without its dialect.
-fn bare(op: &str) -> &str {
-    op.split_once('.').map_or(op, |(_, bare)| bare)
-}

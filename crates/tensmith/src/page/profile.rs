@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use tensmith_ir::{ElementType, Function, Module, OpId, Tensor, Value};
+use tensmith_ir::{Function, Module, OpId, Tensor, Value};
 use tensmith_runtime::{Options, Session};
 
 use super::Call;
-use crate::compare::{MAX_TURNS, drawn};
+use crate::arrays::as_stored;
+use crate::compare::drawn;
+use crate::verify::MAX_TURNS;
 use crate::{Error, Result};
 
 /// Runs are repeated for so long, within the fewest and the most.
@@ -86,17 +88,6 @@ impl Profile {
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
         Ok(Whole { ms: least_ms(wholes), isa: session.isa(), shapes })
     }
-}
-
-/// The float model's inputs, rounded where the function takes integers for them.
-fn as_stored(module: &Module, function: Function, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let stored = |(input, &argument): (&Tensor, &Value)| match module.ty(argument).element() {
-        Some(rounded @ ElementType::Quantized(_)) if input.dtype().is_float() => {
-            tensmith_ops::stored(input, rounded).map_err(|cause| Error::Usage(cause.0))
-        }
-        _ => Ok(input.clone()),
-    };
-    inputs.iter().zip(module.arguments(function.body)).map(stored).collect()
 }
 
 /// What each run gives but the first, which plans and packs the weights.

@@ -106,10 +106,9 @@ impl Session {
     }
 
     fn of_module(module: Module, is_final: bool, options: Options) -> Result<Self> {
-        let of_function = |function: Function| function.signatures(&module).into_iter().map(move |it| (function, it));
         Ok(Self {
             graph: find_signature(&module, None)?.0,
-            signatures: module.functions().flat_map(of_function).collect(),
+            signatures: module.signatures().collect(),
             has_state: module.walk(module.body()).into_iter().any(|op| module[op].def().effects == Effects::Writes),
             whole: prepare(module.clone(), is_final, options, &[])?,
             module: module.into(),

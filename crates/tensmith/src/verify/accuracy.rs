@@ -3,10 +3,12 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use tensmith_ir::{Effects, ElementType, Function, Module, Tensor, Value};
+use tensmith_runtime::Session;
 
 use super::layers::is_choice;
-use super::{Accuracy, Call, Inputs, Outcome, Reference, Verification, cores, session};
-use crate::{Error, Fidelity, Result};
+use super::{Accuracy, Call, Inputs, Outcome, Reference, Verification, cores};
+use crate::arrays::as_stored;
+use crate::{Fidelity, Result};
 
 /// Results with less SQNR than this are noise.
 pub const NOISE_DB: f64 = 10.0;
@@ -27,7 +29,7 @@ impl Reference {
             let ends = self.source.yielded(function.body).iter().zip(quantized.yielded(twins[entry].body));
             let accuracy = |(at, (&value, &twin)): (usize, (&Value, &Value))| {
                 let pairs = calls.iter().map(|(call, found)| (&call.expected[at], &found[at]));
-                let elements = [element(&self.source, value), element(quantized, twin)];
+                let elements = [self.source.element_type(value), quantized.element_type(twin)];
                 let accuracy = accuracy(signature.outputs[at].to_string(), pairs, elements, chosen.contains(&value));
                 Accuracy {
                     top1_agreement: accuracy.top1_agreement.filter(|_| is_scores(&self.source, value)),
@@ -62,35 +64,18 @@ impl Reference {
         let has_state =
             quantized.walk(quantized.body()).iter().any(|&op| quantized[op].def().effects == Effects::Writes);
         let workers = if has_state { 1 } else { cores().min(self.calls.len()).max(1) };
-        let first = session(quantized, cores() / workers, self.calls.len())?;
+        let first = Session::for_calls(quantized, cores() / workers, self.calls.len())?;
         let sessions = Vec::from_iter((0..workers).map(|_| first.fork()));
-        let run = |(mut session, calls): (tensmith_runtime::Session, &[Call])| {
+        let run = |(mut session, calls): (Session, &[Call])| {
             let run = |call: &Call| {
-                let arguments = quantized.arguments(twins[call.entry].body);
-                let fed = |(input, &argument): (&Tensor, &Value)| match element(quantized, argument) {
-                    rounded @ ElementType::Quantized(_) if input.dtype().is_float() => {
-                        tensmith_ops::stored(input, rounded)
-                    }
-                    _ => Ok(input.clone()),
-                };
-                let inputs: Vec<_> = call
-                    .inputs
-                    .iter()
-                    .zip(arguments)
-                    .map(fed)
-                    .collect::<std::result::Result<_, _>>()
-                    .map_err(|cause| Error::Usage(cause.0))?;
-                Ok(session.run(twins[call.entry], &inputs)?)
+                let twin = twins[call.entry];
+                Ok(session.run(twin, &as_stored(quantized, twin, &call.inputs)?)?)
             };
             calls.iter().map(run).collect::<Result<Vec<_>>>()
         };
         let shares = self.calls.par_chunks(self.calls.len().div_ceil(workers).max(1));
         Ok(sessions.into_par_iter().zip(shares).map(run).collect::<Result<Vec<_>>>()?.concat())
     }
-}
-
-fn element(module: &Module, value: Value) -> &ElementType {
-    module.ty(value).element().unwrap_or(&ElementType::Unknown)
 }
 
 fn accuracy<'t>(

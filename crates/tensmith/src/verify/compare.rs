@@ -1,14 +1,13 @@
 //! When two tensors count as the same.
 
 use tensmith_ir::{DType, Tensor};
+use tensmith_quant::SMALLEST_MASK;
 
 /// The greatest error that passes, as a share of the expected tensor's greatest magnitude.
 pub const TOLERANCE: f64 = 1e-4;
 
 /// Why results show nothing.
 pub const NOTHING_FINITE: &str = "its results are empty or not finite";
-/// The least magnitude that models mask scores with.
-const SMALLEST_MASK: f64 = 9e3;
 
 /// The error of `found`, or how it differs if that is too much. The expected magnitude counts as at least `floor`.
 ///
@@ -49,7 +48,7 @@ fn greatest_error(expected: &Tensor, found: &Tensor, scale: f64) -> f64 {
         error if error.is_nan() => f64::INFINITY,
         error => error,
     };
-    parts(expected).into_iter().zip(parts(found)).map(error).fold(0.0, f64::max)
+    expected.to_parts().into_iter().zip(found.to_parts()).map(error).fold(0.0, f64::max)
 }
 
 /// The greatest magnitude, or NaN if there is one. Magnitudes are ordered as their bits are, and integers vectorize.
@@ -65,7 +64,7 @@ pub fn peak(tensor: &Tensor) -> f64 {
     let plain = (tensor.dtype() == DType::F32).then(|| greatest(tensor.values::<f32>().iter().copied()));
     match plain.filter(|&peak| peak < SMALLEST_MASK) {
         Some(peak) => peak,
-        None if tensor.dtype().is_float() || tensor.dtype().is_complex() => peak_of(&parts(tensor)),
+        None if tensor.dtype().is_float() || tensor.dtype().is_complex() => peak_of(&tensor.to_parts()),
         None => 0.0,
     }
 }
@@ -91,12 +90,4 @@ fn peak_of(values: &[f64]) -> f64 {
     let peak = greatest_below(f64::INFINITY);
     let rest = if peak >= SMALLEST_MASK { greatest_below(peak / 2.0) } else { peak };
     if rest < peak / 100.0 { rest } else { peak }
-}
-
-fn parts(tensor: &Tensor) -> Vec<f64> {
-    if tensor.dtype().is_complex() {
-        tensor.to_complexes().iter().flat_map(|z| [z.re, z.im]).collect()
-    } else {
-        tensor.to_reals()
-    }
 }

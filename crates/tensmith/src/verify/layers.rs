@@ -8,7 +8,7 @@ use tensmith_ir::{Attribute, DType, Function, Location, Module, OpId, Tensor, Va
 use tensmith_ops::{ArgReduce, Detect, Suppress, TopK};
 use tensmith_runtime::{RunError, Session};
 
-use super::{Call, Checkable, Reference, compare, cores, session};
+use super::{Call, Checkable, Reference, compare, cores};
 use crate::{Error, Result};
 
 /// A layer's result may be far smaller than its operands, by cancellation, and yet carry their rounding. So its
@@ -30,7 +30,7 @@ pub fn is_choice(module: &Module, op: OpId) -> bool {
 pub fn compare(reference: &Reference, written: &Module, twins: &[Function]) -> Result<Vec<Checkable<f64>>> {
     let Reference { source, calls, .. } = reference;
     let (mut original, mut candidate) =
-        (session(source, cores(), calls.len())?, session(written, cores(), calls.len())?);
+        (Session::for_calls(source, cores(), calls.len())?, Session::for_calls(written, cores(), calls.len())?);
     let compare = |&Call { entry, function, ref inputs, .. }: &Call| {
         let pairs = Pairs::of(source, function, written, twins[entry]);
         let expected = Trace::of(&mut original, source, function, inputs, &pairs)?;
@@ -206,7 +206,7 @@ fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) ->
                 nudged.attributes_mut(op).set("value", Attribute::Dense(nudge(value)));
             }
         }
-        session(&nudged, cores(), 1)?.run(function, &inputs.iter().map(nudge).collect::<Vec<_>>())
+        Session::for_calls(&nudged, cores(), 1)?.run(function, &inputs.iter().map(nudge).collect::<Vec<_>>())
     };
     let before = results(1.0)?;
     let differs = |after: Vec<Tensor>| {

@@ -13,13 +13,13 @@ mod tests;
 mod trial;
 
 use tensmith_ir::{Function, Module, Tensor};
-use tensmith_runtime::{Options, Reuse, RunError, Session};
+use tensmith_runtime::Session;
 
 pub(crate) use self::accuracy::NOISE_DB;
 pub(crate) use self::draw::draws;
 pub use self::outcome::{Accuracy, Checked, Inputs, Outcome, Verification};
-pub(crate) use self::trial::Given;
 use self::trial::Trial;
+pub(crate) use self::trial::{Given, MAX_TURNS};
 use crate::Result;
 use crate::model::find_signature;
 
@@ -49,7 +49,7 @@ impl Reference {
         let threads = cores().div_ceil(2);
         let mut trials = trial::plan(&source, given, threads)?;
         let rounds = trials.iter().flatten().map(|trial| trial.inputs.len()).max().unwrap_or(0);
-        let (mut reference, mut calls) = (session(&source, threads, rounds)?, Vec::new());
+        let (mut reference, mut calls) = (Session::for_calls(&source, threads, rounds)?, Vec::new());
         // Functions take turns, since they may share state.
         for round in 0..rounds {
             for (entry, slot) in trials.iter_mut().enumerate() {
@@ -108,7 +108,7 @@ impl Reference {
 
     /// Each call's greatest error over its outputs, if all are within the tolerance.
     fn compare_outputs(&self, written: &Module, twins: &[Function]) -> Result<Option<Vec<Checkable<f64>>>> {
-        let mut candidate = session(written, cores(), self.calls.len())?;
+        let mut candidate = Session::for_calls(written, cores(), self.calls.len())?;
         let error = |call: &Call| {
             let found = candidate.run(twins[call.entry], &call.inputs).ok()?;
             let mut errors =
@@ -121,9 +121,4 @@ impl Reference {
 
 fn cores() -> usize {
     rayon::current_num_threads()
-}
-
-/// A session with fresh state, for about so many calls.
-fn session(module: &Module, threads: usize, calls: usize) -> std::result::Result<Session, RunError> {
-    Session::new(module.clone(), Options { threads, reuse: Reuse::for_calls(calls, module) })
 }

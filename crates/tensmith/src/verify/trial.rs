@@ -3,13 +3,14 @@
 use std::fmt::Display;
 
 use tensmith_ir::{Effects, Function, Module, OpDef, Role, Tensor};
+use tensmith_runtime::Session;
 
-use super::{Checkable, Inputs, compare, draws, session};
+use super::{Checkable, Inputs, compare, draws};
 use crate::data::{Feed, Reading};
 use crate::{Data, Result};
 
 /// How many turns all of a model's loops may take on drawn inputs, on which they need not end.
-const MAX_TURNS: u64 = 1 << 16;
+pub const MAX_TURNS: u64 = 1 << 16;
 /// How many draws a function with branches is checked on, so that more than one side runs.
 const DRAWS_WITH_BRANCHES: usize = 3;
 
@@ -93,7 +94,7 @@ fn drawn(module: &Module, function: Function, wanted: usize, threads: usize) -> 
     }
     let (mut found, mut fallback, mut failure) = (Vec::new(), None, None);
     for inputs in draws(module, function) {
-        let mut session = session(module, threads, 1)?;
+        let mut session = Session::for_calls(module, threads, 1)?;
         session.limit_turns(MAX_TURNS);
         match session.run(function, &inputs).map(|results| (compare::finite_share(&results), results)) {
             Ok((1.0, results)) => found.push((inputs, results)),
