@@ -15,7 +15,7 @@ use crate::overlap::Task;
 use crate::plan::{Model, Visibility};
 use crate::profile::{Profiler, Work};
 use crate::registers::{Registers, check_type};
-use crate::schedule::{Purpose, Schedule, Step};
+use crate::schedule::{Purpose, Schedule, Step, blame_region};
 
 /// Is shown a value as it is computed, and may give another tensor of the same type to take its place.
 pub type Observer<'a> = dyn FnMut(Value, &Tensor) -> Option<Tensor> + 'a;
@@ -64,7 +64,7 @@ impl Executor for Run<'_, '_, '_> {
     }
 
     fn run_region(&mut self, module: &Module, region: Region, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
-        let blame = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
+        let blame = |cause| blame_region(module, region, cause);
         self.with_schedule(module, region, |run, schedule| {
             let observer = run.observer.take();
             run.bind(module, module.arguments(region), inputs.iter().cloned()).map_err(blame)?;
@@ -84,12 +84,9 @@ impl Run<'_, '_, '_> {
     ) -> Result<T, Diagnostic> {
         let Prepared { registers, schedules, .. } = &mut *self.prepared;
         let mut schedule = match schedules.get_mut(&region) {
-            Some(slot) => slot.take().ok_or_else(|| {
-                module.diagnose(
-                    module.owner(region).unwrap_or(module.root()),
-                    op_error!("it calls itself, which is not supported"),
-                )
-            })?,
+            Some(slot) => slot
+                .take()
+                .ok_or_else(|| blame_region(module, region, op_error!("it calls itself, which is not supported")))?,
             None => {
                 let visibility = Visibility::to(self.observer.is_some(), self.watcher.is_some());
                 let purpose = Purpose { packs: self.repeats.then_some(&self.model.weights), visibility };
@@ -128,8 +125,9 @@ impl Run<'_, '_, '_> {
         for step in steps.iter() {
             match *step {
                 Step::Node(ref node) => {
-                    let blame = |cause| module.diagnose(module.producer(node.output).unwrap_or(module.root()), cause);
-                    arena.run(self.cx, node, &self.prepared.registers).map_err(blame)?;
+                    arena
+                        .run(self.cx, node, &self.prepared.registers)
+                        .map_err(|cause| blame_value(module, node.output, cause))?;
                     if let Some(profiler) = &mut self.profiler {
                         let (key, (kernel, factors)) =
                             ((node.ops[0], Some(node.output)), node.description(self.cx.isa));
@@ -149,27 +147,28 @@ impl Run<'_, '_, '_> {
                 Step::Export(value, dtype, ref shape) => {
                     self.prepared.registers.replace(value, Some(arena.export(value, dtype, shape)));
                 }
-                Step::Op(op) => {
-                    let (mut results, kernel) = self.run_on_registers(module, op)?;
-                    if let Some(profiler) = &mut self.profiler {
-                        let shape = results.first().map_or(&[][..], Tensor::shape);
-                        profiler.charge(module, Work { key: (op, None), ops: &[op], kernel, shape, factors: None });
-                    }
-                    if let Some(observer) = &mut observer {
-                        for (&value, tensor) in module[op].results().iter().zip(&mut results) {
-                            if let Some(substitute) = observe(module, observer, value, tensor)? {
-                                *tensor = substitute;
-                            }
-                        }
-                    }
-                    self.bind(module, module[op].results(), results.into_iter())
-                        .map_err(|cause| module.diagnose(op, cause))?;
-                }
+                Step::Op(op) => self.run_alone(module, op, observer.as_deref_mut())?,
                 Step::Together(ref tasks) => self.run_together(module, tasks)?,
                 Step::Release(value) => self.prepared.registers.replace(value, None),
             }
         }
         Ok(())
+    }
+
+    fn run_alone(&mut self, module: &Module, op: OpId, observer: Option<&mut Observer>) -> Result<(), Diagnostic> {
+        let (mut results, kernel) = self.run_on_registers(module, op)?;
+        if let Some(profiler) = &mut self.profiler {
+            let shape = results.first().map_or(&[][..], Tensor::shape);
+            profiler.charge(module, Work { key: (op, None), ops: &[op], kernel, shape, factors: None });
+        }
+        if let Some(observer) = observer {
+            for (&value, tensor) in module[op].results().iter().zip(&mut results) {
+                if let Some(substitute) = observe(module, observer, value, tensor)? {
+                    *tensor = substitute;
+                }
+            }
+        }
+        self.bind(module, module[op].results(), results.into_iter()).map_err(|cause| module.diagnose(op, cause))
     }
 
     fn run_together(&mut self, module: &Module, tasks: &[Task]) -> Result<(), Diagnostic> {
@@ -229,12 +228,11 @@ fn observe(
     tensor: &Tensor,
 ) -> Result<Option<Tensor>, Diagnostic> {
     let Some(substitute) = observer(value, tensor) else { return Ok(None) };
-    let blame = |OpError(cause)| {
-        module.diagnose(
-            module.producer(value).unwrap_or(module.root()),
-            op_error!("its substitute does not fit: {cause}"),
-        )
-    };
+    let blame = |cause| blame_value(module, value, op_error!("its substitute does not fit: {cause}"));
     check_type(&tensor.ty().into(), &substitute).map_err(blame)?;
     Ok(Some(substitute))
+}
+
+fn blame_value(module: &Module, value: Value, cause: OpError) -> Diagnostic {
+    module.diagnose(module.producer(value).unwrap_or(module.root()), cause)
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
-use tensmith_ir::{DType, Diagnostic, Module, OpId, Region, Role, Value, Values, op_error};
+use tensmith_ir::{DType, Diagnostic, Module, OpError, OpId, Region, Role, Value, Values, op_error};
 use tensmith_kernels::Context;
 
 use crate::fuse::{chain, fuse};
@@ -81,51 +81,70 @@ impl Schedule {
         purpose: Purpose,
         registers: &mut Registers,
     ) -> Result<Schedule, Diagnostic> {
-        let mut steps = Vec::new();
-        let mut defined: FxHashSet<Value> = module.arguments(region).iter().copied().collect();
-        for op in module.ops(region) {
-            if !module[op].operands().iter().all(|&value| defined.contains(&value) || registers.get(value).is_some()) {
-                return Err(module.diagnose(op, op_error!("it reads a value that has not been computed")));
-            }
-            defined.extend(module[op].results());
+        check_operands(module, region, registers)?;
+        let (blame, is_unseen) =
+            (|cause| blame_region(module, region, cause), purpose.visibility == Visibility::Results);
+        let mut steps = lower_region(module, region, is_unseen && cx.workers.count() > 1, registers)?;
+        if is_unseen {
+            steps = fuse(module, steps);
         }
-        let overlaps = cx.workers.count() > 1 && purpose.visibility == Visibility::Results;
-        for turn in if overlaps { in_waves(module, region) } else { module.ops(region).map(Turn::One).collect() } {
-            let op = match turn {
-                Turn::One(op) => op,
-                Turn::Together(tasks) => {
-                    steps.push(Step::Together(tasks));
-                    continue;
-                }
-            };
-            match module[op].def().role {
+        if let Some(weights) = purpose.packs {
+            let linears = steps.iter_mut().filter_map(|step| match step {
+                Step::Node(Node { kernel: Kernel::Linear(linear), .. }) => Some(&mut **linear),
+                _ => None,
+            });
+            Linear::pack_all(cx, linears, weights).map_err(blame)?;
+        }
+        if is_unseen {
+            steps = chain(cx, module, steps);
+        }
+        let (mut steps, ends) = add_traffic(module, region, steps, registers);
+        let arena = Arena::new(cx, &steps, &ends, purpose.visibility != Visibility::Observed).map_err(blame)?;
+        if is_unseen {
+            steps.retain(|step| !step.node().is_some_and(|node| arena.has_already(node)));
+        }
+        Ok(Schedule { steps, arena, ends })
+    }
+}
+
+pub(crate) fn blame_region(module: &Module, region: Region, cause: OpError) -> Diagnostic {
+    module.diagnose(module.owner(region).unwrap_or(module.root()), cause)
+}
+
+/// Refuses an op that reads what neither its region nor one around it has computed.
+fn check_operands(module: &Module, region: Region, registers: &Registers) -> Result<(), Diagnostic> {
+    let mut defined: FxHashSet<Value> = module.arguments(region).iter().copied().collect();
+    for op in module.ops(region) {
+        if !module[op].operands().iter().all(|&value| defined.contains(&value) || registers.get(value).is_some()) {
+            return Err(module.diagnose(op, op_error!("it reads a value that has not been computed")));
+        }
+        defined.extend(module[op].results());
+    }
+    Ok(())
+}
+
+/// The steps for a region's ops, of which independent ones run at once if it `overlaps` them.
+fn lower_region(
+    module: &Module,
+    region: Region,
+    overlaps: bool,
+    registers: &mut Registers,
+) -> Result<Vec<Step>, Diagnostic> {
+    let mut steps = Vec::new();
+    for turn in if overlaps { in_waves(module, region) } else { module.ops(region).map(Turn::One).collect() } {
+        match turn {
+            Turn::Together(tasks) => steps.push(Step::Together(tasks)),
+            Turn::One(op) => match module[op].def().role {
                 Role::Terminator => {}
                 Role::Constant => load_constant(module, op, registers)?,
                 _ => match lower_early(module, op) {
                     Some(nodes) => steps.extend(nodes.into_iter().map(Step::Node)),
                     None => steps.push(Step::Op(op)),
                 },
-            }
+            },
         }
-        let mut steps = if purpose.visibility == Visibility::Results { fuse(module, steps) } else { steps };
-        let blame_region = |cause| module.diagnose(module.owner(region).unwrap_or(module.root()), cause);
-        if let Some(weights) = purpose.packs {
-            let linears = steps.iter_mut().filter_map(|step| match step {
-                Step::Node(Node { kernel: Kernel::Linear(linear), .. }) => Some(&mut **linear),
-                _ => None,
-            });
-            Linear::pack_all(cx, linears, weights).map_err(blame_region)?;
-        }
-        if purpose.visibility == Visibility::Results {
-            steps = chain(cx, module, steps);
-        }
-        let (mut steps, ends) = add_traffic(module, region, steps, registers);
-        let arena = Arena::new(cx, &steps, &ends, purpose.visibility != Visibility::Observed).map_err(blame_region)?;
-        if purpose.visibility == Visibility::Results {
-            steps.retain(|step| !step.node().is_some_and(|node| arena.has_already(node)));
-        }
-        Ok(Schedule { steps, arena, ends })
     }
+    Ok(steps)
 }
 
 fn load_constant(module: &Module, op: OpId, registers: &mut Registers) -> Result<(), Diagnostic> {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{DType, Module, Region, Role, Value};
 
-use crate::lower::MAX_LEN;
+use crate::lower::is_modest;
 use crate::registers::Registers;
 use crate::schedule::Step;
 
@@ -24,11 +24,11 @@ impl Resident {
     fn new(module: &Module, value: Value) -> Option<Resident> {
         let ty = module.tensor_type(value)?;
         let (dtype, shape) = (ty.element.storage().filter(|&dtype| dtype != DType::String)?, ty.shape.fixed()?);
-        let is_modest = shape
-            .iter()
-            .try_fold(1_usize, |len, &size| len.checked_mul(size))
-            .is_some_and(|len| (1..=MAX_LEN).contains(&len));
-        is_modest.then_some(Resident { value, dtype, shape })
+        is_modest(&shape).then_some(Resident { value, dtype, shape })
+    }
+
+    pub fn is_like(&self, other: &Resident) -> bool {
+        (self.dtype, &self.shape) == (other.dtype, &other.shape)
     }
 
     pub fn byte_len(&self) -> usize {
@@ -66,11 +66,7 @@ impl Ends {
         // A body's result becomes its argument, so the two live alike.
         if module[owner].regions().last() == Some(&region) {
             for (argument, result) in ends.arguments.iter_mut().zip(&mut ends.results) {
-                if argument
-                    .as_ref()
-                    .zip(result.as_ref())
-                    .is_none_or(|(a, b)| (a.dtype, &a.shape) != (b.dtype, &b.shape))
-                {
+                if !argument.as_ref().zip(result.as_ref()).is_some_and(|(a, b)| a.is_like(b)) {
                     (*argument, *result) = (None, None);
                 }
             }

@@ -14,7 +14,7 @@ use tensmith_ops::{Pad, expressed};
 pub(crate) use self::chains::chain;
 use crate::linear::Product;
 use crate::list_update::Spliced;
-use crate::lower::MAX_LEN;
+use crate::lower::is_modest;
 use crate::node::{Kernel, Node};
 use crate::schedule::Step;
 use crate::steered::{Steered, Whole};
@@ -54,13 +54,10 @@ impl Fuser<'_> {
     /// Takes the node that gives `value`, if it has no activation, serves one reader alone, and `fits`.
     fn take(&mut self, value: Value, fits: impl FnOnce(&Node) -> bool) -> Option<Node> {
         let step = &mut self.steps[*self.producers.get(&value).filter(|_| self.module.uses(value).len() == 1)?];
-        match step.take_if(|step| matches!(step, Step::Node(node) if node.activation.is_none() && fits(node)))? {
-            Step::Node(node) => {
-                self.taken.extend(&node.ops);
-                Some(node)
-            }
-            _ => None,
-        }
+        let is_taken = |step: &mut Step| step.node().is_some_and(|node| node.activation.is_none() && fits(node));
+        let node = step.take_if(is_taken)?.into_node()?;
+        self.taken.extend(&node.ops);
+        Some(node)
     }
 
     fn shape(&self, value: Value) -> Option<Vec<usize>> {
@@ -166,12 +163,12 @@ impl Fuser<'_> {
         let has_rows =
             shape.len() == part.len() && shape.get(1..)? == &part[1..] && !part.contains(&0) && part[0] <= shape[0];
         let dtype = cx.dtype(input).ok().filter(|&dtype| dtype != DType::String)?;
-        let is_modest = cx.shape(input).ok()?.count().fixed()? <= MAX_LEN as i64;
+
         let [head, tail] =
             [head, tail].map(|ints| Whole::new(module, ints).filter(|_| self.shape(ints) == Some(vec![shape.len()])));
         let splice = Steered::Splice { input, update, head: head?, tail: tail?, shape: shape.clone() };
         let slices = [*self.producers.get(&before)?, *self.producers.get(&after)?];
-        (has_rows && is_modest).then(|| {
+        (has_rows && is_modest(&shape)).then(|| {
             slices.into_iter().for_each(|index| self.steps[index] = None);
             let ops = [before, after, output].into_iter().filter_map(|value| module.producer(value)).collect();
             Node { kernel: Kernel::Steered(splice), activation: None, ops, output, dtype, shape }

@@ -154,7 +154,7 @@ impl Loop<'_> {
             self.show(run, index, argument);
             match (&condition.ends.arguments[index], &self.body.ends.arguments[index]) {
                 _ if self.module.uses(argument).is_empty() => {}
-                (Some(to), Some(from)) if (to.dtype, &to.shape) == (from.dtype, &from.shape) => {
+                (Some(to), Some(from)) if to.is_like(from) => {
                     condition.arena.bytes_mut(argument).copy_from_slice(self.body.arena.bytes(from.value));
                 }
                 (Some(_), _) => {

@@ -73,14 +73,12 @@ pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
 /// Squares and cubes, as in a variance or a GELU that is spelled out.
 pub(super) fn power(lowering: &Lowering) -> Option<Vec<Node>> {
     let Binary { kind: BinaryKind::Pow, lhs, rhs, activation } = lowering.view()? else { return None };
-    let function =
-        match lowering.cx.constant(rhs).filter(|exponent| exponent.count() == 1 && lowering.is_float(rhs))?.to_reals()
-            [0]
-        {
-            2.0 => kernels::Unary::Square,
-            3.0 => kernels::Unary::Cube,
-            _ => return None,
-        };
+    let exponent = lowering.cx.constant(rhs).filter(|exponent| exponent.count() == 1 && lowering.is_float(rhs))?;
+    let function = match exponent.to_reals()[0] {
+        2.0 => kernels::Unary::Square,
+        3.0 => kernels::Unary::Cube,
+        _ => return None,
+    };
     lowering.float_node(Kernel::Unary(function, lhs), activation)
 }
 

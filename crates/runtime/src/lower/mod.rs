@@ -17,7 +17,12 @@ pub(crate) use self::linear::{dense_product, input_levels};
 use crate::node::{Kernel, Node};
 
 /// The most elements in a kernel's operand or result.
-pub(crate) const MAX_LEN: usize = 1 << 31;
+const MAX_LEN: usize = 1 << 31;
+
+/// Whether a shape has some elements, and no more than a kernel takes.
+pub(crate) fn is_modest(shape: &[usize]) -> bool {
+    shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).is_some_and(|len| (1..=MAX_LEN).contains(&len))
+}
 
 /// A function that lowers one kind of op.
 type Rule = fn(&Lowering) -> Option<Vec<Node>>;
@@ -82,16 +87,12 @@ impl<'a> Lowering<'a> {
         if results.is_empty() || !results.iter().all(holds_numbers) || !module[op].regions().is_empty() {
             return None;
         }
-        let fits = |shape: &Vec<usize>| {
-            shape
-                .iter()
-                .try_fold(1_usize, |len, &dim| len.checked_mul(dim))
-                .is_some_and(|len| (1..=MAX_LEN).contains(&len))
-        };
+
         for operand in operands.iter().filter(|&&operand| *module.ty(operand) != Type::None) {
-            cx.shape(*operand).ok()?.fixed().filter(|shape| fits(shape) && holds_numbers(operand))?;
+            cx.shape(*operand).ok()?.fixed().filter(|shape| is_modest(shape) && holds_numbers(operand))?;
         }
-        let shapes = module.infer(op, actual).ok()?.into_iter().map(|ty| ty.shape.fixed().filter(fits));
+        let shapes =
+            module.infer(op, actual).ok()?.into_iter().map(|ty| ty.shape.fixed().filter(|shape| is_modest(shape)));
         let results =
             results.iter().zip(shapes).map(|(&result, shape)| Some((result, shape?))).collect::<Option<_>>()?;
         Some(Self { cx, op, results, widens: false })

@@ -50,7 +50,7 @@ impl Cell {
     pub fn new(cx: Context, module: &Module, id: OpId) -> Option<Cell> {
         let op: Lstm = module.view(id).filter(|_| module.infer(id, &[]).is_ok())?;
         let parts = op.named(module).ok()?;
-        let is_float = |&value: &Value| module.ty(value).element().and_then(|ty| ty.plain()) == Some(DType::F32);
+        let is_float = |&value: &Value| module.element_type(value).plain() == Some(DType::F32);
         [parts.input].iter().chain(&parts.state).chain(module[id].results()).all(is_float).then_some(())?;
 
         let order = &GATES[..if parts.weights[INPUT].is_some() { 4 } else { 3 }];
@@ -58,15 +58,10 @@ impl Cell {
         let stack = |matrices: [Option<Value>; 4]| {
             Matrix::new(cx, module, &order.iter().map(|&gate| matrices[gate]).collect::<Option<Vec<_>>>()?, levels)
         };
-        let vector = |operand: Option<Value>| match operand {
-            Some(value) => Some(
-                expressed(module.constant(value)?, module.ty(value).element()?)
-                    .ok()?
-                    .cast(DType::F32)
-                    .values()
-                    .to_vec(),
-            ),
-            None => Some(Vec::new()),
+        let vector = |operand: Option<Value>| {
+            let Some(value) = operand else { return Some(Vec::new()) };
+            let reals = expressed(module.constant(value)?, module.element_type(value)).ok()?;
+            Some(reals.cast(DType::F32).values().to_vec())
         };
         let (input, recurrent) = (stack(parts.weights)?, stack(parts.recurrent)?);
         let (units, mut bias, mut gates) = (input.columns / order.len(), vec![0.0; input.columns], Vec::new());
