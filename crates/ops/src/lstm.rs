@@ -59,7 +59,11 @@ pub struct LstmOperands {
 impl LstmOperands {
     /// How many LiteRT has.
     pub const COUNT: usize = 24;
-    /// Where the state stands among the operands.
+    /// Where the gates' weights of the input stand among the operands.
+    pub const WEIGHTS: [usize; 4] = [1, 2, 3, 4];
+    /// Where their biases stand.
+    pub const BIASES: [usize; 4] = [12, 13, 14, 15];
+    /// Where the state stands.
     pub const STATE: [usize; 2] = [18, 19];
 
     /// The operands in LiteRT's order, with `absent` for those that are left out.

@@ -10,6 +10,8 @@ pub const PIECE: usize = 1 << 16;
 
 /// The width that stands in for none, since a scale cannot be zero.
 const WIDTH_OF_NOTHING: f32 = 1e-4;
+/// 1.5 times 2^23. A sum with it has the nearest integer in its low bits.
+const NO_FRACTION: f32 = 12_582_912.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
@@ -145,8 +147,12 @@ pub fn step(width: f32, steps: f32) -> f32 {
 
 /// The nearest integer to a number below 2^22. Unlike `round`, this vectorizes on every CPU.
 pub fn nearest(x: f32) -> f32 {
-    const NO_FRACTION: f32 = 12_582_912.0;
     (x + NO_FRACTION) - NO_FRACTION
+}
+
+/// The bits of the nearest `i8`. Unlike a cast, this vectorizes.
+pub fn low_byte(x: f32) -> u8 {
+    (x + NO_FRACTION).to_bits() as u8
 }
 
 /// A constant of floats in another type, which `narrow` writes a piece at a time.

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{
-    Attribute, Builder, DType, Dim, ElementType, Module, NewOp, OpId, OpResult, OpView, Tensor, TensorType, Type, Use,
-    Value, builtin,
+    Attribute, Builder, DType, Dim, ElementType, Module, NewOp, OpId, OpResult, OpView, Position, Tensor, TensorType,
+    Type, Use, Value, builtin,
 };
 use tensmith_ops::{
     Binary, BinaryKind, Dequantize, EmbeddingLookup, Emit, FullyConnected, Gather, INTERMEDIATES, Lstm, LstmOperands,
@@ -54,7 +54,9 @@ impl Rewrite<'_> {
         let product = Product::of(&draft.module, node);
         let is_lstm = node.scaling() == Some(Scaling::Recurrent);
         for &(at, value) in &node.reads {
-            let is_bias = product.as_ref().map_or(is_lstm && (12..16).contains(&at.operand), |it| it.bias_at == at);
+            let is_bias = product
+                .as_ref()
+                .map_or(is_lstm && LstmOperands::BIASES.contains(&(at.operand as usize)), |it| it.bias_at == at);
             if let Some(Narrowed { stored, element, .. }) = self.weights.get(at.op, at.operand) {
                 self.set_constant(at, stored.clone(), element.clone());
             } else if is_lstm && at.operand as usize == LstmOperands::STATE[1] {
@@ -131,9 +133,13 @@ impl Rewrite<'_> {
 
     fn finish_lstm(&mut self, id: NodeId, input_scale: f32) {
         let (node, source) = (&self.draft.flow[id], &self.draft.module);
-        for &(at, bias) in node.reads.iter().filter(|(at, _)| (12..16).contains(&at.operand)) {
-            let bias = source.constant(bias).expect("its kernel takes constant biases").values::<f32>();
-            self.set_bias(at, &bias, input_scale, self.weights.steps(node.op, at.operand - 11), DType::I32);
+        for (weights, operand) in LstmOperands::WEIGHTS.into_iter().zip(LstmOperands::BIASES) {
+            let bias = source.constant(source[node.op].operands()[operand]).map(Tensor::values::<f32>);
+            // A cell may lack its input gate.
+            let Some(bias) = bias else { continue };
+            let (at, steps) =
+                (Use { op: node.op, operand: operand as u32 }, self.weights.steps(node.op, weights as u32));
+            self.set_bias(at, &bias, input_scale, steps, DType::I32);
         }
         // The kernel reads the scale of the last alone: those of the gates are for layer norm.
         let gate = Grid::fixed(-8.0, 8.0, DType::I16);
@@ -184,12 +190,11 @@ impl Rewrite<'_> {
         let mut operands = self.module[at.op].operands().to_vec();
         let old = operands.get(at.operand as usize).and_then(|&old| self.module.producer(old)).unwrap_or(at.op);
         let (location, ty) = (self.module[old].location().clone(), TensorType::new(element, stored.shape()));
-        let constant =
-            self.module.insert(tensmith_ir::Position::Before(at.op), builtin::constant(stored, ty).at(location));
-        operands.splice(
-            at.operand as usize..operands.len().min(at.operand as usize + 1),
-            self.module[constant].results().to_vec(),
-        );
+        let constant = self.module.insert(Position::Before(at.op), builtin::constant(stored, ty).at(location));
+        match operands.get_mut(at.operand as usize) {
+            Some(old) => *old = self.module[constant].results()[0],
+            None => operands.extend(self.module[constant].results()),
+        }
         self.module.set_operands(at.op, operands);
         self.wanted.remove(&(at.op, at.operand));
     }
@@ -227,8 +232,7 @@ fn convert_operands(module: &mut Module, wanted: &FxHashMap<(OpId, u32), Element
         for (operand, value) in (0..).zip(module[op].operands().to_vec()) {
             let Some(to) = wanted.get(&(op, operand)) else { continue };
             // It goes where the value is made, and so outside any loop that only reads it.
-            let mut ancestors = std::iter::successors(Some(op), |&op| module.owner(module[op].parent()?));
-            let before = ancestors.find(|&op| module[op].parent() == module.home(value)).unwrap_or(op);
+            let before = module.home(value).and_then(|home| module.ancestor_in(home, op)).unwrap_or(op);
             let value = *made.entry((value, to.clone())).or_insert_with(|| converted(module, before, value, to));
             module.set_operand(Use { op, operand }, value);
         }
@@ -252,6 +256,6 @@ pub fn converted(module: &mut Module, before: OpId, mut input: Value, to: &Eleme
     };
     let location = producer.map(|op| module[op].location().clone()).unwrap_or_default();
     let op = op.results([TensorType::new(to.clone(), ty.shape.clone()).into()]).at(location);
-    let op = module.insert(tensmith_ir::Position::Before(before), op);
+    let op = module.insert(Position::Before(before), op);
     module[op].results()[0]
 }

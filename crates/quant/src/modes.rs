@@ -82,6 +82,11 @@ impl Modes {
         self.asked[id]
     }
 
+    /// Whether a rule of the recipe names a node.
+    pub fn is_ruled(&self, id: NodeId) -> bool {
+        self.is_ruled[id]
+    }
+
     /// Whether a node is in integers, and no wider than was asked.
     pub fn is_narrow(&self, id: NodeId) -> bool {
         self.integers(id).is_some() && self.reason(id).is_none()
@@ -120,6 +125,27 @@ impl Modes {
     pub fn settle(&mut self, draft: &Draft) {
         let flow = &draft.flow;
         self.settled = flow.ids().map(|id| self.alone(draft, id)).collect();
+        let widths = self.widths(draft);
+        for id in flow.ids().filter(|&id| flow[id].kernel.is_some()) {
+            let (mode, reason) = self.settled[id];
+            self.settled[id] = match widths[id] {
+                Width::Int8 => (Mode::Int8, None),
+                Width::Int16 => (Mode::Int16, reason),
+                Width::Island if draft.options.integer_only => match flow[id].kernel {
+                    Some(kernel) if mode == Mode::Int8 && kernel.takes_int16 => {
+                        (Mode::Int16, Some(Reason::BesideWider))
+                    }
+                    _ => (mode, reason),
+                },
+                Width::Float | Width::Island if mode.integers().is_some() => (Mode::Dynamic, Some(Reason::BesideWider)),
+                _ => (mode, reason),
+            };
+        }
+    }
+
+    /// Each node's width, once those have spread to its readers, and then back to what is still open.
+    fn widths(&self, draft: &Draft) -> Vec<Width> {
+        let flow = &draft.flow;
         let follows = |id: NodeId| flow[id].moves() && !self.is_ruled[id];
         let mut widths: Vec<Width> = flow.ids().map(|id| self.own_width(draft, id)).collect();
         let grows = self.has_products && !flow.is_trained();
@@ -145,21 +171,7 @@ impl Modes {
                 _ => Width::Open,
             }
         });
-        for id in flow.ids().filter(|&id| flow[id].kernel.is_some()) {
-            let (mode, reason) = self.settled[id];
-            self.settled[id] = match widths[id] {
-                Width::Int8 => (Mode::Int8, None),
-                Width::Int16 => (Mode::Int16, reason),
-                Width::Island if draft.options.integer_only => match flow[id].kernel {
-                    Some(kernel) if mode == Mode::Int8 && kernel.takes_int16 => {
-                        (Mode::Int16, Some(Reason::BesideWider))
-                    }
-                    _ => (mode, reason),
-                },
-                Width::Float | Width::Island if mode.integers().is_some() => (Mode::Dynamic, Some(Reason::BesideWider)),
-                _ => (mode, reason),
-            };
-        }
+        widths
     }
 
     /// A node's mode, whatever its neighbours' are.

@@ -95,9 +95,10 @@ impl Report {
         for (id, node) in draft.flow.nodes.iter().enumerate().filter(|(_, node)| node.kind == Kind::Op) {
             let (op, mode) = (&draft.module[node.op], modes.of(id));
             if draft.work(id) > 0.0 {
-                let place = report.work.iter().position(|&(own, _)| own == mode).unwrap_or(report.work.len());
-                report.work.resize(report.work.len().max(place + 1), (mode, 0.0));
-                report.work[place].1 += draft.work(id) / whole;
+                match report.work.iter_mut().find(|(own, _)| *own == mode) {
+                    Some((_, share)) => *share += draft.work(id) / whole,
+                    None => report.work.push((mode, draft.work(id) / whole)),
+                }
             }
             if let Some(reason) = modes.reason(id).filter(|_| mode != modes.asked(id)) {
                 let (layer, op) = (op.location().to_string(), op.name().trim_start_matches("tfl.").into());

@@ -1,6 +1,7 @@
 //! The searches, which try candidates on samples set aside: for the best tuning, and for the cheapest mix of modes.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use tensmith_ir::Module;
 
 use crate::draft::{Draft, Tuning};
@@ -139,23 +140,7 @@ fn rules(layers: &[String], mode: Mode) -> impl Iterator<Item = Rule> {
 
 /// The layers that the search may change, with the noisiest runs of them halved again and again.
 fn split(draft: &Draft, noise: impl Fn(&[String]) -> Result<f64> + Sync) -> Result<Vec<Part>> {
-    let Draft { module, flow, options, .. } = draft;
-    let (modes, mut layers, mut costs) = (Modes::new(draft), Vec::<String>::new(), Vec::new());
-    for (id, node) in flow.nodes.iter().enumerate() {
-        let rounds = node.kind == Kind::Op && !node.moves() && modes.of(id) != Mode::Float;
-        if rounds && options.recipe.ruling(&module[node.op]).is_none() {
-            let layer = module[node.op].location().to_string();
-            let place = layers.iter().rposition(|known| *known == layer).unwrap_or(layers.len());
-            if place == layers.len() {
-                layers.push(layer);
-                costs.push(0.0);
-            }
-            // Moving an element through memory takes about as long as some multiplications do.
-            let elements = node.values().filter_map(|value| module.tensor_type(value));
-            let elements = elements.map(|ty| ty.shape.iter().filter_map(|size| size.fixed()).product::<i64>());
-            costs[place] += 1.0 + draft.work(id) + 8.0 * elements.sum::<i64>() as f64;
-        }
-    }
+    let (layers, costs) = free_layers(draft);
     let part = |range: std::ops::Range<usize>| {
         let (layers, cost) = (layers[range.clone()].to_vec(), costs[range.clone()].iter().sum());
         Ok::<_, Error>((range, Part { noise: noise(&layers)?, layers, cost }))
@@ -170,4 +155,24 @@ fn split(draft: &Draft, noise: impl Fn(&[String]) -> Result<f64> + Sync) -> Resu
         parts.splice(at..=at, [first?, second?]);
     }
     Ok(parts.into_iter().map(|(_, part)| part).collect())
+}
+
+/// The names of the layers that round and that no rule matches, in order, and about what each costs.
+fn free_layers(draft: &Draft) -> (Vec<String>, Vec<f64>) {
+    let (Draft { module, flow, .. }, modes) = (draft, Modes::new(draft));
+    let (mut places, mut layers) = (FxHashMap::default(), Vec::new());
+    for (id, node) in flow.nodes.iter().enumerate() {
+        if node.kind != Kind::Op || node.moves() || modes.of(id) == Mode::Float || modes.is_ruled(id) {
+            continue;
+        }
+        let place = *places.entry(module[node.op].location().to_string()).or_insert_with_key(|layer| {
+            layers.push((layer.clone(), 0.0));
+            layers.len() - 1
+        });
+        // Moving an element through memory takes about as long as some multiplications do.
+        let types = node.values().filter_map(|value| module.tensor_type(value));
+        let elements = types.map(|ty| ty.shape.iter().filter_map(|size| size.fixed()).product::<i64>());
+        layers[place].1 += 1.0 + draft.work(id) + 8.0 * elements.sum::<i64>() as f64;
+    }
+    layers.into_iter().unzip()
 }

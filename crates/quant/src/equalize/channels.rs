@@ -81,13 +81,9 @@ impl Channels {
             let mut free = Vec::new();
             if let Some(product) = all[id].as_ref().filter(|_| is_narrow).filter(is_free) {
                 free.push(node.gives[0]);
-                free.extend(
-                    draft
-                        .spreads
-                        .get(&product.input)
-                        .filter(|spread| product.reads_channels_of(spread))
-                        .map(|_| product.input),
-                );
+                if draft.spreads.get(&product.input).is_some_and(|spread| product.reads_channels_of(spread)) {
+                    free.push(product.input);
+                }
                 products.push(product.clone());
             } else if let Some(operands) = passed_on(module, node).filter(|_| is_narrow) {
                 free = self.link(&operands, node.gives[0]).unwrap_or_default();
@@ -130,13 +126,9 @@ impl Channels {
         for product in products.iter().filter(|_| draft.options.per_tensor) {
             let result = draft.module[product.op].results()[0];
             let Some(&(first, _)) = self.spans.get(&result) else { continue };
-            let rows = by_rows(&product.weights, product.axis);
-            let peaks = Vec::from_iter(rows.values::<f32>().chunks(product.columns()).map(weights::peak));
-            let greatest = weights::peak(&peaks);
-            peaks.iter().zip(&sets[first..]).for_each(|(peak, &set)| filled[set] = filled[set].max(peak / greatest));
-            let variance = draft.spreads.get(&product.input).map_or(0.0, |it| it.average(ChannelSpread::variance));
-            let web = webs.entry(self.webs.find(result.index())).or_default();
-            web.weight_noise += (greatest / 127.0).powi(2) / 12.0 * product.columns() as f32 * variance;
+            let (shares, noise) = on_one_scale(draft, product);
+            shares.iter().zip(&sets[first..]).for_each(|(&share, &set)| filled[set] = filled[set].max(share));
+            webs.entry(self.webs.find(result.index())).or_default().weight_noise += noise;
         }
         for &value in &self.values {
             let (first, count) = self.spans[&value];
@@ -157,6 +149,16 @@ impl Channels {
         let webs = webs.into_values().filter(|web| !web.readers.is_empty() || !web.writers.is_empty());
         webs.filter(|web| web.room.values().flatten().any(|&room| room > 1.0)).collect()
     }
+}
+
+/// The share of a common scale that each row of a product fills, and the mean square error that this scale leaves.
+fn on_one_scale(draft: &Draft, product: &Product) -> (Vec<f32>, f32) {
+    let rows = by_rows(&product.weights, product.axis);
+    let peaks = Vec::from_iter(rows.values::<f32>().chunks(product.columns()).map(weights::peak));
+    let greatest = weights::peak(&peaks);
+    let variance = draft.spreads.get(&product.input).map_or(0.0, |it| it.average(ChannelSpread::variance));
+    let noise = (greatest / 127.0).powi(2) / 12.0 * product.columns() as f32 * variance;
+    (peaks.iter().map(|peak| peak / greatest).collect(), noise)
 }
 
 /// The operands whose channels become a node's, in lists that each span its result. `None` if it mixes channels.

@@ -10,7 +10,7 @@ mod web;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use tensmith_ir::{Builder, Module, Position, Tensor, Use, Value};
+use tensmith_ir::{Builder, Module, Tensor, Use, Value};
 use tensmith_ops::Emit;
 
 use self::channels::{Channels, is_sum};
@@ -50,8 +50,8 @@ pub fn equalize<'a>(draft: &Draft<'a>) -> Draft<'a> {
     result.with_new_flow()
 }
 
-/// Notes that a value is stretched where it is narrow, and has the nodes on the other side of a border with wider ops read it
-/// through a multiplication.
+/// Notes that a value is stretched where it is narrow, and has the nodes on the other side of a border with wider ops
+/// read it through a multiplication.
 fn stretch(result: &mut Draft, draft: &Draft, modes: &Modes, value: Value, factors: &[f32]) {
     let (flow, original) = (&draft.flow, &draft.spreads[&value]);
     let mut stretched = original.clone();
@@ -64,7 +64,7 @@ fn stretch(result: &mut Draft, draft: &Draft, modes: &Modes, value: Value, facto
     let across = Vec::from_iter(across.flat_map(|&reader| &flow[reader].reads).filter(|read| read.1 == value));
     let Some(giver) = draft.module.producer(value).filter(|_| !across.is_empty()) else { return };
     let mut builder = Builder::before(&mut result.module, giver);
-    builder.position = Position::Before(builder.next_op(giver).expect("a region ends in a terminator"));
+    builder.position = builder.after(giver);
     let factors = Tensor::vector(factors.iter().map(|&factor| if is_narrow { factor.recip() } else { factor }));
     let factors = builder.constant(factors);
     let crossed = builder.mul(value, factors).expect("there is a factor for each channel");

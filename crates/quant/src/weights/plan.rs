@@ -224,11 +224,10 @@ fn least_steps(draft: &Draft, modes: &Modes, grids: &Grids, id: NodeId, at: Use)
     let product = Product::of(module, node);
     let (input, bias) = match &product {
         Some(product) => (product.input, product.bias.clone()),
-        // The bias of each of an LSTM's gates stands eleven operands after its input weights.
-        None if at.operand <= 4 => {
-            (node.reads[0].1, module.constant(module[node.op].operands()[at.operand as usize + 11]).cloned())
+        None => {
+            let gate = LstmOperands::WEIGHTS.iter().position(|&operand| operand == at.operand as usize)?;
+            (node.reads[0].1, module.constant(module[node.op].operands()[LstmOperands::BIASES[gate]]).cloned())
         }
-        None => return None,
     };
     let read = *node.reads.iter().find(|&&(_, value)| value == input)?;
     let is_wide = storage == DType::I16 && !draft.options.int32_bias;

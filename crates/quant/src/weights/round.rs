@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, aview1};
 use rayon::prelude::*;
 use tensmith_ir::{Blocks, DType, ElementType, OpId, QuantType, Tensor};
 
@@ -14,7 +14,7 @@ use super::covariance::Covariance;
 use super::feedback::Feedback;
 use super::plan::{Form, Format, Job, Reader, Sharing};
 use super::steps::{best_step, levels, peak, trained_steps};
-use crate::interval::{Interval, PIECE, narrowed, nearest, step, symmetric_type};
+use crate::interval::{Interval, PIECE, low_byte, narrowed, nearest, step, symmetric_type};
 use crate::product::by_rows;
 
 /// With a measured covariance, rows are the lanes of a matrix product, which needs at least so many.
@@ -164,55 +164,54 @@ impl<'a> Rounding<'a> {
 
     fn some_rows(&self, first: usize, count: usize, out: &mut [u8]) -> Option<Rounded> {
         let (piece, len, run) = (self.rows.sliced(0, first, count, 1), self.row_len(), self.run());
-        let (weights, (least, greatest)) = (piece.values::<f32>(), levels(self.job.format.storage));
+        let weights = piece.values::<f32>();
         peak(&weights).is_finite().then_some(())?;
         let steps: Vec<f32> =
             weights.chunks(run).enumerate().map(|(at, run)| self.step(first + at * run.len() / len, run)).collect();
-        let level = |steps: f32| {
-            nearest(if steps < least {
-                least
-            } else if steps > greatest {
-                greatest
-            } else {
-                steps
-            })
-        };
-        let round = |weights: &mut [f32], step: f32| {
-            weights.iter_mut().for_each(|weight| *weight = level(*weight / step) * step)
-        };
-        let mut rounded = weights.to_vec();
-        match &self.method {
-            Method::Nearest => rounded.chunks_mut(run).zip(&steps).for_each(|(run, &step)| round(run, step)),
-            Method::AmongTaps(feedback) => {
-                rounded
-                    .chunks_mut(len)
-                    .zip(&steps)
-                    .for_each(|(row, &step)| feedback.round(row, |_, tap| round(tap, step)));
-            }
-            Method::Measured(groups) => {
-                let mut columns = transposed(&rounded, len);
-                groups[first * groups.len() / self.rows.shape()[0]].round(&mut columns, |column, lanes| {
-                    let steps = steps.iter().skip(column / run).step_by(len / run);
-                    lanes.iter_mut().zip(steps).for_each(|(weight, step)| *weight = level(*weight / step) * step);
-                });
-                rounded = transposed(&columns, count);
-            }
-        }
+        let rounded = self.on_levels(first, &weights, &steps);
         for ((out, run), step) in out.chunks_mut(run).zip(rounded.chunks(run)).zip(&steps) {
             out.iter_mut().zip(run).for_each(|(level, weight)| *level = low_byte(weight * step.recip()));
         }
         let mut shortfalls = Vec::new();
         for (row, (original, rounded)) in (first..).zip(weights.chunks(len).zip(rounded.chunks(len))) {
-            shortfalls.extend(self.job.readers.iter().map(|reader| {
-                match reader.product.as_ref().zip(reader.means.as_ref()) {
-                    Some((product, means)) => {
-                        shortfall(original, rounded, &means[product.group_of(row) * len..][..len])
-                    }
-                    None => 0.0,
-                }
-            }));
+            shortfalls.extend(self.job.readers.iter().map(|reader| shortfall(reader, row, original, rounded)));
         }
         Some(Rounded { steps, shortfalls })
+    }
+
+    /// The `weights` of the rows from `first` on, each as a multiple of its step.
+    fn on_levels(&self, first: usize, weights: &[f32], steps: &[f32]) -> Vec<f32> {
+        let (len, run, (least, greatest)) = (self.row_len(), self.run(), levels(self.job.format.storage));
+        // Unlike `clamp`, this has no assertion to keep it from vectorizing.
+        let within = |x: f32| {
+            if x < least {
+                least
+            } else if x > greatest {
+                greatest
+            } else {
+                x
+            }
+        };
+        let on_level = |weight: f32, step: f32| nearest(within(weight / step)) * step;
+        let round = |weights: &mut [f32], step: f32| weights.iter_mut().for_each(|it| *it = on_level(*it, step));
+        let mut rounded = weights.to_vec();
+        match &self.method {
+            Method::Nearest => rounded.chunks_mut(run).zip(steps).for_each(|(run, &step)| round(run, step)),
+            Method::AmongTaps(feedback) => {
+                for (row, &step) in rounded.chunks_mut(len).zip(steps) {
+                    feedback.round(row, |_, tap| round(tap, step));
+                }
+            }
+            Method::Measured(groups) => {
+                let mut columns = transposed(weights, len);
+                groups[first * groups.len() / self.rows.shape()[0]].round(&mut columns, |column, lanes| {
+                    let steps = steps.iter().skip(column / run).step_by(len / run);
+                    lanes.iter_mut().zip(steps).for_each(|(weight, &step)| *weight = on_level(*weight, step));
+                });
+                rounded = transposed(&columns, weights.len() / len);
+            }
+        }
+        rounded
     }
 
     /// The step for some weights of a row.
@@ -231,12 +230,9 @@ fn transposed(rows: &[f32], row_len: usize) -> Vec<f32> {
     matrix.t().iter().copied().collect()
 }
 
-/// The bits of the nearest `i8`. Adding 1.5 times 2^23 leaves it in the low bits, which unlike a cast vectorizes.
-fn low_byte(level: f32) -> u8 {
-    (level + 12_582_912.0).to_bits() as u8
-}
-
-fn shortfall(original: &[f32], rounded: &[f32], means: &[f32]) -> f32 {
-    let errors = ndarray::aview1(original).to_owned() - ndarray::aview1(rounded);
-    errors.dot(&ndarray::aview1(means))
+/// What rounding one row takes from a reader's result on average, or 0 if that is not known.
+fn shortfall(reader: &Reader, row: usize, original: &[f32], rounded: &[f32]) -> f32 {
+    let (Some(product), Some(means)) = (&reader.product, &reader.means) else { return 0.0 };
+    let errors = aview1(original).to_owned() - aview1(rounded);
+    errors.dot(&aview1(&means[product.group_of(row) * original.len()..][..original.len()]))
 }
