@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::context::{check_results, fold, holds_sizes};
+use crate::context::{check_results, fold, held_sizes};
 use crate::refine::refine_op;
 use crate::{Infer, Location, Module, NewOp, OpId, OpResult, OpView, Position, Tensor, Type, Value, Values, builtin};
 
@@ -57,7 +57,7 @@ impl<'m> Builder<'m> {
     pub fn emit_all(&mut self, view: impl OpView) -> OpResult<Values> {
         let facts = self.facts();
         let types = check_results(view.infer(&facts)?)?;
-        let sizes = holds_sizes(&types).then(|| view.sizes(&facts)).flatten();
+        let sizes = held_sizes(&types, || view.sizes(&facts));
         let op = view.write();
         if let Some(constants) = fold(self, op.name.def, &op.operands, &types, sizes.as_ref(), |cx| view.eval(cx)) {
             return Ok(constants.into_iter().map(|value| self.constant(value)).collect());

@@ -159,9 +159,15 @@ pub(crate) fn check_results(types: Types) -> OpResult<Types> {
     Ok(types)
 }
 
-/// Whether an op's result may be a list of sizes.
-pub(crate) fn holds_sizes(types: &[TensorType]) -> bool {
-    matches!(types, [TensorType { element: ElementType::Plain(DType::I32 | DType::I64), shape }] if shape.rank() <= 2)
+/// What is known of the elements of an op's result, if that may be a list of sizes. Each wraps as its type would.
+pub(crate) fn held_sizes(types: &[TensorType], sizes: impl FnOnce() -> Option<Shape>) -> Option<Shape> {
+    let [TensorType { element, shape }] = types else { return None };
+    let wrapped = |size: &Dim| size.fixed().map_or(*size, |size| Dim::Fixed((size as i32).into()));
+    match element.plain().filter(|_| shape.rank() <= 2)? {
+        DType::I32 => Some(sizes()?.iter().map(wrapped).collect()),
+        DType::I64 => sizes(),
+        _ => None,
+    }
 }
 
 /// The results of an op, where they are known while compiling and storing them would not bloat the model.

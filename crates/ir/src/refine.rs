@@ -1,6 +1,6 @@
 //! Shape inference and constant folding, in one sweep, since each feeds the other.
 
-use crate::context::{fold, holds_sizes};
+use crate::context::{fold, held_sizes};
 use crate::{Builder, Diagnostic, Infer, Module, OpId, OpResult, Region, Role, TensorType, Value, ValueMap, Values};
 
 /// Makes the types in a region as exact as its arguments' types allow, and puts constants in place of the ops whose
@@ -45,7 +45,7 @@ fn refine_for(module: &mut Module, op: OpId, purpose: Purpose) -> OpResult<Optio
     }
     let Some(semantics) = &def.semantics else { return Ok(None) };
     let types = module.infer(op, &[])?;
-    let sizes = holds_sizes(&types).then(|| (semantics.sizes)(&Infer::new(module), op)).flatten();
+    let sizes = held_sizes(&types, || (semantics.sizes)(&Infer::new(module), op));
     let eval = |cx: &crate::Eval| (semantics.eval)(cx, op);
     if let Some(constants) = fold(module, def, module[op].operands(), &types, sizes.as_ref(), eval) {
         let mut builder = Builder::before(module, op);

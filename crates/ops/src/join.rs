@@ -11,7 +11,7 @@ op! {
     /// Joins tensors along an axis that they have.
     Concat = "tfl.concatenation" { inputs: Vec<Value>, axis: i32, activation: Activation }
     infer: infer_concat,
-    sizes: |cx, op| joined_sizes(cx, &op.inputs, op.axis),
+    sizes: |cx, op| joined_sizes(cx, &op.inputs, op.axis).filter(|_| op.activation == Activation::None),
     eval: eval_concat,
 }
 

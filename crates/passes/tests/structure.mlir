@@ -226,3 +226,40 @@ func.func @other_name(%x: tensor<2xf32> {tf_saved_model.index_path = ["x"]}) -> 
 //     %0 = "other.scale"(%arg0) {by = 2 : i64} : (tensor<2xf32>) -> tensor<2xf32>
 //     return %0 : tensor<2xf32>
 //   }
+
+// -----
+// The known element of a list that is partly open overflows as it would at run time.
+// passes: infer dce
+func.func @followed_sizes_wrap(%x: tensor<?xf32>) -> (tensor<i64>, tensor<i64>) {
+  %big = arith.constant dense<4294967299> : tensor<1xi64>
+  %factor = arith.constant dense<1431655766> : tensor<i32>
+  %one = arith.constant dense<1> : tensor<i32>
+  %size = "tfl.shape"(%x) : (tensor<?xf32>) -> tensor<1xi64>
+  %list = "tfl.concatenation"(%size, %big) {axis = 0 : i32} : (tensor<1xi64>, tensor<1xi64>) -> tensor<2xi64>
+  %narrow = "tfl.cast"(%list) : (tensor<2xi64>) -> tensor<2xi32>
+  %product = "tfl.mul"(%narrow, %factor) : (tensor<2xi32>, tensor<i32>) -> tensor<2xi32>
+  %a = "tfl.cast"(%narrow) : (tensor<2xi32>) -> tensor<2xi64>
+  %b = "tfl.cast"(%product) : (tensor<2xi32>) -> tensor<2xi64>
+  %y = "tfl.gather"(%a, %one) {axis = 0 : i32} : (tensor<2xi64>, tensor<i32>) -> tensor<i64>
+  %z = "tfl.gather"(%b, %one) {axis = 0 : i32} : (tensor<2xi64>, tensor<i32>) -> tensor<i64>
+  return %y, %z : tensor<i64>, tensor<i64>
+}
+// expect:
+//   func.func @followed_sizes_wrap(%arg0: tensor<?xf32>) -> (tensor<i64>, tensor<i64>) {
+//     %cst = arith.constant dense<3> : tensor<i64>
+//     %cst_0 = arith.constant dense<2> : tensor<i64>
+//     return %cst, %cst_0 : tensor<i64>, tensor<i64>
+//   }
+
+// -----
+// passes: infer
+func.func @clamped_sizes_are_not_followed(%x: tensor<?xf32>) -> tensor<i32> {
+  %negative = arith.constant dense<-5> : tensor<1xi32>
+  %one = arith.constant dense<1> : tensor<i32>
+  %size = "tfl.shape"(%x) : (tensor<?xf32>) -> tensor<1xi32>
+  %list = "tfl.concatenation"(%size, %negative) {axis = 0 : i32, fused_activation_function = "RELU"}
+      : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
+  %y = "tfl.gather"(%list, %one) {axis = 0 : i32} : (tensor<2xi32>, tensor<i32>) -> tensor<i32>
+  return %y : tensor<i32>
+}
+// expect: unchanged
