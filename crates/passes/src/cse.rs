@@ -23,7 +23,8 @@ fn merge_in(module: &mut Module, region: Region, visible: &mut FxHashMap<u64, Ve
         if def.effects != Effects::Pure || def.role == Role::Terminator || !module[op].regions().is_empty() {
             continue;
         }
-        let hash = FxBuildHasher.hash_one(key(module, op));
+        // The zero biases of a quantized model differ only in their types.
+        let hash = FxBuildHasher.hash_one((key(module, op), module[op].results().first().map(|&it| module.ty(it))));
         let alike = visible.entry(hash).or_default();
         let types = |op: OpId| module[op].results().iter().map(|&result| module.ty(result));
         match alike.iter().find(|&&other| key(module, other) == key(module, op) && types(other).eq(types(op))) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{DType, Effects, Module, OpId, Region, Role, SmolStr, Use, Value};
 use tensmith_ops::{Activation, AssignVariable, Dequantize, FullyConnected, Lstm, Quantize, ReadVariable, VarHandle};
 use tensmith_target::{IntegerKernel, Scaling, Target};
@@ -20,6 +20,7 @@ pub struct Flow {
     pub nodes: Vec<Node>,
     givers: FxHashMap<Value, NodeId>,
     readers: FxHashMap<Value, Vec<NodeId>>,
+    handles: FxHashMap<SmolStr, Vec<OpId>>,
 }
 
 #[derive(Clone)]
@@ -80,21 +81,16 @@ impl Flow {
             let end = module.terminator(function.body).expect("a function has a terminator");
             (0..module[end].operands().len()).for_each(|at| builder.add(end, Kind::Output, [(end, at)], []));
         }
+        let handles = variable_handles(module);
         for (name, accesses) in std::mem::take(&mut builder.variables) {
-            let mut handles = variable_handles(module, &name).flat_map(|handle| module[handle].results());
-            let escapes = handles.any(|&handle| module.uses(handle).iter().any(|at| !accesses.contains(&at.op)));
-            let first = builder.nodes.len();
-            let reads = accesses.iter().filter(|&&op| module.is::<AssignVariable>(op)).map(|&op| (op, 1));
-            let gives = accesses.iter().flat_map(|&op| module[op].results()).copied();
-            builder.add(accesses[0], Kind::Variable(name.clone()), reads, gives);
-            builder.nodes[first..].iter_mut().filter(|_| escapes).for_each(|node| node.kernel = None);
+            builder.add_variable(&name, &handles[&name], &accesses);
         }
         let (nodes, mut givers, mut readers) = (builder.nodes, FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
         for (id, node) in nodes.iter().enumerate() {
             givers.extend(node.gives.iter().map(|&value| (value, id)));
             node.reads.iter().for_each(|&(_, value)| readers.entry(value).or_default().push(id));
         }
-        Self { nodes, givers, readers }
+        Self { nodes, givers, readers, handles }
     }
 
     /// Whether any activation has a trained range.
@@ -113,6 +109,11 @@ impl Flow {
 
     pub fn readers(&self, value: Value) -> &[NodeId] {
         self.readers.get(&value).map_or(&[], Vec::as_slice)
+    }
+
+    /// The ops that give the handle of a variable.
+    pub fn handles(&self, variable: &str) -> &[OpId] {
+        &self.handles[variable]
     }
 
     pub fn before(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
@@ -136,6 +137,36 @@ impl Flow {
             }
         }
         reached
+    }
+
+    /// For each node, a number that it shares with just those that it both leads to and comes of. This is Kosaraju's algorithm.
+    pub fn cycles(&self) -> Vec<usize> {
+        let mut numbers = vec![usize::MAX; self.nodes.len()];
+        for root in self.postorder().into_iter().rev() {
+            let mut pending = vec![root];
+            while let Some(id) = pending.pop() {
+                if numbers[id] == usize::MAX {
+                    numbers[id] = root;
+                    pending.extend(self.before(id));
+                }
+            }
+        }
+        numbers
+    }
+
+    /// The nodes in the order in which a depth-first walk along their readers leaves them.
+    fn postorder(&self) -> Vec<NodeId> {
+        let (mut order, mut entered) = (Vec::new(), vec![false; self.nodes.len()]);
+        let mut pending = Vec::from_iter(self.ids().map(|id| (id, false)));
+        while let Some((id, is_done)) = pending.pop() {
+            if is_done {
+                order.push(id);
+            } else if !std::mem::replace(&mut entered[id], true) {
+                pending.push((id, true));
+                pending.extend(self.after(id).map(|reader| (reader, false)));
+            }
+        }
+        order
     }
 }
 
@@ -193,6 +224,18 @@ impl FlowBuilder<'_> {
         let handle =
             module[op].operands().first().filter(|_| module.is::<ReadVariable>(op) || module.is::<AssignVariable>(op));
         Some(module.view::<VarHandle>(module.producer(*handle?)?)?.name)
+    }
+
+    /// A variable stays in float if anything but its `accesses` takes one of its `handles`.
+    fn add_variable(&mut self, name: &SmolStr, handles: &[OpId], accesses: &[OpId]) {
+        let (module, first, known) = (self.module, self.nodes.len(), FxHashSet::from_iter(accesses));
+        let reads = accesses.iter().filter(|&&op| module.is::<AssignVariable>(op)).map(|&op| (op, 1));
+        let gives = accesses.iter().flat_map(|&op| module[op].results()).copied();
+        self.add(accesses[0], Kind::Variable(name.clone()), reads, gives);
+        let mut uses = handles.iter().flat_map(|&op| module[op].results()).flat_map(|&handle| module.uses(handle));
+        if uses.any(|at| !known.contains(&at.op)) {
+            self.nodes[first..].iter_mut().for_each(|node| node.kernel = None);
+        }
     }
 
     fn kind(&self, op: OpId) -> Kind {
@@ -270,10 +313,14 @@ pub fn is_float(module: &Module, value: Value) -> bool {
     module.ty(value).element().and_then(|element| element.plain()) == Some(DType::F32)
 }
 
-/// The ops that give the handle of a variable.
-pub fn variable_handles(module: &Module, name: &str) -> impl Iterator<Item = OpId> {
-    let ops = module.walk(module.body()).into_iter();
-    ops.filter(move |&op| module.view::<VarHandle>(op).is_some_and(|handle| handle.name == name))
+fn variable_handles(module: &Module) -> FxHashMap<SmolStr, Vec<OpId>> {
+    let mut handles = FxHashMap::<_, Vec<_>>::default();
+    for op in module.walk(module.body()) {
+        if let Some(VarHandle { name, .. }) = module.view(op) {
+            handles.entry(name).or_default().push(op);
+        }
+    }
+    handles
 }
 
 /// Whether one call of a module may change the results of the next.
@@ -289,4 +336,31 @@ pub fn has_state(module: &Module) -> bool {
 fn keeps_state(module: &Module, op: OpId) -> bool {
     let mut sources = module[op].operands().iter().filter_map(|&operand| module.producer(operand));
     sources.any(|source| module[source].is(&tensmith_ops::STATE_TENSOR))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cycles_hold_just_the_nodes_that_lead_to_each_other() {
+        let text = r#"!x = tensor<f32> !handle = tensor<!tf_type.resource<tensor<f32>>>
+          func.func @main(%x: !x) -> !x attributes {tf_saved_model.exported_names = ["main"]} {
+            %a = "tfl.var_handle"() {shared_name = "a"} : () -> !handle
+            %b = "tfl.var_handle"() {shared_name = "b"} : () -> !handle
+            %0 = "tfl.read_variable"(%a) : (!handle) -> !x
+            %1 = "tfl.sin"(%0) : (!x) -> !x
+            "tfl.assign_variable"(%a, %1) : (!handle, !x) -> ()
+            %2 = "tfl.cos"(%1) : (!x) -> !x
+            %3 = "tfl.read_variable"(%b) : (!handle) -> !x
+            %4 = "tfl.add"(%2, %3) : (!x, !x) -> !x
+            "tfl.assign_variable"(%b, %4) : (!handle, !x) -> ()
+            return %4 : !x
+          }"#;
+        let module = tensmith_ir::text::parse(text, &[tensmith_ops::dialect]).unwrap();
+        let cycles = Flow::new(&module, &tensmith_target::litert()).cycles();
+        let [sin, cos, add, output, a, b] = cycles[..] else { panic!("{cycles:?}") };
+        assert_eq!((sin, add), (a, b));
+        assert_eq!(FxHashSet::from_iter([sin, cos, add, output]).len(), 4);
+    }
 }

@@ -1,5 +1,6 @@
 //! Finds the ops that integers would ruin: by the shape of the graph, and then by the grids that they would get.
 
+use rustc_hash::FxHashSet;
 use tensmith_ir::{DType, Module, OpId, Role, Tensor, Value};
 use tensmith_ops::{ArgReduce, BatchMatMul, Softmax, TopK};
 use tensmith_target::Scaling;
@@ -115,13 +116,15 @@ fn attention(draft: &Draft, modes: &Modes) -> Vec<bool> {
     let Draft { module, flow, .. } = draft;
     let is_matmul = |id: NodeId| module.is::<BatchMatMul>(flow[id].op);
     let is_softmax = |id: NodeId| module.is::<Softmax>(flow[id].op) && modes.asked(id) == Mode::Int8;
-    let softmaxes = Vec::from_iter(flow.ids().filter(|&id| is_softmax(id) && modes.widens_to_float()));
-    let mixing = flow.reach(softmaxes.clone(), |id| flow.after(id).filter(move |_| is_softmax(id) || flow[id].moves()));
-    let mixers = Vec::from_iter(flow.ids().filter(|&id| mixing[id] && is_matmul(id)));
+    let softmaxes = flow.ids().filter(|&id| is_softmax(id) && modes.widens_to_float());
+    let mixing = flow.reach(softmaxes, |id| flow.after(id).filter(move |_| is_softmax(id) || flow[id].moves()));
+    let is_mixer = |id: NodeId| mixing[id] && is_matmul(id);
     // The walk back passes the scale and the mask, and ends at the product that gives the scores.
-    let passes = |id: NodeId| !draft.is_product(id) || mixers.contains(&id);
+    let passes = |id: NodeId| !draft.is_product(id) || is_mixer(id);
     let is_on_the_way = |id: NodeId, giver: NodeId| passes(id) && (!is_matmul(id) || mixing[giver]);
-    let mut found = flow.reach(mixers.clone(), |id| flow.before(id).filter(move |&giver| is_on_the_way(id, giver)));
+    let mut found = flow.reach(flow.ids().filter(|&id| is_mixer(id)), |id| {
+        flow.before(id).filter(move |&giver| is_on_the_way(id, giver))
+    });
     let work: f64 = flow.ids().filter(|&id| found[id] && is_matmul(id)).map(|id| draft.work(id)).sum();
     let is_affordable = |id: NodeId| is_matmul(id) && work <= modes.spare_work();
     flow.ids().for_each(|id| found[id] &= is_softmax(id) || is_affordable(id));
@@ -148,17 +151,12 @@ pub fn obstacles(draft: &Draft, modes: &Modes) -> Vec<OpId> {
 /// The arithmetic that updates state, where errors add up from turn to turn. A variable may also outgrow the range
 /// that calibration saw.
 fn recurrent(draft: &Draft, modes: &Modes) -> [(Vec<bool>, Reason); 2] {
-    let flow = &draft.flow;
+    let (flow, cycles) = (&draft.flow, draft.flow.cycles());
     let updating = |is_state: &dyn Fn(NodeId) -> bool| {
-        let mut found = vec![false; flow.nodes.len()];
-        for state in flow.ids().filter(|&id| is_state(id)) {
-            let (later, earlier) =
-                (flow.reach([state], |id| flow.after(id)), flow.reach([state], |id| flow.before(id)));
-            for id in flow.ids().filter(|&id| later[id] && earlier[id]) {
-                found[id] |= !flow[id].moves() && !draft.is_product(id);
-            }
-        }
-        found
+        let with_state = FxHashSet::from_iter(flow.ids().filter(|&id| is_state(id)).map(|id| cycles[id]));
+        Vec::from_iter(
+            flow.ids().map(|id| with_state.contains(&cycles[id]) && !flow[id].moves() && !draft.is_product(id)),
+        )
     };
     let is_variable = |id: NodeId| matches!(flow[id].kind, Kind::Variable(_)) && modes.asked(id).integers().is_some();
     let is_carried = |id: NodeId| flow[id].kind == Kind::Loop && modes.asked(id) == Mode::Int8;

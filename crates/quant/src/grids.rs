@@ -9,7 +9,7 @@ use tensmith_target::Scaling;
 use crate::cares::Cares;
 use crate::clip;
 use crate::draft::Draft;
-use crate::flow::{Kind, Node, NodeId, variable_handles};
+use crate::flow::{Kind, Node, NodeId};
 use crate::interval::{Grid, Interval};
 use crate::modes::Modes;
 use crate::weights::Weights;
@@ -243,7 +243,7 @@ impl Ties {
             }
         }
         if let Kind::Variable(name) = &node.kind {
-            let initial = variable_handles(module, name).filter_map(|op| module.view::<VarHandle>(op)?.initial_value);
+            let initial = draft.flow.handles(name).iter().filter_map(|&op| module.view::<VarHandle>(op)?.initial_value);
             kept = initial.map(|initial| Interval::of(&initial)).fold(kept, Interval::hull);
         }
         let pins: Vec<Option<Grid>> = operands.iter().map(|&class| self.classes[class].grid).collect();

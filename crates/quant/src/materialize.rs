@@ -12,7 +12,7 @@ use tensmith_ops::{
 use tensmith_target::Scaling;
 
 use crate::draft::Draft;
-use crate::flow::{Kind, Node, NodeId, variable_handles};
+use crate::flow::{Kind, Node, NodeId};
 use crate::grids::Grids;
 use crate::interval::{Grid, symmetric_type};
 use crate::modes::Modes;
@@ -149,7 +149,7 @@ impl Rewrite<'_> {
     }
 
     fn retype_variable(&mut self, name: &str, grid: Grid) {
-        for op in variable_handles(&self.draft.module, name) {
+        for &op in self.draft.flow.handles(name) {
             let VarHandle { initial_value, resource, .. } = self.module.view(op).expect("it is a handle");
             let ElementType::Resource(Some(held)) = resource else { continue };
             let (handle, held) = (self.module[op].results()[0], TensorType::new(grid.element(), held.shape.clone()));

@@ -40,7 +40,7 @@ enum Width {
 impl Modes {
     pub fn new(draft: &Draft) -> Self {
         let Draft { module, flow, recipe, .. } = draft;
-        let rulings: Vec<_> = flow.nodes.iter().map(|node| recipe.ruling(&module[node.op])).collect();
+        let rulings = recipe.rulings(flow.nodes.iter().map(|node| &module[node.op]));
         let has_products = flow.ids().any(|id| draft.is_product(id));
         let mut modes = Self {
             asked: rulings.iter().map(|ruling| ruling.unwrap_or(recipe.mode)).collect(),

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use tensmith_ir::{Module, Op};
 use wildmatch::WildMatch;
@@ -51,15 +52,17 @@ impl Recipe {
         self.rules.iter().map(|rule| rule.mode).chain([self.mode])
     }
 
-    /// The mode that its rules give an op, if any matches.
-    pub(crate) fn ruling(&self, op: &Op) -> Option<Mode> {
-        self.rules.iter().rev().find(|rule| rule.matches(op)).map(|rule| rule.mode)
+    /// The mode that its rules give each of some ops, if any matches.
+    pub(crate) fn rulings<'m>(&self, ops: impl IntoIterator<Item = &'m Op>) -> Vec<Option<Mode>> {
+        let patterns = Patterns::new(&self.rules);
+        ops.into_iter().map(|op| Some(self.rules[patterns.matching(op).max()?].mode)).collect()
     }
 
     /// Refuses a rule that matches nothing, and an input that the model lacks.
     pub(crate) fn check(&self, module: &Module) -> Result<(), String> {
-        let ops = module.walk(module.body());
-        if let Some(at) = self.rules.iter().position(|rule| !ops.iter().any(|&op| rule.matches(&module[op]))) {
+        let (patterns, ops) = (Patterns::new(&self.rules), module.walk(module.body()));
+        let used = FxHashSet::from_iter(ops.into_iter().flat_map(|op| patterns.matching(&module[op])));
+        if let Some(at) = (0..self.rules.len()).find(|at| !used.contains(at)) {
             let Rule { layer, op, .. } = &self.rules[at];
             return Err(format!(
                 "rule {} of the recipe (layer `{}`, op `{}`) matches nothing; a pattern must match a whole name, \
@@ -85,11 +88,34 @@ impl From<Mode> for Recipe {
     }
 }
 
-impl Rule {
-    fn matches(&self, op: &Op) -> bool {
-        let name = op.name().strip_prefix("tfl.").unwrap_or(op.name());
-        self.op.as_ref().is_none_or(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
-            && self.layer.as_ref().is_none_or(|pattern| WildMatch::new(pattern).matches(&op.location().to_string()))
+/// Rules made ready to match. A search writes one for each layer, so those that name just one are looked up.
+#[derive(Default)]
+struct Patterns<'r> {
+    by_layer: FxHashMap<&'r str, Vec<usize>>,
+    others: Vec<(usize, WildMatch)>,
+    /// For each rule.
+    of_ops: Vec<WildMatch>,
+}
+
+impl<'r> Patterns<'r> {
+    fn new(rules: &'r [Rule]) -> Self {
+        let mut patterns = Self::default();
+        for (at, Rule { layer, op, .. }) in rules.iter().enumerate() {
+            patterns.of_ops.push(WildMatch::new_case_insensitive(op.as_deref().unwrap_or("*")));
+            match layer.as_deref().unwrap_or("*") {
+                pattern if pattern.contains(['*', '?']) => patterns.others.push((at, WildMatch::new(pattern))),
+                name => patterns.by_layer.entry(name).or_default().push(at),
+            }
+        }
+        patterns
+    }
+
+    /// The places of the rules that match an op, in no order.
+    fn matching(&self, op: &Op) -> impl Iterator<Item = usize> {
+        let (layer, name) = (op.location().to_string(), op.name().strip_prefix("tfl.").unwrap_or(op.name()));
+        let named = self.by_layer.get(layer.as_str()).into_iter().flatten().copied();
+        let others = self.others.iter().filter(move |(_, pattern)| pattern.matches(&layer)).map(|&(at, _)| at);
+        named.chain(others).filter(move |&at| self.of_ops[at].matches(name))
     }
 }
 
@@ -106,5 +132,37 @@ impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { mode, inputs, rules } = self.clone();
         f.write_str(&toml::to_string(&File { version: VERSION, mode, inputs, rules }).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tensmith_ir::{Location, NewOp, OpName, Position};
+
+    use super::*;
+
+    #[test]
+    fn the_last_rule_counts_among_names_and_patterns() {
+        let rule = |layer: Option<&str>, op: Option<&str>, mode| Rule {
+            layer: layer.map(Into::into),
+            op: op.map(Into::into),
+            mode,
+        };
+        let rules = vec![
+            rule(Some("a1"), None, Mode::Int8),
+            rule(Some("a?"), None, Mode::F16),
+            rule(Some("a2"), Some("ADD"), Mode::Int4),
+            rule(None, Some("t*"), Mode::Int16),
+        ];
+        let mut module = Module::default();
+        let ops = [("a1", "tfl.add"), ("a2", "tfl.add"), ("a2", "tfl.mul"), ("a2", "tfl.tanh"), ("a12", "tfl.add")]
+            .map(|(layer, op)| {
+                module.insert(
+                    Position::End(module.body()),
+                    NewOp::new(OpName::resolve(op, &[])).at(Location::named(layer)),
+                )
+            });
+        let found = Recipe { rules, ..Recipe::default() }.rulings(ops.map(|op| &module[op]));
+        assert_eq!(found, [Some(Mode::F16), Some(Mode::Int4), Some(Mode::F16), Some(Mode::Int16), None]);
     }
 }
