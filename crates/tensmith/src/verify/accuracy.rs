@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use tensmith_ir::{Effects, ElementType, Function, Module, Tensor, Value};
+use tensmith_ir::{DType, Effects, ElementType, Function, Module, Tensor, Value};
 use tensmith_runtime::Session;
 
 use super::layers::is_choice;
@@ -92,11 +92,22 @@ fn accuracy<'t>(
     }
     let (mut equal, mut all) = (0, 0);
     for (expected, found) in pairs {
-        let comparable = if expected.shape() == found.shape() { expected.count() } else { 0 };
-        equal += (0..comparable).filter(|&at| expected.element(at) == found.element(at)).count();
+        equal += count_equal(expected, found);
         all += expected.count();
     }
     Accuracy { equal: Some(if all == 0 { 1.0 } else { equal as f64 / all as f64 }), ..blank }
+}
+
+/// In how many places two tensors have the same element.
+pub fn count_equal(a: &Tensor, b: &Tensor) -> usize {
+    fn count<T: PartialEq>(a: impl IntoIterator<Item = T>, b: impl IntoIterator<Item = T>) -> usize {
+        a.into_iter().zip(b).filter(|(a, b)| a == b).count()
+    }
+    match a.dtype() {
+        dtype if (dtype, a.shape()) != (b.dtype(), b.shape()) => 0,
+        DType::String => count(a.strings(), b.strings()),
+        dtype => count(a.bytes().chunks(dtype.width()), b.bytes().chunks(dtype.width())),
+    }
 }
 
 /// Whether a value is made as class scores are. An embedding is usually normalized last.

@@ -178,3 +178,12 @@ fn a_large_input_with_an_open_batch_is_drawn() {
     let ty = "tensor<?x1280x1280x3xui8>";
     assert_eq!(first_draw(&format!("%x: {ty}"), &format!("return %x : {ty}"))[0].shape(), [2, 1280, 1280, 3]);
 }
+
+#[test]
+fn equal_elements_are_counted_by_value() {
+    let strings = |all: [&'static str; 3]| Tensor::from_strings(&[3], all.map(Into::into).into());
+    assert_eq!(accuracy::count_equal(&strings(["a", "b", "c"]), &strings(["b", "b", "c"])), 2);
+    let ints = Tensor::vector([1, 256, 3]);
+    assert_eq!(accuracy::count_equal(&ints, &Tensor::vector([1, 0, 3])), 2);
+    assert_eq!(accuracy::count_equal(&ints, &ints.reshaped(&[3, 1])), 0);
+}
