@@ -172,3 +172,52 @@ def test_opt_lists_its_passes_and_runs_each_alone(tmp_path):
     assert {"inline", "fuse", "legalize", "raise"} <= set(names)
     core = written(tmp_path, tensmith.succeed("opt", written(tmp_path, MIXED), "--import"))
     assert all("func.func @main" in tensmith.succeed("opt", core, f"--{name}") for name in names)
+
+
+TEXT = "tensor<!tf_type.string>"
+WRITE = f"""%handle, %flow = "tf.TensorArrayV3"(%one) {{dtype = f32}}
+      : (tensor<i32>) -> (tensor<2x!tf_type.resource>, tensor<f32>)
+  %y = "tf.TensorArrayWriteV3"(%text, %one, %x, %flow)
+      : ({TEXT}, tensor<i32>, tensor<4xf32>, tensor<f32>) -> tensor<f32>"""
+BATCH = f"""%rows = "tf.TensorSliceDataset"(%x) : (tensor<4xf32>) -> tensor<!tf_type.variant>
+  %batches = "tf.BatchDatasetV2"(%rows, %one, %text)
+      : (tensor<!tf_type.variant>, tensor<i32>, {TEXT}) -> tensor<!tf_type.variant>
+  %count = "tf.DatasetCardinality"(%batches) : (tensor<!tf_type.variant>) -> tensor<i64>
+  %y = "tf.Cast"(%count) : (tensor<i64>) -> tensor<f32>"""
+
+
+@pytest.mark.parametrize(("ops", "cause"), [(WRITE, "the same array"), (BATCH, "one constant boolean")])
+def test_a_string_in_place_of_a_flag_is_refused(ops, cause, tmp_path, output):
+    (tmp_path / "model.mlir").write_text(f"""func.func @main(%x: tensor<4xf32>) -> tensor<f32> {{
+      %text = "tf.Const"() {{value = dense<"a"> : {TEXT}}} : () -> {TEXT}
+      %one = "tf.Const"() {{value = dense<1> : tensor<i32>}} : () -> tensor<i32>
+      {ops}
+      return %y : tensor<f32>
+    }}""")
+    assert cause in tensmith.refuse(tmp_path / "model.mlir", output)
+
+
+def test_a_scatter_at_strings_is_refused(tmp_path, output):
+    (tmp_path / "model.mlir").write_text("""!places = tensor<2x1x!tf_type.string>
+    func.func @main(%x: tensor<4xf32>, %at: !places, %new: tensor<2xf32>) -> tensor<4xf32> {
+      %y = "stablehlo.scatter"(%x, %at, %new) <{scatter_dimension_numbers = #stablehlo.scatter<
+          inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}>
+          ({ ^entry(%a: tensor<f32>, %b: tensor<f32>): stablehlo.return %b : tensor<f32> })
+          : (tensor<4xf32>, !places, tensor<2xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    assert "stablehlo.scatter" in tensmith.refuse(tmp_path / "model.mlir", output)
+
+
+def test_an_unsigned_stride_is_narrowed_as_it_is_evaluated(tmp_path, output):
+    (tmp_path / "model.mlir").write_text("""!bound = tensor<1xui64>
+    func.func @main(%x: tensor<4xf32>) -> tensor<2xf32> {
+      %zero = arith.constant dense<0> : !bound
+      %back = arith.constant dense<18446744073709551614> : !bound
+      %y = "tfl.strided_slice"(%x, %zero, %zero, %back) {begin_mask = 1 : i32, end_mask = 1 : i32}
+          : (tensor<4xf32>, !bound, !bound, !bound) -> tensor<2xf32>
+      return %y : tensor<2xf32>
+    }""")
+    tensmith.succeed("convert", tmp_path / "model.mlir", "-o", output)
+    (found,) = tensmith.run(output, [{"input_0": np.float32([1, 2, 3, 4])}], tmp_path)[0].values()
+    assert found.tolist() == [4, 2]

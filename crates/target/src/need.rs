@@ -150,7 +150,7 @@ pub(crate) fn narrow_indices(rw: &mut Rewriter, at: usize) -> Rewrite {
 fn as_int32(rw: &mut Rewriter, operand: Value) -> OpResult<Value> {
     let (least, greatest) = (i32::MIN, i32::MAX);
     if let Some(constant) = Module::constant(rw, operand) {
-        let ints = constant.to_ints().into_iter().map(|int| int.clamp(least.into(), greatest.into()));
+        let ints = constant.to_i64s().into_iter().map(|int| int.clamp(least.into(), greatest.into()).into());
         let narrow = Tensor::from_ints(DType::I32, constant.shape(), ints);
         return Ok(rw.builder().constant(narrow));
     }

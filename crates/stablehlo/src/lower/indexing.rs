@@ -136,14 +136,23 @@ pub fn scatter_rows<'f>(
     is_kept: Term<'f>,
     updates: &[Term<'f>],
 ) -> OpResult<Vec<Term<'f>>> {
-    let (graph, count) = (ids.graph, tables[0].size(0));
-    if is_kept.known().is_none_or(|kept| kept.to_bools().contains(&false)) {
-        // The others go to one more row, which is cut off.
-        let longer: Vec<Term> = tables.iter().map(|table| table.pad(0, 0.0, 1.0, table.zero())).collect();
-        let results = scatter_rows(body, &longer, is_kept.select(ids, count), graph.int(1).cast(DType::Bool), updates)?;
-        return Ok(results.into_iter().map(|table| table.slice(0, 0.0, count)).collect());
+    let count = tables[0].size(0);
+    if is_kept.known().is_some_and(|kept| !kept.to_bools().contains(&false)) {
+        return scatter_all_rows(body, tables, ids, updates);
     }
-    let dtype = tables[0].dtype()?;
+    // The others go to one more row, which is cut off.
+    let longer: Vec<Term> = tables.iter().map(|table| table.pad(0, 0.0, 1.0, table.zero())).collect();
+    let results = scatter_all_rows(body, &longer, is_kept.select(ids, count), updates)?;
+    Ok(results.into_iter().map(|table| table.slice(0, 0.0, count)).collect())
+}
+
+fn scatter_all_rows<'f>(
+    body: Body<'f>,
+    tables: &[Term<'f>],
+    ids: Term<'f>,
+    updates: &[Term<'f>],
+) -> OpResult<Vec<Term<'f>>> {
+    let (graph, dtype) = (ids.graph, tables[0].dtype()?);
     let kind = match (body.sole_op().as_deref(), dtype == DType::Bool) {
         (Some("second"), _) => Some(ScatterKind::Replace),
         _ if dtype.is_complex() => None,

@@ -1,7 +1,7 @@
 //! A `tf.data` pipeline over tensors of the graph, and its reduction as a loop.
 
 use tensmith_ir::{Attribute, DType, OpId, OpResult, Region, Value, ensure, op_error};
-use tensmith_ops::{BinaryKind, Emit, Gather, Range};
+use tensmith_ops::{BinaryKind, Emit, Gather, Range, holds};
 
 use super::table::Lowering::Structural;
 use super::table::Row;
@@ -111,9 +111,8 @@ fn batch(lowerer: &mut Lowerer, op: OpId, operands: &[Lowered], into: Region) ->
     let is_plain = dataset.batch.is_none() && dataset.maps.is_empty() && n.facts().int(dataset.first) == Some(0);
     ensure!(is_plain, "only a dataset that is not yet mapped, batched or skipped into can be batched");
     let (&size, drops_rest) = n.operands.split_first().ok_or_else(|| op_error!("it has no batch size"))?;
-    let drops_rest =
-        drops_rest.first().map_or(Some(false), |&drops| Some(n.facts().constant(drops)?.to_bools() == [true]));
-    let drops_rest = drops_rest.ok_or_else(|| op_error!("`drop_remainder` must be constant"))?;
+    let drops_rest = drops_rest.first().map_or(Some(false), |&drops| holds(&[n.facts().constant(drops)?.clone()]).ok());
+    let drops_rest = drops_rest.ok_or_else(|| op_error!("`drop_remainder` must be one constant boolean"))?;
     let size = n.compute([size], |[size]| Ok(size.min(MAX_BATCH).to_index()))?;
     let end =
         n.compute([dataset.end, size], |[rows, size]| Ok(if drops_rest { rows } else { rows + (size - 1.0) } / size))?;

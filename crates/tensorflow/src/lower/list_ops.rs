@@ -4,7 +4,7 @@
 //! says whether a write may lengthen it.
 
 use tensmith_ir::{Attribute, DType, Dim, OpResult, Tensor, Value, ensure, op_error};
-use tensmith_ops::{BinaryKind, Emit, Fill, Range, ReduceKind, Scatter, ScatterKind};
+use tensmith_ops::{BinaryKind, Emit, Fill, Range, ReduceKind, Scatter, ScatterKind, holds};
 
 use super::Lowered::{self, Tensor as Plain};
 use super::list::List;
@@ -171,7 +171,7 @@ fn array(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {
 }
 
 fn write(n: &mut Node, operands: &[Lowered]) -> OpResult<Vec<Lowered>> {
-    let grows = n.facts().constant(tensor(operands, 0)?).map(|grows| grows.to_bools() == [true]);
+    let grows = n.facts().constant(tensor(operands, 0)?).and_then(|grows| holds(std::slice::from_ref(grows)).ok());
     let grows = grows.ok_or_else(|| op_error!("it does not always write to the same array"))?;
     listed(put(n, list(operands, 3)?, tensor(operands, 1)?, tensor(operands, 2)?, grows))
 }
