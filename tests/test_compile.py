@@ -236,3 +236,13 @@ def test_python_compiles_as_the_command_does(tmp_path):
     assert f"{model['memory_bytes']:,} bytes of RAM" in repr(result)
     with pytest.raises(package.UsageError, match="try `name='a_b'`"):
         package.compile(DIGITS, tmp_path / "c", name="a-b")
+
+
+def test_a_chaotic_model_is_not_taken_for_a_fault(tmp_path):
+    def function(x):
+        for weights in [matrix(16, 16) for _ in range(100)]:
+            x = tf.tanh(x @ (4 * weights))
+        return x
+
+    subject = Subject(tmp_path, function, lambda: {"x": normal(1, 16)}, samples=1)
+    assert compiled(subject.model, tmp_path / "chaos")["sqnr_db"] < 40

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tensmith_codegen::{DEVICE, Name, Program};
-use tensmith_ir::Module;
+use tensmith_ir::{Function, Module};
 use tensmith_target::order_for_memory;
 
 use crate::convert::convert_in;
@@ -12,7 +12,7 @@ use crate::error::quoted;
 use crate::folder::Draft;
 use crate::model::has_quantized_ops;
 use crate::pipeline::Pipeline;
-use crate::verify::Reference;
+use crate::verify::{Reference, amplifies_rounding};
 use crate::{
     Check, Checked, ConvertOptions, Data, DeviceOptions, Error, Escapes, Format, Model, Monitor, OpenOptions, Outcome,
     Progress, QuantizeOptions, Report, Result, Statistics, Summary,
@@ -122,7 +122,7 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
     order_for_memory(&mut module);
     let (function, signature) = crate::model::find_signature(&module, None)?;
     let program = Program::new(&module, function, &signature)?;
-    let sqnr_db = if matches!(options.check, Check::Skip) { None } else { check(&program, &module)? };
+    let sqnr_db = if matches!(options.check, Check::Skip) { None } else { check(&program, &module, function)? };
     program.files(&name).into_iter().try_for_each(|(path, contents)| draft.write(&path, &contents))?;
     options.monitor.check()?;
     draft.commit()?;
@@ -153,8 +153,8 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
 }
 
 /// Runs a program beside the runtime, and gives the least SQNR. Integers round otherwise there, which a deep model can make
-/// much of, so only floats are held to a limit.
-fn check(program: &Program, module: &Module) -> Result<Option<f64>> {
+/// much of, so only floats are held to a limit, and not those of a chaotic model.
+fn check(program: &Program, module: &Module, function: Function) -> Result<Option<f64>> {
     let reference = Reference::prepare(module.clone(), None)?;
     let calls = Vec::from_iter(reference.calls().into_iter().map(|(_, inputs)| inputs));
     let Some(found) = program.run(&calls).into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
@@ -165,7 +165,11 @@ fn check(program: &Program, module: &Module) -> Result<Option<f64>> {
     };
     let figures = outputs.into_iter().filter_map(|it| Some((it.sqnr_db.filter(|_| !it.follows_choice)?, it.name)));
     match figures.min_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((db, layer)) if db < LEAST_FLOAT_DB && !has_quantized_ops(module) => {
+        Some((db, layer))
+            if db < LEAST_FLOAT_DB
+                && !has_quantized_ops(module)
+                && !amplifies_rounding(module, function, &calls[0])? =>
+        {
             let cause = format!("its compiled code has an SQNR of {db:.0} dB");
             Err(Error::Mismatch { signature: signatures.concat(), layer, cause })
         }

@@ -195,7 +195,7 @@ fn first_on_the_way(module: &Module, last: Value, agrees: impl Fn(Value) -> Opti
 }
 
 /// Whether the source's own results leave the tolerance when its floats move by a rounding error, up or down.
-fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) -> Result<bool> {
+pub fn amplifies_rounding(module: &Module, function: Function, inputs: &[Tensor]) -> Result<bool> {
     let results = |factor: f32| {
         let nudge = |tensor: &Tensor| {
             if tensor.dtype() == DType::F32 { tensor.scaled(&Tensor::scalar(factor)) } else { tensor.clone() }

@@ -17,6 +17,7 @@ use tensmith_runtime::Session;
 
 pub(crate) use self::accuracy::NOISE_DB;
 pub(crate) use self::draw::draws;
+pub(crate) use self::layers::amplifies_rounding;
 pub use self::outcome::{Accuracy, Checked, Inputs, Outcome, Verification};
 use self::trial::Trial;
 pub(crate) use self::trial::{Given, MAX_TURNS};
