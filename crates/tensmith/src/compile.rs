@@ -113,9 +113,13 @@ pub fn compile(source: &Path, output: &Path, options: &CompileOptions, progress:
             (model.module, None)
         } else {
             let file = draft.path().join(CONVERTED);
-            let report = convert_in(pipeline, model, &file, &converting)?;
+            let failed = |cause| Error::Write { path: output.join(CONVERTED), cause };
+            let report = convert_in(pipeline, model, &file, &converting).map_err(|error| match error {
+                Error::Write { cause, .. } => failed(cause),
+                other => other,
+            })?;
             // From memory, since a mapped file would keep its folder from being renamed on Windows.
-            let bytes = std::fs::read(&file).map_err(|cause| Error::Write { path: output.into(), cause })?;
+            let bytes = std::fs::read(&file).map_err(failed)?;
             (Model::read(bytes::Bytes::from(bytes), &Default::default())?.module, Some(report))
         };
     progress("compile");
