@@ -57,3 +57,13 @@ def test_a_loop_of_too_many_turns_is_refused_before_it_runs(tmp_path):
 def test_inputs_are_not_drawn_for_huge_tensors(output):
     report = tensmith.report("convert", tensmith.DIGITS, "-o", output, "--input-shape", "image=500000,20,20,1")
     assert "too large to run unasked" in report["verification"]["functions"][0]["reason"]
+
+
+def test_inputs_are_not_drawn_for_a_tensor_out_of_all_proportion(tmp_path, output):
+    (tmp_path / "padded.mlir").write_text("""func.func @main(%x: tensor<4xf32>) -> tensor<100000004xf32> {
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %0 = stablehlo.pad %x, %zero, low = [100000000], high = [0], interior = [0]
+        : (tensor<4xf32>, tensor<f32>) -> tensor<100000004xf32>
+      return %0 : tensor<100000004xf32>
+    }""")
+    assert "too large to run unasked" in tensmith.succeed("convert", tmp_path / "padded.mlir", "-o", output)

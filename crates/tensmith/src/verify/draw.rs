@@ -13,6 +13,9 @@ const MAX_ELEMENTS: i64 = 1 << 22;
 /// The most elements that an input may have, and any other tensor, in a function that inputs are drawn for.
 const MAX_DRAWN: i64 = 1 << 26;
 const MAX_COMPUTED: i64 = 1 << 28;
+/// A tensor of more elements than this is out of proportion if it is also so many times the largest input or constant.
+const LARGE: i64 = 1 << 24;
+const MAX_GROWTH: i64 = 1 << 10;
 /// How many choices of sizes are run, of those that inference accepts.
 const MAX_SIZINGS: usize = 3;
 
@@ -29,11 +32,14 @@ enum Values {
 
 /// A tensor that makes a function too large to run without being asked to.
 pub fn oversized(module: &Module, function: Function) -> Option<&TensorType> {
-    let results = module.walk(function.body).into_iter().flat_map(|op| module[op].results());
-    let computed = results.filter(|&&value| module.constant(value).is_none()).chain(module.yielded(function.body));
-    let computed = computed.map(|&value| (value, MAX_COMPUTED));
-    let mut values = module.arguments(function.body).iter().map(|&value| (value, MAX_DRAWN)).chain(computed);
     let least_count = |ty: &TensorType| ty.shape.iter().filter_map(|size| size.fixed()).fold(1, i64::saturating_mul);
+    let (inputs, ops) = (module.arguments(function.body), module.walk(function.body));
+    let results = ops.into_iter().flat_map(|op| module[op].results().iter().copied());
+    let (constants, computed): (Vec<Value>, Vec<Value>) = results.partition(|&value| module.constant(value).is_some());
+    let largest = inputs.iter().chain(&constants).filter_map(|&value| module.tensor_type(value)).map(least_count).max();
+    let limit = largest.unwrap_or(0).saturating_mul(MAX_GROWTH).clamp(LARGE, MAX_COMPUTED);
+    let computed = computed.iter().chain(module.yielded(function.body)).map(|&value| (value, limit));
+    let mut values = inputs.iter().map(|&value| (value, MAX_DRAWN)).chain(computed);
     values.find_map(|(value, limit)| module.tensor_type(value).filter(|ty| least_count(ty) > limit))
 }
 
