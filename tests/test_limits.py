@@ -67,3 +67,9 @@ def test_inputs_are_not_drawn_for_a_tensor_out_of_all_proportion(tmp_path, outpu
       return %0 : tensor<100000004xf32>
     }""")
     assert "too large to run unasked" in tensmith.succeed("convert", tmp_path / "padded.mlir", "-o", output)
+
+
+def test_an_array_with_a_deeply_nested_header(tmp_path):
+    (tmp_path / "x.npy").write_bytes(b"\x93NUMPY\x01\x00\x76\x00" + b"{" * 0x76)
+    command = ["run", tensmith.DIGITS, "--inputs", tmp_path / "x.npy", "-o", tmp_path / "y.npz"]
+    assert "not that of an array" in tensmith.execute(command, 1).stderr

@@ -17,6 +17,24 @@ const KINDS: &[(TypeChar, &[DType])] = &[
     (TypeChar::Complex, &[DType::C64, DType::C128]),
 ];
 
+/// A plain array's header opens two brackets. The time that its parser takes multiplies with each.
+const MAX_BRACKETS: usize = 6;
+
+/// All that comes before the elements: the magic, a version, a length in two or four bytes, and that much text.
+fn header_bytes(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAGIC.len() as u64 + 2).read_to_end(&mut bytes)?;
+    let Some(&[major, _]) = bytes.strip_prefix(MAGIC) else { return Ok(bytes) };
+    reader.take(if major == 1 { 2 } else { 4 }).read_to_end(&mut bytes)?;
+    let length = bytes[MAGIC.len() + 2..].iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
+    let start = bytes.len();
+    reader.take(length).read_to_end(&mut bytes)?;
+    if bytes[start..].iter().filter(|byte| b"{[(".contains(byte)).count() > MAX_BRACKETS {
+        return Err(io::Error::other("its header is not that of an array of numbers or strings"));
+    }
+    Ok(bytes)
+}
+
 /// What a file says of the elements that follow.
 #[derive(Debug)]
 pub struct Header {
@@ -33,7 +51,7 @@ pub struct Header {
 impl Header {
     /// Reads up to the first element.
     pub fn read(reader: &mut impl Read) -> io::Result<Self> {
-        let header = NpyHeader::from_reader(reader)?;
+        let header = NpyHeader::from_reader(&header_bytes(reader)?[..])?;
         let unsupported = || {
             let advice = "save arrays that differ in size as files of their own, in one folder";
             io::Error::other(format!("its type, {}, is not numbers or strings; {advice}", header.dtype().descr()))
