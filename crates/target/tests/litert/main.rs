@@ -95,9 +95,10 @@ fn run_in(runtime: &str, folder: &Path, slack: f64) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let python = env::var_os("LITERT_PYTHON").map_or(here.join("../../.venv/bin/python"), PathBuf::from);
     let script = here.join("../../tests/harness/run_folder.py");
-    assert!(
-        Command::new(python).arg(script).arg(folder).arg(slack.to_string()).arg(runtime).status().unwrap().success()
-    );
+    let mut command = Command::new(python);
+    // With this glibc fills what it allocates, so a kernel that reads what it never wrote fails every time.
+    command.env("MALLOC_PERTURB_", "165").arg(script).arg(folder).arg(slack.to_string()).arg(runtime);
+    assert!(command.status().unwrap().success());
 }
 
 /// Small numbers of both signs, with ties and without zeros.
