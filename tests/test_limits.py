@@ -73,3 +73,14 @@ def test_an_array_with_a_deeply_nested_header(tmp_path):
     (tmp_path / "x.npy").write_bytes(b"\x93NUMPY\x01\x00\x76\x00" + b"{" * 0x76)
     command = ["run", tensmith.DIGITS, "--inputs", tmp_path / "x.npy", "-o", tmp_path / "y.npz"]
     assert "not that of an array" in tensmith.execute(command, 1).stderr
+
+
+def test_a_list_of_sizes_that_is_reshaped_from_nothing(tmp_path):
+    (tmp_path / "empty.mlir").write_text("""func.func @main(%x: tensor<?x0xi32>) -> tensor<3xi32> {
+      %three = arith.constant dense<3> : tensor<1xi32>
+      %0 = "tfl.reshape"(%x, %three) : (tensor<?x0xi32>, tensor<1xi32>) -> tensor<3xi32>
+      return %0 : tensor<3xi32>
+    }""")
+    np.save(tmp_path / "x.npy", np.zeros((2, 0), np.int32))
+    command = ["run", tmp_path / "empty.mlir", "--inputs", tmp_path / "x.npy", "-o", tmp_path / "y.npz"]
+    assert "cannot reshape" in tensmith.execute(command, 1).stderr

@@ -163,6 +163,8 @@ pub(crate) fn check_results(types: Types) -> OpResult<Types> {
 pub(crate) fn held_sizes(types: &[TensorType], sizes: impl FnOnce() -> Option<Shape>) -> Option<Shape> {
     let [TensorType { element, shape }] = types else { return None };
     let wrapped = |size: &Dim| size.fixed().map_or(*size, |size| Dim::Fixed((size as i32).into()));
+    // An op that is bound to fail, such as a reshape of nothing to something, may give too many or too few.
+    let sizes = || sizes().filter(|sizes| shape.count().fixed().is_none_or(|count| count == sizes.rank() as i64));
     match element.plain().filter(|_| shape.rank() <= 2)? {
         DType::I32 => Some(sizes()?.iter().map(wrapped).collect()),
         DType::I64 => sizes(),
