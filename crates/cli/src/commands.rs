@@ -30,8 +30,7 @@ pub fn execute(command: Command, caller: Caller) -> Result<Output> {
 
 fn convert(args: Convert, caller: Caller) -> Result<Output> {
     let (quantize, Samples { statistics, data }) = (args.quantize.options()?, &args.quantize.samples);
-    let files = args.metadata.files().chain(&args.target.targets.names);
-    let read = Vec::from_iter(args.quantize.files(&args.checks).chain(files).cloned());
+    let read = Vec::from_iter(args.metadata.files().chain(&args.target.targets.names).cloned());
     let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
     let check = args.checks.on(given.or(caller.inputs))?;
     let Deployment { partition, host_fallback, max_arena, c_source } = args.deployment;
@@ -52,15 +51,10 @@ fn convert(args: Convert, caller: Caller) -> Result<Output> {
         report: args.report,
         monitor: caller.monitor,
     };
-    let mut written = options.outputs(&args.output);
-    written.extend(args.quantize.save_recipe.clone());
-    check_outputs(&written, &read)?;
-    args.quantize.save_recipe.iter().try_for_each(|path| spare_source(&args.parts.source.model, path))?;
+    args.quantize.check_outputs(&args.parts.source.model, &args.checks, &options.outputs(&args.output), &read)?;
     let start = Instant::now();
     let report = tensmith::convert(&args.parts.source.model, &args.output, &options, caller.progress)?;
-    if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(report.quantization.as_ref()) {
-        tensmith::write_recipe(&quantization.recipe, path)?;
-    }
+    args.quantize.save(&report)?;
     let timings = if args.timings { show::timings(&report.timings) } else { String::new() };
     let page = options.report.map_or(String::new(), |path| format!("Wrote the report to {}.\n", path.display()));
     Ok(Output {

@@ -31,16 +31,9 @@ pub struct Compile {
 
 pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
     let (source, Samples { statistics, data }) = (&args.parts.source.model, &args.quantize.samples);
-    if let Some(recipe) = &args.quantize.save_recipe {
-        tensmith::check_outputs(&[recipe], &Vec::from_iter(args.quantize.files(&args.checks).cloned()))?;
-        tensmith::spare_source(source, recipe)?;
-        if args
-            .output
-            .canonicalize()
-            .is_ok_and(|own| recipe.ancestors().flat_map(Path::canonicalize).any(|it| it == own))
-        {
-            return Err(Error::Usage("the crate's folder is replaced as a whole; save the recipe outside it".into()));
-        }
+    args.quantize.check_outputs(source, &args.checks, &[], &[])?;
+    if args.quantize.save_recipe.as_ref().is_some_and(|recipe| lies_in(recipe, &args.output)) {
+        return Err(Error::Usage("the crate's folder is replaced as a whole; save the recipe outside it".into()));
     }
     let [calibration, given] = data.images.open([&data.calibration, &args.checks.check_inputs])?;
     let options = CompileOptions {
@@ -54,11 +47,12 @@ pub fn compile(args: Compile, caller: Caller) -> Result<Output> {
         monitor: caller.monitor,
     };
     let compiled = tensmith::compile(source, &args.output, &options, caller.progress)?;
-    let quantization = compiled.conversion.as_ref().and_then(|report| report.quantization.as_ref());
-    if let Some((path, quantization)) = args.quantize.save_recipe.as_ref().zip(quantization) {
-        tensmith::write_recipe(&quantization.recipe, path)?;
-    }
+    compiled.conversion.iter().try_for_each(|conversion| args.quantize.save(conversion))?;
     Ok(Output { text: format!("Wrote {}: {}", args.output.display(), show(&compiled)), data: json!(compiled) })
+}
+
+fn lies_in(file: &Path, folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| file.ancestors().flat_map(Path::canonicalize).any(|above| above == folder))
 }
 
 fn show(compiled: &Compilation) -> String {

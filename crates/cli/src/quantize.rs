@@ -1,10 +1,10 @@
 //! The options and the output of quantizing, and the `calibrate` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use tensmith::{DType, Effort, Error, Mode, Quantization, QuantizeOptions, Reason, Recipe, Result, WideLayer};
+use tensmith::{DType, Effort, Error, Mode, Quantization, QuantizeOptions, Reason, Recipe, Report, Result, WideLayer};
 
 use crate::args::{Parts, TargetArgs};
 use crate::data_args::{Calibration, Checks};
@@ -81,10 +81,20 @@ enum EdgeType {
 }
 
 impl Quantize {
-    /// Those that it and the `checks` read. A recipe may be saved over itself, so that one is left out.
-    pub fn files<'a>(&'a self, checks: &'a Checks) -> impl Iterator<Item = &'a PathBuf> {
+    /// Refuses to save the recipe, or to write anything else that is `written`, over a file that it or the `checks` read,
+    /// over one that is `read` besides, or over the `source`. Only a recipe may be saved over itself.
+    pub fn check_outputs(&self, source: &Path, checks: &Checks, written: &[PathBuf], read: &[PathBuf]) -> Result<()> {
         let samples = self.samples.data.calibration.iter().chain(&checks.check_inputs).map(|source| &source.path);
-        samples.chain(&self.samples.statistics).chain(self.recipe.iter().filter(|_| self.recipe != self.save_recipe))
+        let recipe = self.recipe.iter().filter(|_| self.recipe != self.save_recipe);
+        let read = samples.chain(&self.samples.statistics).chain(recipe).chain(read).cloned();
+        tensmith::check_outputs(&Vec::from_iter(written.iter().chain(&self.save_recipe)), &Vec::from_iter(read))?;
+        self.save_recipe.iter().try_for_each(|path| tensmith::spare_source(source, path))
+    }
+
+    /// Writes the recipe that a conversion followed, if that is asked for.
+    pub fn save(&self, conversion: &Report) -> Result<()> {
+        let saved = self.save_recipe.as_ref().zip(conversion.quantization.as_ref());
+        saved.map_or(Ok(()), |(path, quantization)| tensmith::write_recipe(&quantization.recipe, path))
     }
 
     pub fn options(&self) -> Result<QuantizeOptions> {
