@@ -43,8 +43,8 @@ pub use copy::{Placement, StridedCopy};
 pub use format::{Format, Storage};
 pub use formula::{Formula, Term};
 pub use gemm::{
-    Bias, Conv, Epilogue, Factors, Finish, Form, Gemm, Input, IntegerProduct, Integers, Levels, MatMul, Output,
-    Weights, Winograd,
+    Bias, Conv, Epilogue, Factors, Finish, Form, Gemm, Input, IntegerPacking, IntegerProduct, Integers, Levels, MatMul,
+    NibbleProduct, Output, Weights, Winograd,
 };
 pub use isa::{Isa, IsaError};
 pub use lookup::look_up;

@@ -1,17 +1,18 @@
 //! The node for everything that is a sum of products with weights, and where those come from.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use tensmith_ir::{Layout, OpResult, Tensor, Value, Values};
+use bytemuck::cast_slice_mut;
+use tensmith_ir::{Layout, OpResult, QuantType, Tensor, Value, Values};
 use tensmith_kernels::{
-    Bias, Clamp, Context, Conv, Epilogue, Factors, Finish, Form, Format, Gemm, IntegerProduct, Isa, Levels, Output,
-    Weights, Window, Winograd,
+    Bias, Clamp, Context, Conv, Epilogue, Factors, Finish, Form, Format, Gemm, IntegerProduct, Isa, NibbleProduct,
+    Output, Weights, Window, Winograd,
 };
 
+use crate::lower::dense_product;
 use crate::memory::{Operands, whole_lines};
 use crate::weights::{Packed, PackedWeights, Packing};
-use crate::widen::Narrow;
 
 pub(crate) struct Linear {
     pub product: Product,
@@ -25,8 +26,8 @@ pub(crate) struct Linear {
 pub(crate) enum Product {
     Floats(Gemm),
     Integers(Box<IntegerProduct>, Rescaling),
-    /// Floats that are first rounded, a row of this length at a time. That serves weights with a scale for each block.
-    OfRounded(Gemm, Levels, usize),
+    /// With the scale of each run of weights.
+    Nibbles(NibbleProduct, Arc<QuantType>),
 }
 
 /// What becomes of integer sums.
@@ -47,8 +48,6 @@ pub(crate) enum WeightSource {
     Operand(Value),
     /// A constant, read where it lies if it can be: usually in a mapped file.
     Constant(Value, Tensor),
-    /// A quantized constant, of which floats are made.
-    Narrow(Value, Narrow),
     Packed(Packed),
 }
 
@@ -61,30 +60,16 @@ impl Linear {
     /// Packs the constant weights of some nodes now, so that each run need not.
     pub fn pack_all<'a>(cx: Context, all: impl Iterator<Item = &'a mut Linear>, into: &PackedWeights) -> OpResult<()> {
         let request = |linear: &'a mut Linear| {
-            let (WeightSource::Constant(value, _) | WeightSource::Narrow(value, _)) = linear.weights else {
-                return None;
-            };
-            let (packing, len) = match &linear.product {
-                Product::Floats(gemm) | Product::OfRounded(gemm, ..) => {
-                    (Packing::Floats(gemm.packing()), gemm.packed_len(cx.isa))
-                }
-                Product::Integers(product, _) => {
-                    (Packing::Integers(product.packing(cx.isa)), product.packed_len(cx.isa))
-                }
-            };
-            Some((linear, ((value, packing), len)))
+            let WeightSource::Constant(value, _) = linear.weights else { return None };
+            let wanted = ((value, linear.product.packing(cx.isa)), linear.product.packed_len(cx.isa));
+            Some((linear, wanted))
         };
         let (linears, wanted): (Vec<_>, Vec<_>) = all.filter_map(request).unzip();
         let shares = into.get(&wanted, |number, panels| {
-            linears[number].with_weights(cx, &Operands::Listed(&[], None), |weights| {
-                match (weights, &linears[number].product) {
-                    (Weights::Strided(bytes), Product::Integers(product, _)) => product.pack(cx, bytes, panels),
-                    (Weights::Strided(bytes), Product::Floats(gemm) | Product::OfRounded(gemm, ..)) => {
-                        gemm.pack(cx, bytes, panels);
-                    }
-                    (Weights::Packed(..), _) => unreachable!("they are not packed yet"),
-                }
-            });
+            let Linear { product, weights: WeightSource::Constant(_, tensor), .. } = &*linears[number] else {
+                unreachable!("only constants were asked for");
+            };
+            product.pack(cx, &stored_bytes(tensor), panels);
         })?;
         linears.into_iter().zip(shares).for_each(|(linear, share)| linear.weights = WeightSource::Packed(share));
         Ok(())
@@ -93,7 +78,6 @@ impl Linear {
     fn with_weights(&self, cx: Context, values: &Operands, read: impl FnOnce(Weights)) {
         match &self.weights {
             WeightSource::Operand(weights) => read(Weights::Strided(values.get(*weights))),
-            WeightSource::Narrow(_, narrow) => read(Weights::Strided(cast_slice(&narrow.widen()))),
             WeightSource::Constant(_, tensor) => read(Weights::Strided(&stored_bytes(tensor))),
             WeightSource::Packed(panels) => read(Weights::Packed(cx.isa, panels.words())),
         }
@@ -101,11 +85,12 @@ impl Linear {
 
     /// For its own window, or else for that of a band.
     pub fn workspace_len(&self, cx: Context, band: Option<Window>) -> usize {
-        match (&self.product, &self.weights) {
-            (Product::Floats(gemm), _) => winograd(cx.isa, gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
-            (Product::OfRounded(gemm, ..), _) => gemm.input_len(),
-            (Product::Integers(product, _), WeightSource::Packed(_)) => in_band(product, band).workspace_len(cx),
-            (Product::Integers(product, _), _) => whole_lines(product.packed_len(cx.isa)) + product.workspace_len(cx),
+        let is_packed = matches!(self.weights, WeightSource::Packed(_));
+        let packed_len = || if is_packed { 0 } else { whole_lines(self.product.packed_len(cx.isa)) };
+        match &self.product {
+            Product::Floats(gemm) => winograd(cx.isa, gemm).map_or(0, |winograd| winograd.workspace_len(cx)),
+            Product::Integers(product, _) => packed_len() + in_band(product, band).workspace_len(cx),
+            Product::Nibbles(product, _) => packed_len() + product.workspace_len(),
         }
     }
 
@@ -131,21 +116,12 @@ impl Linear {
                     (None, ..) => gemm.run(cx, input, weights, epilogue, output),
                 }
             }
-            &Product::OfRounded(gemm, levels, row_len) => {
-                let rounded = &mut workspace[..gemm.input_len()];
-                levels.round(cx, values.get(self.input), row_len, rounded);
-                gemm.run(cx, rounded, weights, epilogue, cast_slice_mut(output));
+            Product::Nibbles(product, _) => {
+                let (packed, workspace) = self.product.packed(cx, weights, workspace);
+                product.run(cx, values.get(self.input), packed, epilogue, workspace, cast_slice_mut(output));
             }
             Product::Integers(product, rescaling) => {
-                let (packed, workspace) = match weights {
-                    Weights::Packed(_, packed) => (packed, workspace),
-                    Weights::Strided(bytes) => {
-                        let len = product.packed_len(cx.isa);
-                        let (packed, workspace) = workspace.split_at_mut(whole_lines(len));
-                        product.pack(cx, bytes, &mut packed[..len]);
-                        (&packed[..len], workspace)
-                    }
-                };
+                let (packed, workspace) = self.product.packed(cx, weights, workspace);
                 let (input, finish) = (values.get(self.input), rescaling.finish(epilogue));
                 in_band(product, band).run(cx, input, packed, finish, workspace, output);
             }
@@ -170,13 +146,58 @@ impl Product {
     }
 
     pub fn factors(&self) -> Factors {
-        if let Product::Integers(product, _) = self { product.factors() } else { Factors::Floats }
+        match self {
+            Product::Floats(_) => Factors::Floats,
+            Product::Integers(product, _) => product.factors(),
+            Product::Nibbles(..) => Factors::Halves,
+        }
     }
 
     pub fn form(&self) -> Form {
         match self {
-            Product::Floats(gemm) | Product::OfRounded(gemm, ..) => Form::Gemm(*gemm),
+            Product::Floats(gemm) => Form::Gemm(*gemm),
             Product::Integers(product, _) => product.form(),
+            Product::Nibbles(product, _) => {
+                let [rows, depth, columns] = product.dims();
+                Form::Gemm(dense_product(rows, depth, columns))
+            }
+        }
+    }
+
+    fn packing(&self, isa: Isa) -> Packing {
+        match self {
+            Product::Floats(gemm) => Packing::Floats(gemm.packing()),
+            Product::Integers(product, _) => Packing::Integers(product.packing(isa)),
+            Product::Nibbles(product, _) => Packing::Nibbles(product.packing()),
+        }
+    }
+
+    fn packed_len(&self, isa: Isa) -> usize {
+        match self {
+            Product::Floats(gemm) => gemm.packed_len(isa),
+            Product::Integers(product, _) => product.packed_len(isa),
+            Product::Nibbles(product, _) => product.packed_len(isa),
+        }
+    }
+
+    fn pack(&self, cx: Context, weights: &[u8], packed: &mut [f32]) {
+        match self {
+            Product::Floats(gemm) => gemm.pack(cx, weights, packed),
+            Product::Integers(product, _) => product.pack(cx, weights, packed),
+            Product::Nibbles(product, quant) => product.pack(cx, weights, &quant.scales, packed),
+        }
+    }
+
+    /// The packed weights, and the rest of the workspace. Those that are not packed yet take the start of that.
+    fn packed<'a>(&self, cx: Context, weights: Weights<'a>, workspace: &'a mut [f32]) -> (&'a [f32], &'a mut [f32]) {
+        match weights {
+            Weights::Packed(_, packed) => (packed, workspace),
+            Weights::Strided(bytes) => {
+                let len = self.packed_len(cx.isa);
+                let (packed, workspace) = workspace.split_at_mut(whole_lines(len));
+                self.pack(cx, bytes, &mut packed[..len]);
+                (&packed[..len], workspace)
+            }
         }
     }
 }

@@ -84,6 +84,8 @@ pub(crate) struct Plan {
     pub module: Module,
     /// For a watcher, the floats that are constant here but not in the session's module.
     pub folded: Vec<(Value, Tensor)>,
+    /// For some values that only the plan has, that of the session's module whose place each has taken.
+    pub replaced: FxHashMap<Value, Value>,
     pub prepared: Prepared,
 }
 
@@ -107,11 +109,11 @@ impl Plan {
         };
         if visibility == Visibility::Results {
             hoist(&mut module, function.body);
-            flatten_volumes(&mut module, function.body);
         }
+        let replaced = flatten_volumes(&mut module, function.body);
         let prepared = Prepared::new(&module);
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        Ok(Plan { function, shapes, visibility, module, folded, prepared })
+        Ok(Plan { function, shapes, visibility, module, folded, replaced, prepared })
     }
 
     pub fn fits(&self, function: Function, inputs: &[Tensor], visibility: Visibility) -> bool {

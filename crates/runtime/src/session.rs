@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use tensmith_ir::{Diagnostic, Function, Module, OpError, OpResult, Tensor};
+use tensmith_ir::{Diagnostic, Function, Module, OpError, OpResult, Tensor, Value};
 use tensmith_kernels::{Context, Factors, Isa, IsaError, ThreadPool, Workers};
 use tensmith_ops::{Executor, Rounding, State};
 
@@ -226,10 +226,18 @@ impl Session {
             self.plans.remove(0);
         }
         self.plans.push(plan);
-        let Plan { module, folded, prepared, .. } = self.plans.last_mut().expect("one was just added");
+        let Plan { module, folded, replaced, prepared, .. } = self.plans.last_mut().expect("one was just added");
         if let Some(watcher) = &mut watcher {
             folded.iter().for_each(|(value, tensor)| watcher(*value, tensor.shape(), &tensor.values()));
         }
+        let bound = self.module.value_bound();
+        let known = |value: Value| if value.index() < bound { Some(value) } else { replaced.get(&value).copied() };
+        let mut observer = observer.map(|observer| move |value, tensor: &Tensor| observer(known(value)?, tensor));
+        let mut watcher = watcher.map(|watcher| {
+            move |value, shape: &[usize], floats: &[f32]| {
+                known(value).into_iter().for_each(|it| watcher(it, shape, floats))
+            }
+        });
         let (cx, repeats) = (Context { isa: self.isa, workers: &self.pool }, self.reuse == Reuse::Repeated);
         Ok(Run {
             cx,
@@ -238,8 +246,8 @@ impl Session {
             custom_ops: &self.custom_ops,
             prepared,
             repeats,
-            observer,
-            watcher,
+            observer: observer.as_mut().map(|observer| observer as _),
+            watcher: watcher.as_mut().map(|watcher| watcher as _),
             profiler,
         }
         .run_region(module, function.body, inputs)?)

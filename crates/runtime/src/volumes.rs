@@ -1,27 +1,42 @@
 //! Rewrites convolutions of volumes as those of images, which have kernels.
 
+use rustc_hash::FxHashMap;
 use tensmith_ir::{Builder, DType, Infer, Module, OpId, OpResult, Region, Value};
-use tensmith_ops::{Conv2D, Conv3D, formula};
+use tensmith_ops::{Conv2D, Conv3D, Sweep, TransposeConv3D, formula};
 
-/// Rewrites those of a region that have floats in fixed shapes, and one group.
-pub(crate) fn flatten_volumes(module: &mut Module, region: Region) {
+/// Rewrites those of a region that have floats in fixed shapes, and one group. Gives the old result for each new one.
+pub(crate) fn flatten_volumes(module: &mut Module, region: Region) -> FxHashMap<Value, Value> {
+    let mut replaced = FxHashMap::default();
     for op in module.walk(region) {
-        if let Some(conv) = module.view::<Conv3D>(op)
-            && let Some(sizes) = sizes(module, op, &conv)
-            && let Ok(result) = convolve_planes(&mut Builder::before(module, op), &conv, sizes)
-        {
+        if let Some(result) = flattened(module, op) {
+            replaced.insert(result, module[op].results()[0]);
             module.replace(op, &[result]);
         }
     }
+    replaced
 }
 
-/// The depth of a valid convolution's input and that of its result, if it can be rewritten.
-fn sizes(module: &Module, op: OpId, conv: &Conv3D) -> Option<[i64; 2]> {
-    let (facts, result) = (Infer::new(module), module.infer(op, &[]).ok()?.pop()?);
-    let [input, filter] = [conv.input, conv.filter].map(|value| facts.shape(value).ok()?.fixed());
-    let (input, filter, output) = (input?, filter?, result.shape.fixed()?);
-    let is_plain = result.element == DType::F32.into() && input[4] == filter[3] && !output.contains(&0);
-    is_plain.then_some([input[1] as i64, output[1] as i64])
+fn flattened(module: &mut Module, op: OpId) -> Option<Value> {
+    if let Some(conv) = module.view::<Conv3D>(op) {
+        let [input, filter, output] = shapes(module, op, [conv.input, conv.filter])?;
+        let planes = (input[4] == filter[3]).then_some([input[1], output[1]])?;
+        convolve_planes(&mut Builder::before(module, op), &conv, planes).ok()
+    } else {
+        let conv = module.view::<TransposeConv3D>(op)?;
+        let [input, _, output] = shapes(module, op, [conv.input, conv.filter])?;
+        spread_planes(&mut Builder::before(module, op), &conv, input[1], output).ok()
+    }
+}
+
+/// Those of a valid convolution's input, filter and result, if they are fixed and it gives some floats.
+fn shapes(module: &Module, op: OpId, operands: [Value; 2]) -> Option<[[i64; 5]; 3]> {
+    let result = module.infer(op, &[]).ok()?.pop().filter(|result| result.element == DType::F32.into())?;
+    let [input, filter] = operands.map(|value| Infer::new(module).shape(value).ok());
+    let [input, filter, output] = [input?, filter?, result.shape].map(|shape| {
+        let sizes: [usize; 5] = shape.fixed().filter(|sizes| !sizes.contains(&0))?.try_into().ok()?;
+        Some(sizes.map(|size| size as i64))
+    });
+    Some([input?, filter?, output?])
 }
 
 /// Each plane of the result is an image of its own, whose channels are those of all the planes that it reads.
@@ -49,6 +64,39 @@ fn convolve_planes(builder: &mut Builder, conv: &Conv3D, [from, to]: [i64; 2]) -
             activation: conv.activation,
         });
         Ok(vec![images.regroup(0..1, &[volumes.size(0), planes])])
+    })?;
+    Ok(results[0])
+}
+
+/// Each plane of the input is spread as an image, once for each tap in depth. A plane of the result sums those that reach it.
+fn spread_planes(builder: &mut Builder, conv: &TransposeConv3D, from: i64, output: [i64; 5]) -> OpResult<Value> {
+    let ([window, ..], [batch, to, height, width, channels]) = (conv.windows(&builder.facts())?, output);
+    let (taps, (before, _)) = (window.size, window.overhang(to));
+    let reaching = |plane: i64| {
+        let starts = (0..taps).map(move |tap| (plane + before - tap * window.dilation, tap));
+        let starts =
+            starts.filter(|&(start, _)| start % window.stride == 0 && (0..from * window.stride).contains(&start));
+        starts.map(|(start, tap)| start / window.stride * taps + tap)
+    };
+    // A plane of zeros follows the others, for those of the result that fewer reach.
+    let most = (0..to).map(|plane| reaching(plane).count()).fold(1, usize::max);
+    let read = (0..to).flat_map(|plane| reaching(plane).chain(std::iter::repeat(from * taps)).take(most));
+    let sweep = Sweep { stride: conv.stride[1..].into(), dilation: conv.dilation[1..].into(), padding: conv.padding };
+    let results = formula(builder, |graph| {
+        let sizes = |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|&size| graph.int(size)));
+        let (planes, filter) =
+            (graph.term(conv.input).merge(0..2), graph.term(conv.filter).move_axis(0, 2).merge(2..4));
+        let spread =
+            sweep.convolve_transposed(planes, filter, None, &sizes(&[batch * from, height, width, taps * channels]));
+        let sums = spread
+            .reshape(&sizes(&[batch, from, height, width, taps, channels]))
+            .move_axis(4, 2)
+            .merge(1..3)
+            .pad(1, graph.int(0), graph.int(1), 0.0)
+            .take(1, graph.ints(read).reshape(&sizes(&[to, most as i64])))
+            .sum(2);
+        let biased = conv.bias.map_or(sums, |bias| sums + graph.term(bias));
+        Ok(vec![conv.activation.unary().map_or(biased, |kind| biased.unary(kind))])
     })?;
     Ok(results[0])
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::{OpResult, Value};
-use tensmith_kernels::{Form, Gemm, Input, Integers};
+use tensmith_kernels::{Gemm, IntegerPacking, NibbleProduct};
 
 use crate::buffer::Buffer;
 use crate::memory::whole_lines;
@@ -14,7 +14,8 @@ use crate::memory::whole_lines;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Packing {
     Floats(Gemm),
-    Integers((Form, Input, Integers, usize, bool)),
+    Integers(IntegerPacking),
+    Nibbles(NibbleProduct),
 }
 
 /// A constant in one packing.

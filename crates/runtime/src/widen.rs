@@ -21,16 +21,9 @@ impl Narrow {
         is_narrow.then(|| Narrow { tensor: tensor.clone(), element: element.clone() })
     }
 
-    /// The numbers that it stands for, to be kept.
+    /// The numbers that it stands for.
     pub fn to_weights(&self) -> Tensor {
         Tensor::weights(DType::F32, self.tensor.shape(), |bytes| self.widen_into(bytemuck::cast_slice_mut(bytes)))
-    }
-
-    /// The same for a moment, in row-major order.
-    pub fn widen(&self) -> Vec<f32> {
-        let mut floats = vec![0.0; self.tensor.count()];
-        self.widen_into(&mut floats);
-        floats
     }
 
     fn widen_into(&self, floats: &mut [f32]) {
@@ -65,7 +58,7 @@ mod tests {
         for element in quants.map(|quant| ElementType::Quantized(quant.into())).into_iter().chain([DType::F16.into()]) {
             let narrow = Tensor::from_ints(element.storage().unwrap(), &[3, 8], (0..24).map(|at| at * 37));
             let expected = expressed(&narrow, &element).unwrap().cast(DType::F32);
-            assert_eq!(Narrow::new(&narrow, &element).unwrap().widen(), &*expected.values::<f32>());
+            assert_eq!(Narrow::new(&narrow, &element).unwrap().to_weights(), expected);
         }
     }
 }

@@ -23,7 +23,9 @@ mod winograd;
 use tensmith_lean::{divide, span, volume};
 
 use self::blocks::{Operands, Partition};
-pub use self::integer::{Bias, Finish, Form, Input, IntegerProduct, Integers, Levels, Output};
+pub use self::integer::{
+    Bias, Finish, Form, Input, IntegerPacking, IntegerProduct, Integers, Levels, NibbleProduct, Output,
+};
 pub use self::peak::Factors;
 use self::product::Product;
 pub use self::winograd::Winograd;

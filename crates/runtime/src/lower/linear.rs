@@ -1,8 +1,8 @@
 //! Convolutions and matrix products.
 
-use tensmith_ir::{DType, Layout, Module, OpId, Value};
+use tensmith_ir::{DType, ElementType, Layout, Module, OpId, Value};
 use tensmith_kernels::{
-    self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, Storage, Window,
+    self as kernels, Axis, Conv, Form, Gemm, Input, IntegerProduct, Integers, MatMul, NibbleProduct, Storage, Window,
 };
 use tensmith_ops::{
     Activation, BatchMatMul, Conv2D, DepthwiseConv2D, FullyConnected, Levels, TransposeConv, rounds_each_pixel,
@@ -12,7 +12,6 @@ use super::Lowering;
 use super::quantized::storage_of;
 use crate::linear::{Linear, Product, Rescaling, WeightSource, in_place};
 use crate::node::{Kernel, Node};
-use crate::widen::Narrow;
 
 pub(super) fn conv(lowering: &Lowering) -> Option<Vec<Node>> {
     let op: Conv2D = lowering.view()?;
@@ -66,16 +65,24 @@ pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
     lowering.linear(Form::Gemm(gemm), [op.input, op.weights], weights, op.bias, op.activation)
 }
 
-/// Weights with a scale for each block have no exact sum to take, so they are multiplied as floats.
-pub(super) fn blockwise(lowering: &Lowering) -> Option<Vec<Node>> {
-    let FullyConnected { input, weights, bias, activation, .. } = lowering.view()?;
-    lowering.quant(weights).filter(|quant| quant.storage != DType::U8)?.blocks?;
-    let narrow = Narrow::new(lowering.cx.constant(weights)?, &lowering.cx.element(weights).ok()?)?;
-    let [columns, depth] = lowering.dims(weights)?;
-    let gemm = dense_product(lowering.shape(input)?.iter().product::<usize>() / depth, depth, columns);
-    let product = Product::OfRounded(gemm, input_levels(lowering.cx.module(), lowering.op), depth);
-    let linear = Linear { product, input, weights: WeightSource::Narrow(weights, narrow), bias, residual: None };
-    lowering.float_node(Kernel::Linear(Box::new(linear)), activation)
+/// Floats times weights of four bits. With a scale for each column, those make plain sums, which are as quick if many
+/// rows share the time that fetching wider weights takes.
+pub(super) fn nibbles(lowering: &Lowering) -> Option<Vec<Node>> {
+    const FEW_ROWS: usize = 4;
+    let FullyConnected { input, weights: operand, bias, activation, .. } = lowering.view()?;
+    let Ok(ElementType::Quantized(quant)) = lowering.cx.element(operand) else { return None };
+    let shape @ [_, depth] = lowering.dims(operand)?;
+    let rows = lowering.shape(input)?.iter().product::<usize>() / depth;
+    let (weights, _) = lowering.weights(operand).filter(|(_, layout)| layout.is_dense())?;
+    let fits = lowering.dtype(operand) == DType::I4
+        && (rows <= FEW_ROWS || quant.blocks.is_some())
+        && quant.axis.is_none_or(|axis| axis == 0)
+        && quant.zero_points.iter().all(|&zero_point| zero_point == 0)
+        && bias.into_iter().chain([input, lowering.result()]).all(|value| lowering.is_float(value));
+    let (run, levels) = (quant.run_length(&shape).filter(|_| fits)?, input_levels(lowering.cx.module(), lowering.op));
+    let product = Product::Nibbles(NibbleProduct::new(rows, shape, run, levels)?, quant);
+    let linear = Linear { product, input, weights, bias, residual: None };
+    lowering.activated_node(Kernel::Linear(Box::new(linear)), activation)
 }
 
 /// The product of dense rows and dense weights of `[columns, depth]`.

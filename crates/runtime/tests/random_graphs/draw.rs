@@ -100,11 +100,19 @@ impl Graph<'_> {
                 let filter =
                     self.weights(&[planes, rows, columns, channels, outputs], planes * rows * columns * channels);
                 let (stride, dilation) = ([stride[0], stride[1], 1], [dilation[0], 1, self.rng.i32(1..3)]);
-                let bias = self.bias(outputs);
+                let (bias, back_bias, goes_back) = (self.bias(outputs), self.bias(channels), self.rng.bool());
                 self.b.compute([input], |[images]| {
-                    let input = images.regroup(1..2, &[height / 2, 2].map(|size| images.graph.int(size as i64))).value;
-                    let conv = Conv3D { input, filter, bias, stride, dilation, padding, activation };
-                    Ok(images.graph.emit(conv).merge(1..3))
+                    let graph = images.graph;
+                    let volumes = images.regroup(1..2, &[height / 2, 2].map(|size| graph.int(size as i64)));
+                    let input = volumes.value;
+                    let convolved = graph.emit(Conv3D { input, filter, bias, stride, dilation, padding, activation });
+                    if !goes_back {
+                        return Ok(convolved.merge(1..3));
+                    }
+                    let (output_shape, input, bias) = (volumes.shape_vector().value, convolved.value, back_bias);
+                    let back =
+                        TransposeConv3D { output_shape, filter, input, bias, stride, dilation, padding, activation };
+                    Ok(graph.emit(back).merge(1..3))
                 })
             }
             _ => {

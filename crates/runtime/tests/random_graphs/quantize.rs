@@ -40,8 +40,8 @@ impl Quantizer {
             _ => pick(&mut self.rng, &[(DType::I8, 0, 127.0), (DType::I8, 0, 127.0), (DType::I4, 0, 7.0)]),
         };
         let blocks = match *weights.shape() {
-            [_, depth] if self.storage == DType::F32 && axis.is_some() && depth % 2 == 0 => {
-                Some(Blocks { size: depth / 2, per_row: 2 })
+            [_, depth] if self.storage == DType::F32 && axis.is_some() && depth % 8 == 0 => {
+                Some(Blocks { size: 8, per_row: depth / 8 })
             }
             _ => None,
         };

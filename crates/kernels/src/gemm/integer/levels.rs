@@ -32,18 +32,6 @@ pub(super) fn staged_zero([_, _, lowest, _]: Ladder) -> i32 {
 }
 
 impl Levels {
-    /// Moves each float to its level, with a scale for each row.
-    pub fn round(self, cx: Context, input: &[f32], row_len: usize, output: &mut [f32]) {
-        assert!(input.len() == output.len() && input.len().is_multiple_of(row_len), "input length");
-        cx.for_each_rows(output, row_len, 2 * input.len(), &|first, output| {
-            for (input, output) in input[first * row_len..].chunks(row_len).zip(output.chunks_mut(row_len)) {
-                let mut ladder = [Ladder::default()];
-                cx.isa.run(FindLevels { kind: self, images: input, image_len: row_len, levels: &mut ladder });
-                output.iter_mut().zip(input).for_each(|(to, &x)| *to = f32::from(nearest(ladder[0], x)) * ladder[0][0]);
-            }
-        });
-    }
-
     /// Finds a ladder for each of the first images.
     pub(super) fn find(self, cx: Context, images: &[f32], image_len: usize, ladders: &mut [Ladder]) {
         cx.for_each_rows(ladders, 1, images.len(), &|first, levels| {

@@ -5,11 +5,14 @@
 //! floats do (`blocks`), or through one for separate channels (`depthwise`). Where the CPU has dot products of
 //! bytes, those stay as they are, four to a word. A tile rescales its sums to bytes itself. On their way to anything
 //! else they pass through the first-level cache (`finish`).
+//!
+//! Weights of four bits also have a product of their own, in which they stay that narrow (`nibbles`).
 
 mod blocks;
 mod depthwise;
 mod finish;
 mod levels;
+mod nibbles;
 mod pack;
 mod stage;
 #[cfg(test)]
@@ -24,6 +27,8 @@ use self::depthwise::Depthwise;
 use self::finish::Finisher;
 pub use self::finish::{Bias, Finish, Output};
 pub use self::levels::Levels;
+pub use self::nibbles::NibbleProduct;
+pub use self::pack::IntegerPacking;
 use self::stage::Stage;
 use super::blocks::Partition;
 use super::product::Product;
@@ -174,15 +179,6 @@ impl IntegerProduct {
     #[inline]
     pub fn max_narrow_bias(&self) -> i64 {
         i64::from(i32::MAX).saturating_sub(self.max_term().saturating_mul(self.form.terms() as i64))
-    }
-
-    /// What packing depends on. Two products that agree in this can share packed weights.
-    pub fn packing(&self, isa: Isa) -> (Form, Input, Integers, usize, bool) {
-        let form = match self.form {
-            Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
-            Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
-        };
-        (form, self.input, self.weights, self.per_word(isa), self.is_narrow(isa))
     }
 
     /// How many words [`IntegerProduct::run`] needs as working memory.

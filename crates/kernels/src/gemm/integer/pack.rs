@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use tensmith_lean::volume;
 
-use super::{Form, Input, IntegerProduct, Runs, whole_lines};
+use super::{Form, Input, IntegerProduct, Integers, Runs, whole_lines};
 use crate::context::{Shared, split};
 use crate::format::Element;
 use crate::gemm::Gemm;
@@ -64,7 +64,28 @@ impl Layout {
     }
 }
 
+/// All that the packing of an [`IntegerProduct`] depends on. Two that agree in this can share packed weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IntegerPacking {
+    /// Without the sizes that packing ignores.
+    form: Form,
+    input: Input,
+    weights: Integers,
+    per_word: usize,
+    is_narrow: bool,
+}
+
 impl IntegerProduct {
+    /// How its weights are packed for an instruction set.
+    pub fn packing(&self, isa: Isa) -> IntegerPacking {
+        let form = match self.form {
+            Form::Gemm(gemm) => Form::Gemm(gemm.packing()),
+            Form::Depthwise { window, multiplier } => Form::Depthwise { window: window.without_image(), multiplier },
+        };
+        let Self { input, weights, .. } = *self;
+        IntegerPacking { form, input, weights, per_word: self.per_word(isa), is_narrow: self.is_narrow(isa) }
+    }
+
     /// How many words the weights take when packed.
     pub fn packed_len(&self, isa: Isa) -> usize {
         self.layout(isa).len()
