@@ -1,5 +1,6 @@
 """Ops that have no built-in of their own in LiteRT."""
 
+import numpy as np
 import tensorflow as tf
 
 from suites.kit import between, ints
@@ -41,6 +42,11 @@ op(
     "beyond_max_pool_explicit_padding",
     lambda x: nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [2, 0], [0, 0]]),
     between(-4, -1, *IMAGE),
+)
+op(
+    "beyond_max_pool_of_integers",
+    lambda x: (nn.max_pool2d(x, [3, 2], 2, "SAME"), nn.max_pool1d(tf.cast(x[0], tf.int64) * 1024, 2, 2, "VALID")),
+    i32((np.arange(60) * 37 % 61 - 2**30).reshape(1, 5, 4, 3)),
 )
 op("beyond_max_pool3d", lambda x: nn.max_pool3d(x, [2, 3, 2], 2, "SAME"), VOLUME)
 op("beyond_avg_pool3d", lambda x: nn.avg_pool3d(x, [3, 2, 3], [2, 2, 1], "SAME"), VOLUME)

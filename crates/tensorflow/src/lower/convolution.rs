@@ -64,9 +64,12 @@ pub fn pooling_window(call: Call, tensors: usize) -> OpResult<(Geometry, Vec<i32
 
 fn pool(call: Call, kind: Pool3DKind) -> OpResult<Term> {
     let ([given], (geometry, window)) = (call.leading()?, pooling_window(call, 1)?);
-    // Small integers are exact as floats.
-    let is_small = given.dtype()?.is_integer() && given.dtype()?.width() <= 2;
-    let input = geometry.enter(if is_small { given.to_real() } else { given })?;
+    let (dtype, input) = (given.dtype()?, geometry.enter(given)?);
+    if kind == Pool3DKind::Max && dtype.is_integer() && dtype.width() > 2 {
+        return Ok(geometry.leave(patches::max_pool_of_integers(&geometry, &window, input)?));
+    }
+    // Smaller integers are exact as floats.
+    let input = if dtype.is_integer() && dtype.width() <= 2 { input.to_real() } else { input };
     let padded = geometry.pad(input, Some(input.number(f64::NEG_INFINITY)));
     Ok(geometry.leave(geometry.sweep.pool(kind, padded, &window)).cast_like(given))
 }

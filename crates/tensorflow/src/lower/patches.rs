@@ -98,6 +98,13 @@ fn dilate(call: Call) -> OpResult<Term> {
     Ok(patches.unflatten((patches.read(images, f64::NEG_INFINITY) + filter.merge(0..2)).greatest(2)))
 }
 
+/// For integers that floats would round. A tap past the edge reads a pixel of its window again.
+pub fn max_pool_of_integers<'f>(geometry: &Geometry, window: &[i32], images: Term<'f>) -> OpResult<Term<'f>> {
+    let patches @ Patches { sources, .. } = &Patches::new(geometry, &images.sizes()?, window)?;
+    let inside = sources.ge(0.0).select(*sources, sources.greatest(1).expand(1));
+    Ok(patches.unflatten(images.merge(1..window.len() + 1).take(1, inside).greatest(2)))
+}
+
 fn max_pool_with_indices(call: Call) -> OpResult<Vec<Term>> {
     let ([images], (geometry, window)) = (call.inputs()?, pooling_window(call, 1)?);
     ensure!(images.dtype()?.is_float(), "it is supported only for floats; cast to float32 first");
