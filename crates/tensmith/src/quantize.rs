@@ -126,7 +126,7 @@ impl<'a> Job<'a> {
 fn culprits(reference: &Reference, written: &Module) -> Result<Vec<(String, f64)>> {
     let calls = reference.own_calls();
     let calls = Vec::from_iter(spaced(calls.len(), CHECK_SAMPLES.0 as usize).into_iter().map(|at| calls[at].clone()));
-    let mut layers = layer_errors(reference.source(), written, &calls)?;
+    let mut layers = layer_errors(reference.source(), written, &calls, false)?;
     layers.retain(|layer| layer.own_sqnr < Fidelity::EXACT);
     layers.sort_by(|a, b| a.own_sqnr.total_cmp(&b.own_sqnr));
     Ok(layers.into_iter().take(CULPRITS).map(|layer| (layer.layer, layer.own_sqnr)).collect())

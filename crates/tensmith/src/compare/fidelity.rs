@@ -78,7 +78,6 @@ pub fn decibels(signal: f64, noise: f64) -> f64 {
 pub fn reals((tensor, element): (&Tensor, &ElementType)) -> Option<Vec<f64>> {
     match tensor.dtype() {
         DType::String => None,
-
         _ => Some(tensmith_ops::expressed(tensor, element).ok()?.to_parts()),
     }
 }

@@ -3,6 +3,7 @@
 //! The other model runs twice: by itself, and guided, when each layer's result gives way to the reference's once it has
 //! been measured. A rescaled layer must be guided with rescaled values, so the first calls settle which those are.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tensmith_ir::{DType, Tensor, Value};
 use tensmith_ops::stored;
@@ -15,14 +16,19 @@ use super::{Fidelity, Histogram, LayerError, LayerSample, LayerWatcher, OutputEr
 use crate::summary::bare;
 use crate::{Error, Result};
 
-/// How many calls the fits are made on.
+/// How many calls the fits are made on, unless fewer already have so many elements in their layers.
 const FITTED_CALLS: usize = 16;
+const FITTED_ELEMENTS: usize = 1 << 28;
 /// How many times they are made at most. Each time gets at least one more layer of a chain right.
 const MAX_ROUNDS: usize = 6;
 /// How many layers are marked as the worst.
 const WORST: usize = 3;
 /// The SQNR, in dB, above which a layer's error is that of `float32` itself.
 const FLOAT_ROUNDING: f64 = 100.0;
+
+/// The elements that are measured at a time, unless that would be fewer rows than this.
+const PIECE_LEN: usize = 1 << 15;
+const PIECE_ROWS: usize = 16;
 
 /// The inputs of the call with some index.
 type Calls<'a> = dyn Fn(usize) -> Result<Vec<Tensor>> + 'a;
@@ -53,7 +59,10 @@ impl Pairing<'_> {
         let sessions = &mut Sessions { reference: session(self.reference.module, count)?, guided: free.fork(), free };
         let marks = |fits: &[Option<Fit>]| fits.iter().map(Option::is_some).collect::<Vec<_>>();
         let mut fits: Vec<Option<Fit>> = self.layers.iter().map(|_| None).collect();
-        let first = count.min(FITTED_CALLS);
+        let sizes =
+            self.layers.iter().filter_map(|twins| self.other.module.tensor_type(twins.other)?.shape.count().fixed());
+        let elements = sizes.fold(1, |sum: usize, size| sum.saturating_add(size as usize));
+        let first = count.min(FITTED_CALLS).min(FITTED_ELEMENTS.div_ceil(elements));
         let mut sums = self.run(sessions, first, calls, &fits, None)?;
         for round in 0..MAX_ROUNDS {
             // The free run shows all rescaled layers at once, unless noise drowns them. The guided one is more exact.
@@ -126,38 +135,42 @@ impl Pairing<'_> {
             trace[*in_reference.get(&value)?] = Some(tensor.clone());
             None
         })?;
-        // Counts a tensor of the other model, and gives its place and the reference's values.
-        let observe = |moments: &mut [Moments], value: Value, found: &Tensor| {
+        // The layer of a tensor of the other model, and the reference's tensor.
+        let twin = |value: Value, found: &Tensor| {
             let &at = in_other.get(&value)?;
-            let wanted = trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?;
-            let wanted = reals((wanted, self.reference.element(self.layers[at].reference)))?;
-            let is_own = !self.layers[at].is_output && fits[at].is_none();
-            let saturated = is_own.then(|| self.saturated(value, &wanted)).flatten();
-            moments[at].add(
-                saturated.as_ref().unwrap_or(&wanted),
-                &reals((found, self.other.element(value)))?,
-                *found.shape().last().unwrap_or(&1),
-            );
-            Some((at, wanted))
+            Some((at, trace[at].as_ref().filter(|wanted| wanted.shape() == found.shape())?))
         };
         let (function, inputs) = (self.other.function, self.translate(&inputs)?);
         let failed = |cause| Error::Usage(format!("the second model fails on sample {index}: {cause}"));
-        let mut only_observe = |value, found: &Tensor| observe(&mut sums.accumulated, value, found).and(None);
+        let mut only_observe = |value, found: &Tensor| {
+            let (at, wanted) = twin(value, found)?;
+            sums.accumulated[at].merge(self.moments(at, fits[at].is_some(), [wanted, found])?);
+            None
+        };
         let found = free.run_observed(function, &inputs, &mut only_observe).map_err(failed)?;
         let mut watched = Ok(());
         let mut guide = |value, found: &Tensor| {
-            let (at, mut wanted) = observe(&mut sums.own, value, found)?;
-            fits[at].iter().for_each(|fit| fit.apply(&mut wanted));
+            let ((at, wanted), element) = (twin(value, found)?, self.other.element(value));
+            sums.own[at].merge(self.moments(at, fits[at].is_some(), [wanted, found])?);
+            let fitted = |piece: &Tensor| {
+                let mut values = reals((piece, self.reference.element(self.layers[at].reference)))?;
+                fits[at].iter().for_each(|fit| fit.apply(&mut values));
+                Some(values)
+            };
+            let tensor = |piece: &Tensor| {
+                Some(Tensor::from_reals(element.plain().unwrap_or(DType::F32), piece.shape(), fitted(piece)?))
+            };
+            let pieces = self.pieces(at, wanted);
             if let Some(histogram) = sums.histograms.get_mut(at) {
-                histogram.add(&wanted);
+                pieces.iter().filter_map(fitted).for_each(|values| histogram.add(&values));
             }
-            let element = self.other.element(value);
-            let wanted = Tensor::from_reals(element.plain().unwrap_or(DType::F32), found.shape(), wanted);
             if let Some(watcher) = watcher.as_mut().filter(|_| watched.is_ok()) {
                 let name = self.other.module[self.other.module.producer(value)?].location().name().unwrap_or_default();
-                watched = watcher(LayerSample { name, expected: wanted.cast(DType::F32), found, element });
+                watched = watcher(LayerSample { name, expected: tensor(wanted)?.cast(DType::F32), found, element });
             }
-            stored(&wanted, element).ok()
+            let guiding = |piece: &Tensor| Some(stored(&tensor(piece)?, element).ok()?.reshaped(&[piece.count()]));
+            let guiding: Vec<Tensor> = pieces.par_iter().map(guiding).collect::<Option<_>>()?;
+            Some(Tensor::concat(&guiding, 0).reshaped(found.shape()))
         };
         guided.run_observed(function, &inputs, &mut guide).map_err(failed)?;
         watched?;
@@ -168,11 +181,34 @@ impl Pairing<'_> {
         Ok(())
     }
 
-    /// The reference's values within the range of a quantized tensor. A quantizer clips what the next layer would
+    /// A layer's tensor in pieces of whole rows, whose wide numbers stay in the cache. One with several scales stays whole.
+    fn pieces(&self, layer: usize, tensor: &Tensor) -> Vec<Tensor> {
+        let Twins { reference, other, .. } = self.layers[layer];
+        let elements = [self.reference.element(reference), self.other.element(other)];
+        let has_one_scale = elements.iter().all(|element| element.quantized().is_none_or(|quant| quant.axis.is_none()));
+        tensor.pieces(if has_one_scale { PIECE_LEN.max(PIECE_ROWS * channels(tensor)) } else { usize::MAX })
+    }
+
+    /// Those of a layer's tensors in one call: the reference's, and the other model's.
+    fn moments(&self, layer: usize, is_fitted: bool, tensors: [&Tensor; 2]) -> Option<Moments> {
+        let (twins, [wanted, found]) = (&self.layers[layer], tensors.map(|tensor| self.pieces(layer, tensor)));
+        let of_piece = |(wanted, found): (&Tensor, &Tensor)| {
+            let mut expected = reals((wanted, self.reference.element(twins.reference)))?;
+            if !twins.is_output && !is_fitted {
+                self.saturate(twins.other, &mut expected);
+            }
+            Some(Moments::of(&expected, &reals((found, self.other.element(twins.other)))?, channels(found)))
+        };
+        let (mut all, each) = (Moments::default(), wanted.par_iter().zip(&found).map(of_piece));
+        each.collect::<Option<Vec<_>>>()?.into_iter().for_each(|moments| all.merge(moments));
+        Some(all)
+    }
+
+    /// Keeps the reference's values within the range of a quantized tensor. A quantizer clips what the next layer would
     /// flatten anyway, and any clipping that does matter shows as that layer's error.
-    fn saturated(&self, value: Value, wanted: &[f64]) -> Option<Vec<f64>> {
-        let [low, high] = self.range(value)?;
-        Some(wanted.iter().map(|x| x.max(low).min(high)).collect())
+    fn saturate(&self, value: Value, wanted: &mut [f64]) {
+        let Some([low, high]) = self.range(value) else { return };
+        wanted.iter_mut().for_each(|x| *x = x.max(low).min(high));
     }
 
     /// The least and the greatest number that a quantized tensor of the other model can hold.
@@ -207,4 +243,8 @@ impl Pairing<'_> {
         noisy.into_iter().take(WORST).for_each(|row| row.worst = true);
         rows
     }
+}
+
+fn channels(tensor: &Tensor) -> usize {
+    tensor.shape().last().map_or(1, |&size| size * (1 + usize::from(tensor.dtype().is_complex())))
 }

@@ -138,12 +138,13 @@ pub(crate) fn layer_errors(
     reference: &Module,
     other: &Module,
     calls: &[(usize, Vec<Tensor>)],
+    with_histograms: bool,
 ) -> Result<Vec<LayerError>> {
     let mut layers = Vec::new();
     for (entry, (function, _)) in reference.entry_points().enumerate() {
         let own: Vec<_> = calls.iter().filter(|(own, _)| *own == entry).collect();
         if let Some(pairing) = Pairing::new(reference, function, other)? {
-            let pairing = pairing.with_histograms();
+            let pairing = if with_histograms { pairing.with_histograms() } else { pairing };
             layers.extend(pairing.measure(own.len(), &|index| Ok(own[index].1.clone()), None)?.layers);
         }
     }

@@ -15,7 +15,7 @@ const SAME: f64 = 60.0;
 
 #[derive(Clone, Default)]
 pub struct Moments {
-    calls: usize,
+    is_seen: bool,
     signal: f64,
     noise: f64,
     /// Along the last axis, unless its size varies.
@@ -37,29 +37,35 @@ struct Channel {
 pub struct Fit(Vec<(f64, f64)>);
 
 impl Moments {
-    /// Counts one call. Masks, far below all else, would hide the error in the rest, and are left out.
-    pub fn add(&mut self, expected: &[f64], found: &[f64], channels: usize) {
-        if self.calls == 0 || self.channels.len() != channels {
-            self.channels = vec![Channel::default(); if self.calls == 0 { channels } else { 0 }];
-        }
-        self.calls += 1;
-        let peak = expected.iter().copied().fold(0.0, f64::max);
-        let mask = -SMALLEST_MASK.max(100.0 * peak);
-        for (expected, found) in expected.chunks(channels.max(1)).zip(found.chunks(channels.max(1))) {
-            for (at, (&x, &y)) in
-                expected.iter().zip(found).enumerate().filter(|(_, (x, _))| **x > mask && x.is_finite())
-            {
-                self.signal += x * x;
-                self.noise += if y.is_nan() { f64::INFINITY } else { (x - y).powi(2) };
-                if let Some(channel) = self.channels.get_mut(at) {
-                    channel.add(x, y);
-                }
+    /// Those of some rows. Masks, far below all else, would hide the error in the rest, and are left out.
+    pub fn of(expected: &[f64], found: &[f64], channels: usize) -> Self {
+        let peak = expected.iter().copied().fold(0.0, |peak, x| if x > peak { x } else { peak });
+        let (mask, mut channels) = (-SMALLEST_MASK.max(100.0 * peak), vec![Channel::default(); channels]);
+        let (mut signal, mut noise, len) = (0.0, 0.0, channels.len().max(1));
+        for (expected, found) in expected.chunks(len).zip(found.chunks(len)) {
+            let pairs = expected.iter().zip(found).zip(&mut channels);
+            for ((&x, &y), channel) in pairs.filter(|((x, _), _)| **x > mask && x.is_finite()) {
+                signal += x * x;
+                noise += if y.is_nan() { f64::INFINITY } else { (x - y).powi(2) };
+                channel.merge(&Channel { count: 1.0, x, y, xx: x * x, xy: x * y, yy: y * y });
             }
         }
+        Self { is_seen: true, signal, noise, channels }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if !self.is_seen {
+            *self = other;
+            return;
+        } else if self.channels.len() != other.channels.len() {
+            self.channels.clear();
+        }
+        (self.signal, self.noise) = (self.signal + other.signal, self.noise + other.noise);
+        self.channels.iter_mut().zip(&other.channels).for_each(|(own, other)| own.merge(other));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.calls == 0
+        !self.is_seen
     }
 
     pub fn sqnr(&self, fitted: bool) -> f64 {
@@ -83,13 +89,13 @@ impl Moments {
 }
 
 impl Channel {
-    fn add(&mut self, x: f64, y: f64) {
-        self.count += 1.0;
-        self.x += x;
-        self.y += y;
-        self.xx += x * x;
-        self.xy += x * y;
-        self.yy += y * y;
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.x += other.x;
+        self.y += other.y;
+        self.xx += other.xx;
+        self.xy += other.xy;
+        self.yy += other.yy;
     }
 
     /// `xx`, `xy` and `yy` about the means. What rounding leaves of a constant is no variance.

@@ -27,7 +27,7 @@ fn chain(layers: &[(&str, &str)]) -> Module {
 fn errors(reference: &[(&str, &str)], other: &[(&str, &str)]) -> Vec<LayerError> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut call = || (0, vec![Tensor::from_vec(&[16, 2], (0..32).map(|_| random.f32() * 2.0 - 1.0).collect())]);
-    layer_errors(&chain(reference), &chain(other), &Vec::from_iter((0..20).map(|_| call()))).unwrap()
+    layer_errors(&chain(reference), &chain(other), &Vec::from_iter((0..20).map(|_| call())), true).unwrap()
 }
 
 const PLAIN: [(&str, &str); 4] = [("a", "1.0"), ("b", "1.0"), ("c", "1.0"), ("d", "1.0")];

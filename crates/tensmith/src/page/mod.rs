@@ -141,7 +141,7 @@ impl Conversion<'_> {
             }
         }
         let reference = self.reference.filter(|_| !chosen.is_empty()).ok_or("the model's accuracy was not measured")?;
-        let errors = layer_errors(reference.source(), self.module, &chosen).map_err(|cause| cause.to_string())?;
+        let errors = layer_errors(reference.source(), self.module, &chosen, true).map_err(|cause| cause.to_string())?;
         Ok((errors, chosen.len()))
     }
 }
