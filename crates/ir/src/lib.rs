@@ -49,7 +49,7 @@ pub use refine::refine_types;
 pub use sets::Sets;
 pub use shape::{Dim, Shape};
 pub use smol_str::SmolStr;
-pub use tensor::{Element, Layout, Tensor};
+pub use tensor::{Element, Layout, Tensor, truncated};
 pub use types::{Blocks, ElementType, FunctionType, QuantType, TensorType, Type};
 pub use verify::{verify, verify_structure};
 pub use view::OpView;

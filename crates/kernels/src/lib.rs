@@ -55,6 +55,6 @@ pub use reduce::Reduction;
 pub use resize::{Blend, Resize};
 pub use softmax::softmax;
 use tensmith_lean::math;
-pub use tensmith_lean::{Axis, MAX_RANK};
+pub use tensmith_lean::{Axis, MAX_RANK, Nest};
 pub use unary::{Clamp, Unary};
 pub use window::Window;

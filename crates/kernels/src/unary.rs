@@ -33,6 +33,20 @@ pub enum Unary {
     Sqrt,
     /// `1 / √x`
     Rsqrt,
+    /// The next whole number down.
+    Floor,
+    /// The next whole number up.
+    Ceil,
+    /// The nearest whole number. A tie goes to even.
+    Round,
+    /// -1, 0 or 1.
+    Sign,
+    /// The sine.
+    Sin,
+    /// The cosine.
+    Cos,
+    /// The natural logarithm.
+    Log,
     /// `eˣ`
     Exp,
     /// `1 / (1 + e⁻ˣ)`
@@ -96,6 +110,18 @@ impl Map {
         }
     }
 
+    /// A huge angle is left as it is at first, which tells it from a sine, and then gets the `exact` function.
+    #[inline(always)]
+    fn apply_sine<V: Vector>(&self, shift: f32, exact: fn(f32) -> f32) {
+        self.apply(inlined!(|x: V| x.abs().if_less(V::splat(math::MAX_ANGLE), math::shifted_sine(x, shift), x)));
+        // SAFETY: These are the task's floats, which have just been written.
+        let results = unsafe { core::slice::from_raw_parts_mut(self.output, self.len) };
+        let is_left = inlined!(|x: f32| x.abs() >= math::MAX_ANGLE);
+        if results.iter().fold(false, inlined!(|found, &x| found | is_left(x))) {
+            results.iter_mut().filter(|x| is_left(**x)).for_each(|x| *x = exact(*x));
+        }
+    }
+
     /// For a function that takes many steps.
     #[inline(always)]
     fn apply_unrolled<V: Vector>(&self, function: impl Fn(Unrolled<V>) -> Unrolled<V>) {
@@ -124,6 +150,15 @@ impl Kernel for Map {
             Unary::Cube => self.apply(inlined!(|x: V| x * x * x)),
             Unary::Sqrt => self.apply(inlined!(|x: V| x.sqrt())),
             Unary::Rsqrt => self.apply(inlined!(|x: V| V::splat(1.0) / x.sqrt())),
+            Unary::Floor => self.apply(inlined!(|x: V| math::floor(x))),
+            Unary::Ceil => self.apply(inlined!(|x: V| math::ceil(x))),
+            Unary::Round => self.apply(inlined!(|x: V| math::round(x))),
+            Unary::Sign => {
+                self.apply(inlined!(|x: V| V::splat(0.0).if_less(x.abs(), V::splat(1.0).xor(x.sign_bit()), x)))
+            }
+            Unary::Sin => self.apply_sine::<V>(0.0, libm::sinf),
+            Unary::Cos => self.apply_sine::<V>(0.5, libm::cosf),
+            Unary::Log => self.apply(inlined!(|x: V| math::log(x))),
             Unary::Exp => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::exp(x))),
             Unary::Logistic => self.apply_unrolled(inlined!(|x| math::times_logistic(ones, x))),
             Unary::Softplus => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::softplus(x))),
@@ -164,6 +199,13 @@ mod tests {
             Unary::Cube => (x * x * x, 1.0),
             Unary::Sqrt => (x.sqrt(), 0.0),
             Unary::Rsqrt => (1.0 / x.sqrt(), 1.0),
+            Unary::Floor => (x.floor(), 0.0),
+            Unary::Ceil => (x.ceil(), 0.0),
+            Unary::Round => (x.round_ties_even(), 0.0),
+            Unary::Sign => (if x == 0.0 { x } else { x.signum() }, 0.0),
+            Unary::Sin => (x.sin(), 3.0),
+            Unary::Cos => (x.cos(), 3.0),
+            Unary::Log => (x.ln(), 3.0),
             Unary::Exp => (x.exp(), 1.0),
             Unary::Logistic => (logistic(x), 3.0),
             Unary::Softplus => (x.max(0.0) + (-x.abs()).exp().ln_1p(), 3.0),
@@ -186,13 +228,13 @@ mod tests {
     #[test]
     fn functions_are_accurate_over_all_floats() {
         use Unary::*;
-        let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN, 88.72, 88.73];
+        let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN, 88.72, 88.73, 2.5];
         let dense = (-30_000..30_000).map(|step| step as f32 / 3001.0);
         let inputs: Vec<_> = (0..=u32::MAX).step_by(40_009).map(f32::from_bits).chain(dense).chain(special).collect();
         let relu6 = Clamp(crate::Clamp { min: 0.0, max: 6.0 });
-        let simple = [Abs, Neg, Square, Cube, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6];
-        for function in simple.into_iter().chain([Exp, Logistic, Softplus, Tanh, Erf, Erfc, Gelu, GeluTanh, Swish, Elu])
-        {
+        let simple = [Abs, Neg, Square, Cube, Sqrt, Rsqrt, HardSwish, LeakyRelu(0.2), relu6, Floor, Ceil, Round, Sign];
+        let transcendental = [Sin, Cos, Log, Exp, Logistic, Softplus, Tanh, Erf, Erfc, Gelu, GeluTanh, Swish, Elu];
+        for function in simple.into_iter().chain(transcendental) {
             let flushes = matches!(function, Logistic | Softplus | Erfc | Swish | Gelu | GeluTanh);
             for (isa, outputs) in run_everywhere(inputs.len(), |cx, out| function.run(cx, Source::Slice(&inputs), out))
             {

@@ -70,6 +70,7 @@ impl BinaryKind {
     }
 
     /// Whether it holds for an order of its operands, if it compares.
+    #[inline(always)]
     pub fn comparison(self) -> Option<fn(Option<Ordering>) -> bool> {
         Some(match self {
             Self::Equal => |order| order.is_some_and(Ordering::is_eq),
@@ -101,6 +102,7 @@ impl BinaryKind {
     }
 
     /// What it does to integers, before they wrap. The function gives `None` where the result is not defined.
+    #[inline(always)]
     pub fn on_ints(self) -> Option<fn(i128, i128) -> Option<i128>> {
         Some(match self {
             Self::Add => |a, b| Some(a + b),
@@ -161,8 +163,10 @@ impl BinaryKind {
     }
 }
 
+#[inline(always)]
 fn floor_div(a: i128, b: i128) -> Option<i128> {
-    (a * b.signum()).checked_div_euclid(b.abs())
+    let quotient = a.checked_div(b)?;
+    Some(quotient - i128::from(quotient * b != a && (a < 0) != (b < 0)))
 }
 
 fn order(lhs: &Tensor, rhs: &Tensor) -> Vec<Option<Ordering>> {

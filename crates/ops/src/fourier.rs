@@ -1,8 +1,7 @@
 //! Discrete Fourier transforms. An input is first cut, or filled up with zeros, to the length of the transform.
 
-use std::f64::consts::TAU;
-
 use num_complex::Complex64;
+use rustfft::{FftDirection, FftPlannerScalar};
 use tensmith_ir::{DType, Dim, Eval, Infer, OpResult, Tensor, TensorType, Value, ensure, op};
 
 use crate::check;
@@ -62,6 +61,9 @@ fn eval_real_2d(cx: &Eval, op: &RealFourier2D) -> OpResult<Tensor> {
     let mut swapped: Vec<usize> = (0..rank).collect();
     swapped.swap(rank - 2, rank - 1);
     let rows = transform_rows(cx.tensor(op.input), FourierKind::FromReal, width, width / 2 + 1);
+    if height == 1 && rows.shape()[rank - 2] == 1 {
+        return Ok(rows.cast(cx.result_dtype()));
+    }
     let columns = transform_rows(&rows.permuted(&swapped), FourierKind::Forward, height, height);
     Ok(columns.permuted(&swapped).cast(cx.result_dtype()))
 }
@@ -79,29 +81,20 @@ fn bins(length: Dim) -> Dim {
 /// The first `kept` elements of each row's transform, as `complex128`.
 fn transform_rows(input: &Tensor, kind: FourierKind, length: usize, kept: usize) -> Tensor {
     let (&given, outer) = input.shape().split_last().expect("the input has rows");
-    let is_inverse = matches!(kind, FourierKind::Inverse | FourierKind::ToReal);
-    let (turn, scale) = if is_inverse { (TAU, 1.0 / length as f64) } else { (-TAU, 1.0) };
-    let angles = (0..length).map(|index| turn * index as f64 / length as f64);
-    let roots: Vec<_> = angles.map(|angle| Complex64::new(libm::cos(angle), libm::sin(angle))).collect();
-    let (values, mut results) = (input.to_complexes(), Vec::new());
-    for row in 0..outer.iter().product() {
-        let stored = |at: usize| if at < given { values[row * given + at] } else { Complex64::ZERO };
-        let is_mirrored = |at: usize| kind == FourierKind::ToReal && at > length / 2;
-        let row: Vec<_> =
-            (0..length).map(|at| if is_mirrored(at) { stored(length - at).conj() } else { stored(at) }).collect();
-        results.extend(transform(&row, &roots).into_iter().take(kept).map(|bin| bin * scale));
+    let (direction, scale) = match kind {
+        FourierKind::Inverse | FourierKind::ToReal => (FftDirection::Inverse, 1.0 / length as f64),
+        FourierKind::Forward | FourierKind::FromReal => (FftDirection::Forward, 1.0),
+    };
+    let (plan, rows) = (FftPlannerScalar::new().plan_fft(length, direction), outer.iter().product());
+    let [mut row, mut scratch] = [length, plan.get_inplace_scratch_len()].map(|len| vec![Complex64::ZERO; len]);
+    let (values, mut results) = (input.to_complexes(), Vec::with_capacity(rows * kept));
+    for first in (0..rows).map(|row| row * given) {
+        let stored = |at: usize| if at < given { values[first + at] } else { Complex64::ZERO };
+        for (at, x) in row.iter_mut().enumerate() {
+            *x = if kind == FourierKind::ToReal && at > length / 2 { stored(length - at).conj() } else { stored(at) };
+        }
+        plan.process_with_scratch(&mut row, &mut scratch);
+        results.extend(row[..kept].iter().map(|bin| bin * scale));
     }
     Tensor::from_complexes(DType::C128, &[outer, &[kept]].concat(), results)
-}
-
-/// Cooley and Tukey's recursion, on the least factor of the length. That length divides the number of `roots` of unity.
-fn transform(row: &[Complex64], roots: &[Complex64]) -> Vec<Complex64> {
-    let len = row.len();
-    let Some(factor) = (2..=len).find(|&factor| len.is_multiple_of(factor)) else { return row.to_vec() };
-    let part = |first| transform(&row[first..].iter().step_by(factor).copied().collect::<Vec<_>>(), roots);
-    let parts: Vec<_> = (0..factor).map(part).collect();
-    let root = |power: usize| roots[power % len * (roots.len() / len)];
-    let bin =
-        |bin: usize| parts.iter().enumerate().map(|(first, part)| part[bin % part.len()] * root(first * bin)).sum();
-    (0..len).map(bin).collect()
 }

@@ -154,5 +154,6 @@ fn eval_reverse_sequence(cx: &Eval, op: &ReverseSequence) -> OpResult<Tensor> {
         let (index, len) = (at / step % shape[axis], lengths[at / batch_step % shape[batch_axis]]);
         if index < len { at - index * step + (len - 1 - index) * step } else { at }
     };
-    Ok(input.take((0..input.count()).map(source), 1, &shape))
+    let run = step.min(batch_step).max(1);
+    Ok(input.take((0..input.count()).step_by(run).map(source), run, &shape))
 }

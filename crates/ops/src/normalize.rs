@@ -32,14 +32,19 @@ fn log_softmax(row: &mut [f64]) {
 }
 
 op! {
-    /// Each row over its length, which counts as at least 1e-6.
+    /// Each row over its length, which counts as at least [`L2Normalize::LEAST_LENGTH`].
     L2Normalize = "tfl.l2_normalization" { input: Value }
     infer: |cx, op| infer_rows(cx, op.input),
     eval: |cx, op| Ok(map_rows(cx, op.input, l2_normalize)),
 }
 
+impl L2Normalize {
+    /// What keeps a row of zeros from being divided by zero.
+    pub const LEAST_LENGTH: f64 = 1e-6;
+}
+
 fn l2_normalize(row: &mut [f64]) {
-    let length = dot(row, row).sqrt().max(1e-6);
+    let length = dot(row, row).sqrt().max(L2Normalize::LEAST_LENGTH);
     row.iter_mut().for_each(|x| *x /= length);
 }
 

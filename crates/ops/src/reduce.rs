@@ -1,6 +1,6 @@
 //! Reductions, scans and searches along axes.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 
 use tensmith_ir::{DType, Dim, ElementType, Eval, Infer, OpResult, Shape, Tensor, TensorType, Value, ensure, op};
 
@@ -117,25 +117,30 @@ fn eval_arg_reduce(cx: &Eval, op: &ArgReduce) -> OpResult<Tensor> {
     let input = cx.tensor(op.input);
     let searched = check::axis_operand(cx, op.axis, input.shape().len())?;
     let (rows, len) = moved_last(input, |axis| Some(axis) == searched);
-    let order = comparator(&rows);
-    let better = if op.kind == ArgKind::Max { Ordering::Greater } else { Ordering::Less };
-    let best =
-        |row: usize| (row..row + len).fold(row, |best, at| if order(at, best) == better { at } else { best }) - row;
-    Ok(Tensor::from_ints(
-        cx.result_dtype(),
-        &cx.result_shape(),
-        (0..rows.count()).step_by(len).map(|row| best(row) as i128),
-    ))
+    let (ranks, flip) = (ranks(&rows), if op.kind == ArgKind::Max { 0 } else { -1 });
+    let first_best = |row: &[i64]| {
+        let best = row.iter().fold(i64::MIN, |best, rank| best.max(rank ^ flip)) ^ flip;
+        row.iter().take_while(|&&rank| rank != best).count() as i128
+    };
+    Ok(Tensor::from_ints(cx.result_dtype(), &cx.result_shape(), ranks.chunks(len).map(first_best)))
 }
 
-/// Orders two elements of a tensor, by their row-major indices. NaN is below every number.
-fn comparator(tensor: &Tensor) -> Box<dyn Fn(usize, usize) -> Ordering> {
-    if tensor.dtype().is_float() {
-        let values = tensor.to_reals();
-        Box::new(move |a, b| values[a].partial_cmp(&values[b]).unwrap_or(values[b].is_nan().cmp(&values[a].is_nan())))
-    } else {
-        let values = tensor.to_ints();
-        Box::new(move |a, b| values[a].cmp(&values[b]))
+/// For each element, an integer that orders as it does. NaN is below every number.
+fn ranks(tensor: &Tensor) -> Vec<i64> {
+    let of_real = |x: f64| {
+        let magnitude = x.abs().to_bits() as i64;
+        if x.is_nan() {
+            i64::MIN
+        } else if x < 0.0 {
+            -magnitude
+        } else {
+            magnitude
+        }
+    };
+    match tensor.dtype() {
+        dtype if dtype.is_float() => tensor.to_reals().into_iter().map(of_real).collect(),
+        DType::U64 => tensor.to_i64s().into_iter().map(|bits| bits ^ i64::MIN).collect(),
+        _ => tensor.to_i64s(),
     }
 }
 
@@ -159,10 +164,24 @@ fn infer_top_k(cx: &Infer, op: &TopK) -> OpResult<Vec<TensorType>> {
 
 fn eval_top_k(cx: &Eval, op: &TopK) -> OpResult<Vec<Tensor>> {
     let (input, shape) = (cx.tensor(op.input), cx.result_shape());
-    let (len, k, order) = (input.shape()[shape.len() - 1].max(1), shape[shape.len() - 1], comparator(input));
-    let mut ranked: Vec<usize> = (0..input.count()).collect();
-    ranked.chunks_mut(len).for_each(|row| row.sort_by(|&a, &b| order(b, a)));
-    let top = || ranked.chunks(len).flat_map(|row| row[..k].iter().copied());
+    let (len, k) = (input.shape()[shape.len() - 1].max(1), shape[shape.len() - 1]);
+    let mut top = Vec::new();
+    for (row, first) in ranks(input).chunks(len).zip((0..).step_by(len)).filter(|_| k > 0) {
+        // The candidates are cut back to the best `k` whenever there are twice as many, which raises the bar.
+        let (mut kept, mut bar) = (Vec::new(), None);
+        for (at, &rank) in (first..).zip(row) {
+            if Some(rank) > bar {
+                kept.push((Reverse(rank), at));
+                if kept.len() == 2 * k {
+                    bar = Some(kept.select_nth_unstable(k - 1).1.0.0);
+                    kept.truncate(k);
+                }
+            }
+        }
+        kept.sort_unstable();
+        top.extend(kept[..k].iter().map(|&(_, at)| at));
+    }
+    let top = || top.iter().copied();
     Ok(vec![input.take(top(), 1, &shape), Tensor::from_vec(&shape, top().map(|at| (at % len) as i32).collect())])
 }
 
@@ -192,7 +211,7 @@ fn eval_cumsum(cx: &Eval, op: &Cumsum) -> OpResult<Tensor> {
         step: usize,
         op: &Cumsum,
     ) -> Vec<T> {
-        for first in (0..values.len()).filter(|at| (at / step).is_multiple_of(len)) {
+        for first in (0..values.len()).step_by((len * step).max(1)).flat_map(|block| block..block + step) {
             let mut sum = T::default();
             for index in 0..len {
                 let value = &mut values[first + step * if op.reverse { len - 1 - index } else { index }];

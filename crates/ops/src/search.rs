@@ -20,9 +20,11 @@ op! {
 fn eval_where(cx: &Eval, op: &Where) -> OpResult<Tensor> {
     let (holds, shape) = (cx.tensor(op.condition).to_bools(), cx.tensor(op.condition).shape());
     let found: Vec<usize> = (0..holds.len()).filter(|&at| holds[at]).collect();
-    let index = |at: usize, axis: usize| (at / shape[axis + 1..].iter().product::<usize>() % shape[axis]) as i64;
-    let indices = found.iter().flat_map(|&at| (0..shape.len()).map(move |axis| index(at, axis)));
-    Ok(Tensor::from_vec(&[found.len(), shape.len()], indices.collect()))
+    let mut indices = vec![0; found.len() * shape.len()];
+    for (row, mut rest) in indices.chunks_mut(shape.len().max(1)).zip(found.iter().copied()) {
+        row.iter_mut().zip(shape).rev().for_each(|(index, size)| (*index, rest) = ((rest % size) as i64, rest / size));
+    }
+    Ok(Tensor::from_vec(&[found.len(), shape.len()], indices))
 }
 
 op! {

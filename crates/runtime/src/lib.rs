@@ -7,6 +7,7 @@
 mod bands;
 mod buffer;
 mod execute;
+mod expand;
 mod fuse;
 mod in_floats;
 mod lanes;
@@ -18,6 +19,7 @@ mod lstm;
 mod memory;
 mod node;
 mod overlap;
+mod plain;
 mod plan;
 mod profile;
 mod registers;
@@ -25,7 +27,6 @@ mod schedule;
 mod session;
 mod steered;
 mod traffic;
-mod volumes;
 mod weights;
 mod widen;
 

@@ -12,6 +12,7 @@ use crate::bands::Bands;
 use crate::in_floats::InFloats;
 use crate::linear::Linear;
 use crate::memory::{Operands, whole_lines};
+use crate::plain::Plain;
 use crate::registers::Alignment;
 use crate::steered::Steered;
 
@@ -80,16 +81,13 @@ pub(crate) enum Kernel {
         background: Option<Element>,
         parts: Vec<(Value, StridedCopy)>,
     },
-    /// Makes floats of one of the [`CASTABLE`] types.
-    Cast(DType, Value),
+    Plain(Box<Plain>),
     /// Takes numbers from the first format to the second.
     Convert([Format; 2], Value),
     Bands(Box<Bands>),
     InFloats(Box<InFloats>),
     Steered(Steered),
 }
-
-pub(crate) const CASTABLE: [DType; 6] = [DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64];
 
 impl Node {
     pub fn count(&self) -> usize {
@@ -107,7 +105,7 @@ impl Node {
             Kernel::Depthwise { .. } => return ("depthwise", Some(Factors::Floats)),
             Kernel::Bands(bands) => return ("bands", bands.nodes().find_map(|node| node.description(isa).1)),
             Kernel::InFloats(wrapped) => return wrapped.node.description(isa),
-            Kernel::Unary(..) | Kernel::Binary { .. } => "elementwise",
+            Kernel::Unary(..) | Kernel::Binary { .. } | Kernel::Plain(_) => "elementwise",
             Kernel::Formula(..) => "formula",
             Kernel::Lookup(..) => "lookup",
             Kernel::MaxPool(..) | Kernel::AveragePool(..) => "pool",
@@ -115,7 +113,7 @@ impl Node {
             Kernel::Resize { .. } => "resize",
             Kernel::Reduce { .. } => "reduce",
             Kernel::Identity(_) | Kernel::View(..) | Kernel::Assemble { .. } => "copy",
-            Kernel::Cast(..) | Kernel::Convert(..) => "convert",
+            Kernel::Convert(..) => "convert",
             Kernel::Steered(_) => "index",
         };
         (name, None)
@@ -133,13 +131,13 @@ impl Node {
             | Kernel::Resize { input, .. }
             | Kernel::Reduce { input, .. }
             | Kernel::View(input, ..)
-            | Kernel::Cast(_, input)
             | Kernel::Convert(_, input) => smallvec![*input],
             Kernel::Binary { operands, .. } => Values::from_slice(operands),
             Kernel::Formula(_, inputs) => Values::from_slice(inputs),
             Kernel::Linear(linear) => linear.inputs(),
             Kernel::Depthwise { input, filter, bias, .. } => [*input, *filter].into_iter().chain(*bias).collect(),
             Kernel::Assemble { parts, .. } => parts.iter().map(|(part, _)| *part).collect(),
+            Kernel::Plain(plain) => plain.inputs(),
             Kernel::Bands(bands) => bands.inputs(),
             Kernel::InFloats(wrapped) => wrapped.node.inputs(),
             Kernel::Steered(steered) => steered.inputs(),
@@ -158,8 +156,7 @@ impl Node {
 
     pub fn alignment(&self) -> Alignment {
         match self.kernel {
-            Kernel::Identity(_) | Kernel::View(..) | Kernel::Assemble { .. } => Alignment::Any,
-            Kernel::Cast(..) | Kernel::Steered(_) => Alignment::Any,
+            Kernel::Identity(_) | Kernel::View(..) | Kernel::Assemble { .. } | Kernel::Steered(_) => Alignment::Any,
             _ => Alignment::OfElements,
         }
     }
@@ -269,7 +266,7 @@ impl Node {
                 }
                 parts.iter().for_each(|(part, copy)| copy.run(cx, values.get(*part), output));
             }
-            Kernel::Cast(dtype, input) => cast(*dtype, values.get(*input), cast_slice_mut(output)),
+            Kernel::Plain(plain) => plain.run(values, self.dtype.width(), output)?,
             Kernel::Convert([from, to], input) => from.convert(cx, values.get(*input), *to, output),
             Kernel::Bands(bands) => bands.run(cx, values, workspace, output),
             Kernel::InFloats(wrapped) => wrapped.run(cx, values, workspace, output)?,
@@ -300,25 +297,10 @@ fn halfway_len(stages: &[[usize; 3]]) -> usize {
     stages.get(1).map_or(0, |dims| dims.iter().product())
 }
 
-fn fill(output: &mut [u8], element: &[u8]) {
+pub(crate) fn fill(output: &mut [u8], element: &[u8]) {
     match *element {
         [byte, ref rest @ ..] if rest.iter().all(|&other| other == byte) => output.fill(byte),
         [a, b, c, d] => output.as_chunks_mut().0.fill([a, b, c, d]),
         _ => output.chunks_exact_mut(element.len()).for_each(|to| to.copy_from_slice(element)),
-    }
-}
-
-fn cast(dtype: DType, bytes: &[u8], output: &mut [f32]) {
-    fn map<const WIDTH: usize>(bytes: &[u8], output: &mut [f32], convert: impl Fn([u8; WIDTH]) -> f32) {
-        output.iter_mut().zip(bytes.as_chunks().0).for_each(|(to, &from)| *to = convert(from));
-    }
-    match dtype {
-        DType::Bool => map(bytes, output, |[x]| (x != 0).into()),
-        DType::U8 => map(bytes, output, |[x]| x.into()),
-        DType::I8 => map(bytes, output, |x| i8::from_le_bytes(x).into()),
-        DType::I16 => map(bytes, output, |x| i16::from_le_bytes(x).into()),
-        DType::I32 => map(bytes, output, |x| i32::from_le_bytes(x) as f32),
-        DType::I64 => map(bytes, output, |x| i64::from_le_bytes(x) as f32),
-        other => unreachable!("{other} is not castable"),
     }
 }

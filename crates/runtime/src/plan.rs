@@ -10,9 +10,9 @@ use tensmith_kernels::Context;
 use tensmith_ops::{Dequantize, Lstm, Yield};
 
 use crate::execute::Prepared;
+use crate::expand::expand;
 use crate::loops::hoist;
 use crate::lstm::Cell;
-use crate::volumes::flatten_volumes;
 use crate::weights::PackedWeights;
 use crate::widen::Narrow;
 
@@ -110,7 +110,7 @@ impl Plan {
         if visibility == Visibility::Results {
             hoist(&mut module, function.body);
         }
-        let replaced = flatten_volumes(&mut module, function.body);
+        let replaced = expand(&mut module, function.body);
         let prepared = Prepared::new(&module);
         let shapes = inputs.iter().map(|input| input.shape().to_vec()).collect();
         Ok(Plan { function, shapes, visibility, module, folded, replaced, prepared })

@@ -216,7 +216,7 @@ mod tests {
             let x = b.reshape(x, &[64.into()])?;
             let gate = b.unary(UnaryKind::Logistic, x)?;
             let x = b.mul(x, gate)?;
-            Ok(vec![b.unary(UnaryKind::Floor, x)?])
+            Ok(vec![b.unary(UnaryKind::Atan, x)?])
         };
         assert_eq!(cost(chain), [2, 1, 1]);
     }

@@ -45,8 +45,8 @@ const BODIES: &[&str] = &[
        "tfl.yield"(%next, %list, %same, %sum)"#,
     // One result is carried twice, and an op with no kernel reads an argument.
     r#""tfl.yield"(%next, %list, %sum, %sum)"#,
-    r#"%sine = "tfl.sin"(%b) : (tensor<2xf32>) -> tensor<2xf32>
-       "tfl.yield"(%next, %table, %sine, %sum)"#,
+    r#"%angle = "core.atan"(%b) : (tensor<2xf32>) -> tensor<2xf32>
+       "tfl.yield"(%next, %table, %angle, %sum)"#,
     // An update that is moved back to fit, in the last turn.
     r#"%corner = "tfl.pack"(%next, %i) {axis = 0 : i32, values_count = 2 : i32}
          : (tensor<i32>, tensor<i32>) -> tensor<2xi32>

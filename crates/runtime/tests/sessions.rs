@@ -238,8 +238,8 @@ fn a_profile_lists_the_kernels_as_they_ran() {
           %swap = arith.constant dense<[[0.0, 1.0], [1.0, 0.0]]> : tensor<2x2xf32>
           %swapped = "tfl.fully_connected"(%x, %swap) : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
           %sum = "tfl.add"(%swapped, %x) : (tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<3x2xf32>
-          %floor = "tfl.floor"(%sum) : (tensor<3x2xf32>) -> tensor<3x2xf32>
-          return %floor : tensor<3x2xf32>
+          %angle = "core.atan"(%sum) : (tensor<3x2xf32>) -> tensor<3x2xf32>
+          return %angle : tensor<3x2xf32>
         }"#,
     );
     let (main, input) = (session.module().function("main").unwrap(), floats([0.5; 6]).reshaped(&[3, 2]));
@@ -250,7 +250,7 @@ fn a_profile_lists_the_kernels_as_they_ran() {
     };
     let expected = [
         ("tfl.fully_connected tfl.add".into(), "product", 1, 12, Some(Factors::Floats)),
-        ("tfl.floor".into(), "reference", 1, 0, None),
+        ("core.atan".into(), "reference", 1, 0, None),
     ];
     assert_eq!(layers.iter().map(summary).collect::<Vec<_>>(), expected);
     assert!(session.peak(Factors::Bytes).is_normal());

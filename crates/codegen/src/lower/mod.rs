@@ -15,7 +15,7 @@ use tensmith_ir::{
     DType, Diagnostic, Function, Infer, Layout, Module, OpId, OpResult, Region, Role, Signature, SmolStr, Tensor, Type,
     Value, ensure, op_error,
 };
-use tensmith_lean::{Kernel, Loop, MAX_RANK, Nest, Plain, Span, cast};
+use tensmith_lean::{Kernel, MAX_RANK, Nest, Plain, Span, cast};
 use tensmith_ops::Dequantize;
 
 use crate::program::{Block, Edge, Program, Statement};
@@ -286,7 +286,6 @@ impl<'m> Lowering<'m> {
 
 /// Steps through some views of one shape together.
 fn nest<const N: usize>(views: [Layout; N]) -> OpResult<Nest<N>> {
-    let level =
-        |axis: usize| Loop { len: views[0].shape[axis], strides: views.each_ref().map(|view| view.strides[axis]) };
-    Nest::new((0..views[0].shape.len()).rev().map(level)).ok_or_else(|| op_error!("it has more than {MAX_RANK} axes"))
+    Nest::through(&views[0].shape, views.each_ref().map(|view| &view.strides[..]))
+        .ok_or_else(|| op_error!("it has more than {MAX_RANK} axes"))
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use layout::Layout;
-pub use numbers::Element;
+pub use numbers::{Element, truncated};
 
 use crate::{DType, OpResult, TensorType, ensure};
 
@@ -280,7 +280,11 @@ impl Tensor {
         let (source, width) = (self.bytes(), self.dtype().width());
         self.like(shape, |out| {
             for (to, start) in out.chunks_exact_mut((run * width).max(1)).zip(starts) {
-                to.copy_from_slice(&source[start * width..][..run * width]);
+                match to.len() {
+                    // A copy of a known length is no call.
+                    4 => to[..4].copy_from_slice(&source[start * width..][..4]),
+                    len => to.copy_from_slice(&source[start * width..][..len]),
+                }
             }
         })
     }

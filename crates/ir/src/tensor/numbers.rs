@@ -24,6 +24,12 @@ macro_rules! elements {
 elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64);
 elements!(f16: F16, bf16: BF16, f32: F32, f64: F64, Complex32: C64, Complex64: C128);
 
+/// A real without its fraction. Only a huge one takes the conversion to an `i128`, which is a call.
+#[inline]
+pub fn truncated(real: f64) -> i128 {
+    if real.abs() < i64::MAX as f64 { (real as i64).into() } else { real as i128 }
+}
+
 impl Tensor {
     /// The elements as integers. Booleans are 0 and 1; floats lose their fraction.
     pub fn to_ints(&self) -> Vec<i128> {
@@ -38,18 +44,25 @@ impl Tensor {
             DType::U32 => self.widened(|x: u32| x.into()),
             DType::U64 => self.widened(|x: u64| x.into()),
             DType::String => panic!("strings are not numbers"),
-            _ => self.to_reals().into_iter().map(|x| x as i128).collect(),
+            _ => self.to_reals().into_iter().map(truncated).collect(),
         }
     }
 
     /// The elements as indices or sizes.
     pub fn to_i64s(&self) -> Vec<i64> {
-        self.to_ints().into_iter().map(|x| x as i64).collect()
+        match self.dtype() {
+            DType::I32 => self.widened(|x: i32| x.into()),
+            DType::I64 => self.widened(|x: i64| x),
+            _ => self.to_ints().into_iter().map(|x| x as i64).collect(),
+        }
     }
 
     /// Whether each element differs from zero.
     pub fn to_bools(&self) -> Vec<bool> {
-        self.to_complexes().into_iter().map(|x| x != Complex64::ZERO).collect()
+        match self.dtype() {
+            DType::Bool => self.widened(|x: u8| x != 0),
+            _ => self.to_complexes().into_iter().map(|x| x != Complex64::ZERO).collect(),
+        }
     }
 
     /// The elements as reals. Complex numbers lose their imaginary part.
@@ -80,6 +93,7 @@ impl Tensor {
         match self.dtype() {
             DType::C64 => self.widened(|x: Complex32| Complex64::new(x.re.into(), x.im.into())),
             DType::C128 => self.widened(|x: Complex64| x),
+            DType::F32 => self.widened(|x: f32| f64::from(x).into()),
             _ => self.to_reals().into_iter().map(Complex64::from).collect(),
         }
     }
@@ -142,7 +156,7 @@ impl Tensor {
             DType::C64 | DType::C128 => {
                 Self::from_complexes(dtype, shape, values.into_iter().map(Into::into).collect())
             }
-            _ => Self::from_ints(dtype, shape, values.into_iter().map(|x| x as i128)),
+            _ => Self::from_ints(dtype, shape, values.into_iter().map(truncated)),
         }
     }
 

@@ -57,6 +57,7 @@ impl<const VNNI: bool> Arithmetic for Avx2<VNNI> {
         fn and(self, other: Self) = _mm256_and_ps(self.0, other.0);
         fn xor(self, other: Self) = _mm256_xor_ps(self.0, other.0);
         fn shift_into_exponent(self) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0)));
+        fn i32_to_f32(self) = _mm256_cvtepi32_ps(self.ints());
     }
 }
 
@@ -133,7 +134,6 @@ impl<const VNNI: bool> Words for Avx2<VNNI> {
             _mm256_min_epi32(_mm256_max_epi32(self.ints(), min.ints()), max.ints());
         fn shift_left_i32(self, bits: i32) = _mm256_sllv_epi32(self.ints(), _mm256_set1_epi32(bits));
         fn shift_right_i32(self, bits: i32) = _mm256_srav_epi32(self.ints(), _mm256_set1_epi32(bits));
-        fn i32_to_f32(self) = _mm256_castps_si256(_mm256_cvtepi32_ps(self.ints()));
         fn add_i16(self, other: Self) = _mm256_add_epi16(self.ints(), other.ints());
         fn sub_i16(self, other: Self) = _mm256_sub_epi16(self.ints(), other.ints());
         fn mul_i16(self, factor: i16) = _mm256_mullo_epi16(self.ints(), _mm256_set1_epi16(factor));

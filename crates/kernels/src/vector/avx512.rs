@@ -56,6 +56,7 @@ impl<const VNNI: bool> Arithmetic for Avx512<VNNI> {
         fn and(self, other: Self) = _mm512_and_ps(self.0, other.0);
         fn xor(self, other: Self) = _mm512_xor_ps(self.0, other.0);
         fn shift_into_exponent(self) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0)));
+        fn i32_to_f32(self) = _mm512_cvtepi32_ps(self.ints());
     }
 }
 
@@ -121,7 +122,6 @@ impl<const VNNI: bool> Words for Avx512<VNNI> {
             _mm512_min_epi32(_mm512_max_epi32(self.ints(), min.ints()), max.ints());
         fn shift_left_i32(self, bits: i32) = _mm512_sllv_epi32(self.ints(), _mm512_set1_epi32(bits));
         fn shift_right_i32(self, bits: i32) = _mm512_srav_epi32(self.ints(), _mm512_set1_epi32(bits));
-        fn i32_to_f32(self) = _mm512_castps_si512(_mm512_cvtepi32_ps(self.ints()));
         fn add_i16(self, other: Self) = _mm512_add_epi16(self.ints(), other.ints());
         fn sub_i16(self, other: Self) = _mm512_sub_epi16(self.ints(), other.ints());
         fn mul_i16(self, factor: i16) = _mm512_mullo_epi16(self.ints(), _mm512_set1_epi16(factor));

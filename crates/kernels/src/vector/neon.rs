@@ -84,6 +84,7 @@ impl<const DOTS: bool> Arithmetic for Neon<DOTS> {
         fn and(self, other: Self) = vandq_u32(self.ints(), other.ints());
         fn xor(self, other: Self) = veorq_u32(self.ints(), other.ints());
         fn shift_into_exponent(self) = vshlq_n_u32::<23>(self.ints());
+        fn i32_to_f32(self) = vcvtq_f32_s32(self.ints());
     }
 }
 
@@ -132,7 +133,6 @@ impl<const DOTS: bool> Words for Neon<DOTS> {
         fn clamp_i32(self, min: Self, max: Self) = vminq_s32(vmaxq_s32(self.ints(), min.ints()), max.ints());
         fn shift_left_i32(self, bits: i32) = vshlq_s32(self.ints(), vdupq_n_s32(bits));
         fn shift_right_i32(self, bits: i32) = vshlq_s32(self.ints(), vdupq_n_s32(-bits));
-        fn i32_to_f32(self) = vcvtq_f32_s32(self.ints());
         fn add_i16(self, other: Self) = vaddq_s16(self.ints(), other.ints());
         fn sub_i16(self, other: Self) = vsubq_s16(self.ints(), other.ints());
         fn mul_i16(self, factor: i16) = vmulq_n_s16(self.ints(), factor);

@@ -106,6 +106,11 @@ impl<const N: usize, const T: usize> Arithmetic for Portable<N, T> {
     fn shift_into_exponent(self) -> Self {
         Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23)))
     }
+
+    #[inline(always)]
+    fn i32_to_f32(self) -> Self {
+        Self(self.0.map(|lane| cast::<f32, i32>(lane) as f32))
+    }
 }
 
 impl<const N: usize, const T: usize> Vector for Portable<N, T> {
@@ -178,11 +183,6 @@ impl<const N: usize, const T: usize> Words for Portable<N, T> {
     #[inline(always)]
     fn shift_right_i32(self, bits: i32) -> Self {
         Self(self.0.map(|lane| cast(cast::<f32, i32>(lane) >> bits)))
-    }
-
-    #[inline(always)]
-    fn i32_to_f32(self) -> Self {
-        Self(self.0.map(|lane| cast::<f32, i32>(lane) as f32))
     }
 
     #[inline(always)]

@@ -43,7 +43,7 @@ impl<V: Arithmetic> Arithmetic for Unrolled<V> {
 
     forward! {
         mul_add(factor, addend), sqrt(), greater_or(other), lesser_or(other), if_less(than, then, otherwise),
-        if_nan(then, otherwise), and(other), xor(other), shift_into_exponent()
+        if_nan(then, otherwise), and(other), xor(other), shift_into_exponent(), i32_to_f32()
     }
 }
 

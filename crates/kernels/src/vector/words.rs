@@ -16,8 +16,6 @@ pub(crate) trait Words: Copy {
     fn shift_left_i32(self, bits: i32) -> Self;
     /// Keeps the sign.
     fn shift_right_i32(self, bits: i32) -> Self;
-    /// The nearest float.
-    fn i32_to_f32(self) -> Self;
 
     fn add_i16(self, other: Self) -> Self;
     fn sub_i16(self, other: Self) -> Self;

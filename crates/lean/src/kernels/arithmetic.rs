@@ -20,6 +20,8 @@ pub trait Arithmetic: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Outpu
     fn xor(self, other: Self) -> Self;
     /// Shifts each lane's bits left by 23, so that the lowest become the exponent.
     fn shift_into_exponent(self) -> Self;
+    /// The float that is nearest to each lane's bits, as an `i32`.
+    fn i32_to_f32(self) -> Self;
 
     #[inline(always)]
     fn abs(self) -> Self {
@@ -105,5 +107,10 @@ impl Arithmetic for f32 {
     #[inline(always)]
     fn shift_into_exponent(self) -> Self {
         f32::from_bits(self.to_bits() << 23)
+    }
+
+    #[inline(always)]
+    fn i32_to_f32(self) -> Self {
+        self.to_bits() as i32 as f32
     }
 }

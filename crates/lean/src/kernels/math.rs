@@ -1,8 +1,8 @@
-//! Transcendental functions on floats or on vectors of them, good to a few units in the last place. NaN gives NaN.
+//! Rounding and transcendental functions on floats or on vectors of them, good to a few units in the last place. NaN gives NaN.
 //!
 //! The polynomials are minimax fits of relative error, lowest coefficient first.
 
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use core::f32::consts::{self, FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::Arithmetic;
 
@@ -14,7 +14,14 @@ const ERF_NEAR_ZERO: [f32; 7] =
 /// `erfc(x) * exp(x²) / t` as a function of `t = 1 / (1 + 0.4 x)`, for `0 <= x <= 9.4`.
 const SCALED_ERFC: [f32; 9] =
     [0.22562449, 0.22660562, 0.2007508, 0.19775535, 0.0696897, 0.1023089, 0.07162895, -0.13441797, 0.040054213];
+/// `(sin(r) - r) / r³` as a function of `r²`, for `|r| <= π / 2`.
+const SINE_TAIL: [f32; 5] = [-0.16666667, 0.008333331, -0.00019840861, 2.7525039e-06, -2.3882691e-08];
 
+/// From here up, floats are whole.
+const WHOLE: f32 = (1 << 23) as f32;
+/// `π` in parts, all but the last so short that their multiples are exact.
+const PI: [f32; 4] =
+    [201.0 / (1_u64 << 6) as f32, 2029.0 / (1_u64 << 21) as f32, 1297.0 / (1_u64 << 33) as f32, 5.126688e-12];
 /// Adding this rounds a float to an integer, and leaves that in the lowest bits, biased as an exponent is.
 const ROUNDER: f32 = ((3 << 22) + 127) as f32;
 /// `ln(2)` in two parts, the first so short that its multiples are exact.
@@ -76,9 +83,61 @@ pub fn times_logistic<V: Arithmetic>(factor: V, x: V) -> V {
 
 /// `2 artanh(x) + addend`, for `|x| <= 1/3`.
 #[inline(always)]
-pub(super) fn twice_artanh_plus<V: Arithmetic>(x: V, addend: V) -> V {
+fn twice_artanh_plus<V: Arithmetic>(x: V, addend: V) -> V {
     const SERIES: [f32; 7] = [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0, 2.0 / 13.0];
     x.mul_add(polynomial(x * x, SERIES), addend)
+}
+
+/// The natural logarithm. It takes off the power of two that leaves an `m` near 1, whose own is
+/// `2 artanh((m - 1) / (m + 1))`.
+#[inline(always)]
+pub fn log<V: Arithmetic>(x: V) -> V {
+    const FRACTION: u32 = (1 << 23) - 1;
+    let (zero, one, root, infinity) = (V::splat(0.0), V::splat(1.0), V::splat(SQRT_2), V::splat(f32::INFINITY));
+    let least = V::splat(f32::MIN_POSITIVE);
+    let normal = x.if_less(least, x * V::splat(WHOLE), x);
+    let biased = normal.and(infinity).i32_to_f32() * V::splat(1.0 / WHOLE);
+    let power = biased - x.if_less(least, V::splat(127.0 + 23.0), V::splat(127.0));
+    let m = normal.and(V::splat(f32::from_bits(FRACTION))).xor(one);
+    let (m, power) = (m.if_less(root, m, m * V::splat(0.5)), m.if_less(root, power, power + one));
+    let log = twice_artanh_plus((m - one) / (m + one), power * V::splat(consts::LN_2));
+    let of_others = x.if_less(zero, V::splat(f32::NAN), x.if_nan(x, zero - infinity));
+    zero.if_less(x, x.if_less(infinity, log, x), of_others)
+}
+
+/// The greatest magnitude for which [`shifted_sine`] is accurate.
+pub const MAX_ANGLE: f32 = 8192.0;
+
+/// `sin(x + shift · π)`, for a shift of 0 or 1/2.
+#[inline(always)]
+pub fn shifted_sine<V: Arithmetic>(x: V, shift: f32) -> V {
+    let nearest = x.mul_add(V::splat(FRAC_1_PI), V::splat(shift)) + V::splat(ROUNDER) - V::splat(ROUNDER);
+    let mut r = x;
+    for part in PI {
+        r = (V::splat(shift) - nearest).mul_add(V::splat(part), r);
+    }
+    let half = nearest * V::splat(0.5);
+    let sign = (half + V::splat(ROUNDER) - V::splat(ROUNDER) - half).abs().mul_add(V::splat(-4.0), V::splat(1.0));
+    polynomial(r * r, SINE_TAIL).mul_add(r * r * r, r) * sign
+}
+
+/// The nearest whole number. A tie goes to even.
+#[inline(always)]
+pub fn round<V: Arithmetic>(x: V) -> V {
+    let whole = V::splat(WHOLE);
+    x.abs().if_less(whole, (x.abs() + whole - whole).xor(x.sign_bit()), x)
+}
+
+/// The next whole number down.
+#[inline(always)]
+pub fn floor<V: Arithmetic>(x: V) -> V {
+    x.if_less(round(x), round(x) - V::splat(1.0), round(x))
+}
+
+/// The next whole number up.
+#[inline(always)]
+pub fn ceil<V: Arithmetic>(x: V) -> V {
+    floor(x.xor(V::splat(-0.0))).xor(V::splat(-0.0))
 }
 
 /// Uses `ln(1 + e) = 2 artanh(e / (2 + e))`, whose series converges fast for `e <= 1`.

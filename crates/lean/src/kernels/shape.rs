@@ -148,6 +148,11 @@ impl<const N: usize> Nest<N> {
         Some(Nest(levels))
     }
 
+    /// Steps through views of one shape together, each at its strides. Fails as [`Nest::new`] does.
+    pub fn through(shape: &[usize], strides: [&[isize]; N]) -> Option<Self> {
+        Self::new((0..shape.len()).rev().map(|axis| Loop { len: shape[axis], strides: strides.map(|own| own[axis]) }))
+    }
+
     /// The innermost level, and the nest around it.
     pub fn split_innermost(mut self) -> (Loop<N>, Self) {
         let innermost = core::mem::replace(&mut self.0[0], Loop::ONCE);

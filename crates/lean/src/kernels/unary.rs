@@ -1,6 +1,5 @@
 //! Functions of each element. Each is a type of its own, so that firmware holds just those that its model has.
 
-use core::f32::consts::{LN_2, SQRT_2};
 use core::fmt::Debug;
 
 use super::{Arithmetic, Bounds, Grid, Integer, Kernel, Memory, Multiplier, Plain, Span, math};
@@ -49,13 +48,13 @@ float_functions! {
     /// `|x|`
     Abs: |x| x.abs();
     /// The next whole number up.
-    Ceil: |x| -floor(-x);
+    Ceil: |x| math::ceil(x);
     /// `eˣ - 1` below zero, else `x`.
     Elu: |x| if x < 0.0 { math::exp_m1_of_negative(x) } else { x };
     /// `eˣ`
     Exp: |x| math::exp(x);
     /// The next whole number down.
-    Floor: |x| floor(x);
+    Floor: |x| math::floor(x);
     /// `x (1 + erf(x / √2)) / 2`
     Gelu: |x| math::gelu(x);
     /// Its approximation by `tanh`.
@@ -63,13 +62,13 @@ float_functions! {
     /// `x · clamp(x + 3, 0, 6) / 6`
     HardSwish: |x| x * Arithmetic::clamp(x + 3.0, 0.0, 6.0) / 6.0;
     /// The natural logarithm.
-    Log: |x| log(x);
+    Log: |x| math::log(x);
     /// `1 / (1 + e⁻ˣ)`
     Logistic: |x| math::times_logistic(1.0, x);
     /// `-x`
     Neg: |x| -x;
     /// The nearest whole number. A tie goes to even.
-    Round: |x| round_to_even(x);
+    Round: |x| math::round(x);
     /// `1 / √x`
     Rsqrt: |x| 1.0 / Arithmetic::sqrt(x);
     /// `√x`
@@ -78,28 +77,6 @@ float_functions! {
     Square: |x| x * x;
     /// The hyperbolic tangent.
     Tanh: |x| math::tanh(x);
-}
-
-fn round_to_even(x: f32) -> f32 {
-    /// From here up, floats are whole.
-    const WHOLE: f32 = (1 << 23) as f32;
-    if x.abs() < WHOLE { (x.abs() + WHOLE - WHOLE).copysign(x) } else { x }
-}
-
-fn floor(x: f32) -> f32 {
-    let nearest = round_to_even(x);
-    if nearest > x { nearest - 1.0 } else { nearest }
-}
-
-/// Takes off the power of two that leaves an `m` near 1, and uses `ln(m) = 2 artanh((m - 1) / (m + 1))`.
-fn log(x: f32) -> f32 {
-    if !(x > 0.0 && x.is_finite()) {
-        return if x == 0.0 { f32::NEG_INFINITY } else { Arithmetic::sqrt(x) };
-    }
-    let (bits, raised) = if x.is_normal() { (x.to_bits(), 0) } else { ((x * 16_777_216.0).to_bits(), 24) };
-    let power = (bits as i32 - (SQRT_2 / 2.0).to_bits() as i32) >> 23;
-    let m = f32::from_bits(bits.wrapping_add_signed(-power << 23));
-    (power - raised) as f32 * LN_2 + math::twice_artanh_plus((m - 1.0) / (m + 1.0), 0.0)
 }
 
 impl Function<f32, f32> for Bounds {

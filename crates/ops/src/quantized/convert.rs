@@ -36,7 +36,11 @@ pub fn expressed(tensor: &Tensor, element: &ElementType) -> OpResult<Tensor> {
 pub fn stored(reals: &Tensor, element: &ElementType) -> OpResult<Tensor> {
     let Some(quant) = element.quantized() else { return Ok(reals.clone()) };
     let (least, greatest) = (quant.range.0 as f64, quant.range.1 as f64);
-    let nearest = |real, scale, zero_point| f64::from((real / scale) as f32).round() + zero_point;
+    let nearest = |real, scale, zero_point| {
+        // `round` would be a call. NaN becomes the least.
+        let steps = f64::from((real / scale) as f32).max(f64::MIN);
+        (steps + 0.5_f64.copysign(steps)) as i64 as f64 + zero_point
+    };
     let ints = map(reals, quant, nearest)?.into_iter().map(|int| int.max(least).min(greatest));
     Ok(Tensor::from_reals(quant.storage, reals.shape(), ints))
 }

@@ -11,7 +11,7 @@ mod multiplier;
 mod recurrent;
 
 use tensmith_ir::{
-    DType, ElementType, Eval, Infer, Module, OpId, OpResult, Tensor, TensorType, Value, ensure, op_error,
+    DType, ElementType, Eval, Infer, Module, OpId, OpResult, QuantType, Tensor, TensorType, Value, ensure, op_error,
 };
 
 pub use self::convert::{Dequantize, Quantize, expressed, stored};
@@ -58,13 +58,16 @@ fn compute(cx: &Eval, op: OpId, rounding: Rounding) -> OpResult<Vec<Tensor>> {
 fn look_up_rows(cx: &Eval, op: OpId, &EmbeddingLookup { indices, table }: &EmbeddingLookup) -> OpResult<Tensor> {
     let (rows, element) = (cx.run(op)?.remove(0), cx.element(table)?);
     let (shape, indices) = (cx.tensor(table).shape(), cx.tensor(indices).to_i64s());
-    let mut quant = element.quantized().ok_or_else(|| op_error!("its table is not quantized"))?.clone();
+    let quant = element.quantized().ok_or_else(|| op_error!("its table is not quantized"))?;
     ensure!(quant.run_length(shape).is_some(), "{} scales do not fit its table", quant.scales.len());
-    if quant.axis == Some(0) {
+    let quant = if quant.axis == Some(0) {
         let per_row = quant.blocks.map_or(1, |blocks| blocks.per_row);
         let entries = indices.iter().flat_map(|&row| row as usize * per_row..(row as usize + 1) * per_row);
-        (quant.scales, quant.zero_points) = entries.map(|at| (quant.scales[at], quant.zero_points[at])).unzip();
-    }
+        let (scales, zero_points) = entries.map(|at| (quant.scales[at], quant.zero_points[at])).unzip();
+        QuantType { scales, zero_points, ..*quant }
+    } else {
+        quant.clone()
+    };
     let picked = rows.reshaped(&[&[indices.len()], &shape[1..]].concat());
     Ok(expressed(&picked, &ElementType::Quantized(quant.into()))?.reshaped(rows.shape()))
 }

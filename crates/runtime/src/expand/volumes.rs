@@ -1,22 +1,10 @@
 //! Rewrites convolutions of volumes as those of images, which have kernels.
 
-use rustc_hash::FxHashMap;
-use tensmith_ir::{Builder, DType, Infer, Module, OpId, OpResult, Region, Value};
+use tensmith_ir::{Builder, DType, Infer, Module, OpId, OpResult, Value};
 use tensmith_ops::{Conv2D, Conv3D, Sweep, TransposeConv3D, formula};
 
-/// Rewrites those of a region that have floats in fixed shapes, and one group. Gives the old result for each new one.
-pub(crate) fn flatten_volumes(module: &mut Module, region: Region) -> FxHashMap<Value, Value> {
-    let mut replaced = FxHashMap::default();
-    for op in module.walk(region) {
-        if let Some(result) = flattened(module, op) {
-            replaced.insert(result, module[op].results()[0]);
-            module.replace(op, &[result]);
-        }
-    }
-    replaced
-}
-
-fn flattened(module: &mut Module, op: OpId) -> Option<Value> {
+/// The new result of a convolution of floats in fixed shapes and one group.
+pub(super) fn flattened(module: &mut Module, op: OpId) -> Option<Value> {
     if let Some(conv) = module.view::<Conv3D>(op) {
         let [input, filter, output] = shapes(module, op, [conv.input, conv.filter])?;
         let planes = (input[4] == filter[3]).then_some([input[1], output[1]])?;

@@ -2,12 +2,12 @@
 
 use tensmith_kernels::{self as kernels, Broadcast, Clamp, Reduction, Storage};
 use tensmith_ops::{
-    Activation, Binary, BinaryKind, Cast, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Resize, ResizeKind,
-    Softmax, Unary, UnaryKind,
+    Activation, Binary, BinaryKind, Gelu, LeakyRelu, Pool2D, PoolKind, Reduce, ReduceKind, Resize, ResizeKind, Softmax,
+    Unary, UnaryKind,
 };
 
 use super::Lowering;
-use crate::node::{CASTABLE, Kernel, Node};
+use crate::node::{Kernel, Node};
 
 /// An image of fewer elements is reduced by one thread.
 const MIN_LARGE_IMAGE: usize = 16 << 10;
@@ -15,14 +15,21 @@ const MIN_LARGE_IMAGE: usize = 16 << 10;
 pub(crate) fn unary_function(kind: UnaryKind) -> Option<kernels::Unary> {
     Some(match kind {
         UnaryKind::Abs => kernels::Unary::Abs,
+        UnaryKind::Ceil => kernels::Unary::Ceil,
+        UnaryKind::Cos => kernels::Unary::Cos,
         UnaryKind::Elu => kernels::Unary::Elu,
         UnaryKind::Erf => kernels::Unary::Erf,
         UnaryKind::Erfc => kernels::Unary::Erfc,
         UnaryKind::Exp => kernels::Unary::Exp,
+        UnaryKind::Floor => kernels::Unary::Floor,
         UnaryKind::HardSwish => kernels::Unary::HardSwish,
+        UnaryKind::Log => kernels::Unary::Log,
         UnaryKind::Logistic => kernels::Unary::Logistic,
         UnaryKind::Neg => kernels::Unary::Neg,
+        UnaryKind::Round => kernels::Unary::Round,
         UnaryKind::Rsqrt => kernels::Unary::Rsqrt,
+        UnaryKind::Sign => kernels::Unary::Sign,
+        UnaryKind::Sin => kernels::Unary::Sin,
         UnaryKind::Softplus => kernels::Unary::Softplus,
         UnaryKind::Sqrt => kernels::Unary::Sqrt,
         UnaryKind::Square => kernels::Unary::Square,
@@ -62,7 +69,10 @@ pub(super) fn binary_function(kind: BinaryKind) -> Option<kernels::Binary> {
 }
 
 pub(super) fn binary(lowering: &Lowering) -> Option<Vec<Node>> {
-    let Binary { kind, lhs, rhs, activation } = lowering.view()?;
+    of_two(lowering, lowering.view()?)
+}
+
+fn of_two(lowering: &Lowering, Binary { kind, lhs, rhs, activation }: Binary) -> Option<Vec<Node>> {
     let shapes = Box::new(Broadcast::new(&lowering.shape(lhs)?, &lowering.shape(rhs)?)?);
     lowering.float_node(
         Kernel::Binary { function: binary_function(kind)?, shapes, operands: [lhs, rhs], formats: None },
@@ -82,12 +92,11 @@ pub(super) fn power(lowering: &Lowering) -> Option<Vec<Node>> {
     lowering.float_node(Kernel::Unary(function, lhs), activation)
 }
 
-pub(super) fn cast(lowering: &Lowering) -> Option<Vec<Node>> {
-    let Cast { input, .. } = lowering.view()?;
-    match lowering.cx.element(input).ok()?.plain().filter(|_| lowering.is_float(lowering.result()))? {
-        dtype if CASTABLE.contains(&dtype) => Some(lowering.bare_node(Kernel::Cast(dtype, input))),
-        _ => lowering.float_node(Kernel::Identity(input), Activation::None),
-    }
+pub(super) fn floor_div(lowering: &Lowering) -> Option<Vec<Node>> {
+    let Binary { kind: BinaryKind::FloorDiv, lhs, rhs, .. } = lowering.view()? else { return None };
+    let mut nodes = of_two(lowering, Binary::new(BinaryKind::Div, lhs, rhs))?;
+    nodes[0].activation = Some(kernels::Unary::Floor);
+    Some(nodes)
 }
 
 pub(super) fn pool(lowering: &Lowering) -> Option<Vec<Node>> {

@@ -68,7 +68,7 @@ pub(super) fn fully_connected(lowering: &Lowering) -> Option<Vec<Node>> {
 /// Floats times weights of four bits. With a scale for each column, those make plain sums, which are as quick if many
 /// rows share the time that fetching wider weights takes.
 pub(super) fn nibbles(lowering: &Lowering) -> Option<Vec<Node>> {
-    const FEW_ROWS: usize = 4;
+    const FEW_ROWS: usize = 8;
     let FullyConnected { input, weights: operand, bias, activation, .. } = lowering.view()?;
     let Ok(ElementType::Quantized(quant)) = lowering.cx.element(operand) else { return None };
     let shape @ [_, depth] = lowering.dims(operand)?;

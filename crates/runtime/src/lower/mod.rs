@@ -4,6 +4,7 @@
 mod arithmetic;
 mod linear;
 mod movement;
+mod plain;
 mod quantized;
 mod steered;
 
@@ -44,7 +45,11 @@ const COMPUTING: &[Rule] = &[
     arithmetic::resize,
     arithmetic::softmax,
     arithmetic::reduce,
-    arithmetic::cast,
+    arithmetic::floor_div,
+    plain::binary,
+    plain::not,
+    plain::cast,
+    plain::select,
     quantized::convert,
     quantized::lookup,
     quantized::binary,
@@ -53,8 +58,7 @@ const COMPUTING: &[Rule] = &[
 ];
 
 /// The ops that only move elements or steer that. Their kernels serve to keep values in the arena.
-const MOVING: &[Rule] =
-    &[movement::moves, steered::gather, steered::update_slice, steered::select, steered::arithmetic];
+const MOVING: &[Rule] = &[movement::moves, steered::gather, steered::update_slice];
 
 /// The nodes for an op whose shapes are known ahead of the run.
 pub(crate) fn lower_early(module: &Module, op: OpId) -> Option<Vec<Node>> {

@@ -11,7 +11,7 @@ use tensmith_lean::volume;
 
 use super::levels::{Ladder, Levels, nearest};
 use crate::context::{Shared, split};
-use crate::vector::{Kernel, Vector, inlined};
+use crate::vector::{Kernel, Vector, inlined, prefetch};
 use crate::{Context, Epilogue, Isa};
 
 const PER_WORD: usize = 8;
@@ -26,6 +26,8 @@ const TILE_ROWS: usize = 4;
 const TILE_VECTORS: usize = 2;
 /// The rows that stay in the second-level cache while the weights pass by.
 const CACHED_ROWS: usize = 32;
+/// How many words ahead the weights are asked for. The CPU's own guess stops at the end of each page.
+const FETCHED_AHEAD: usize = 1024;
 
 /// The product of dense rows of floats and dense weights of `[columns, depth]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -203,6 +205,7 @@ impl Multiply<'_> {
         for block in self.packed[panel * panel_len..][..panel_len].chunks_exact(block_len) {
             let ((scales, weights), mut sums) = (block.split_at(width), [[V::splat_i32(0); TILE_VECTORS]; ROWS]);
             for weights in weights.chunks_exact(width) {
+                prefetch(weights.as_ptr().wrapping_add(FETCHED_AHEAD));
                 for pair in 0..PER_WORD / 2 {
                     for vector in 0..TILE_VECTORS {
                         let raised = load(weights, vector).shift_left_i32(SHIFT - 4 * pair as i32);
@@ -230,8 +233,10 @@ impl Multiply<'_> {
     #[inline(always)]
     fn store<V: Vector>(&self, total: V, row: usize, column: usize) {
         let (Epilogue { bias, residual, clamp }, columns) = (self.epilogue, self.product.columns);
-        let bias = bias.map_or(V::splat(0.0), inlined!(|bias: &[f32]| V::read(&bias[column..columns], 0.0)));
-        let mut result = total.mul_add(V::splat(self.ladders[row][0]), bias);
+        let mut result = total * V::splat(self.ladders[row][0]);
+        if let Some(bias) = bias {
+            result = result + V::read(&bias[column..columns], 0.0);
+        }
         if let Some(residual) = residual {
             result = result + V::read(&residual[row * columns..][column..columns], 0.0);
         }
