@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import tensmith
+from harness import mutations, tensmith
 
 VECTOR = "tensor<?xf32>"
 DIALECTS = {"tf": ("tf.WhileRegion", "tf.Yield", "tf.Neg"), "tfl": ("tfl.while", "tfl.yield", "tfl.neg")}
@@ -84,3 +84,15 @@ def test_a_list_of_sizes_that_is_reshaped_from_nothing(tmp_path):
     np.save(tmp_path / "x.npy", np.zeros((2, 0), np.int32))
     command = ["run", tmp_path / "empty.mlir", "--inputs", tmp_path / "x.npy", "-o", tmp_path / "y.npz"]
     assert "cannot reshape" in tensmith.execute(command, 1).stderr
+
+
+def test_drawn_inputs_that_ask_for_a_huge_range_are_passed_over(tmp_path, output):
+    (tmp_path / "range.mlir").write_text("""func.func @main(%n: tensor<i32>) -> tensor<?xi32> {
+      %one = arith.constant dense<1> : tensor<i32>
+      %many = arith.constant dense<1000000000> : tensor<i32>
+      %end = tfl.mul %n, %many {fused_activation_function = "NONE"} : tensor<i32>
+      %0 = "tfl.range"(%n, %end, %one) : (tensor<i32>, tensor<i32>, tensor<i32>) -> tensor<?xi32>
+      return %0 : tensor<?xi32>
+    }""")
+    assert mutations.fault(["convert", tmp_path / "range.mlir", "-o", output]) is None
+    assert output.exists()

@@ -186,6 +186,7 @@ impl Run<'_, '_, '_> {
     fn run_on_registers(&mut self, module: &Module, op: OpId) -> Result<(Vec<Tensor>, &'static str), Diagnostic> {
         let blame = |cause| module.diagnose(op, cause);
         let operands = self.prepared.registers.read(module, module[op].operands()).map_err(blame)?;
+        self.state.check_results(module, op, &operands).map_err(blame)?;
         if let Some(name) = module.callee(op) {
             let callee = module.function(name).ok_or_else(|| blame(op_error!("`{name}` is missing")))?;
             return Ok((self.run_region(module, callee.body, &operands)?, "call"));

@@ -13,8 +13,8 @@ use crate::{
 
 /// The most turns that one run of a loop may take.
 const MAX_TURNS: u64 = 1 << 24;
-/// The most elements that a loop may grow a tensor to, where its turns are limited.
-const MAX_CARRIED: usize = 1 << 26;
+/// The most elements that a loop or the data may make a tensor grow to, where turns are limited.
+const MAX_GROWN: usize = 1 << 26;
 
 /// What lasts from one run of a model to the next.
 #[derive(Clone, Debug, Default)]
@@ -117,7 +117,19 @@ impl State {
 
     /// Where turns are limited, so is what a loop may grow a tensor to.
     pub fn check_carried(&self, tensor: &Tensor) -> OpResult<()> {
-        ensure!(self.turns_left.is_none() || tensor.count() <= MAX_CARRIED, "it grows a tensor to {}", tensor.ty());
+        ensure!(self.turns_left.is_none() || tensor.count() <= MAX_GROWN, "it grows a tensor to {}", tensor.ty());
+        Ok(())
+    }
+
+    /// And so is a result whose size only the data tells.
+    pub fn check_results(&self, module: &Module, op: OpId, operands: &[Tensor]) -> OpResult<()> {
+        let is_open = |&result: &Value| module.tensor_type(result).is_none_or(|ty| !ty.shape.is_fixed());
+        if self.turns_left.is_some() && module[op].results().iter().any(is_open) {
+            for ty in module.infer(op, operands).into_iter().flatten() {
+                let fits = ty.shape.count().fixed().is_none_or(|count| count <= MAX_GROWN as i64);
+                ensure!(fits, "it gives a tensor of {ty}");
+            }
+        }
         Ok(())
     }
 
