@@ -81,8 +81,8 @@ enum EdgeType {
 }
 
 impl Quantize {
-    /// Refuses to save the recipe, or to write anything else that is `written`, over a file that it or the `checks` read,
-    /// over one that is `read` besides, or over the `source`. Only a recipe may be saved over itself.
+    /// Keeps the saved recipe, and all that is `written`, off the files that it and the `checks` read and those that
+    /// are `read` besides. The recipe may be saved over itself, but not over the `source`.
     pub fn check_outputs(&self, source: &Path, checks: &Checks, written: &[PathBuf], read: &[PathBuf]) -> Result<()> {
         let samples = self.samples.data.calibration.iter().chain(&checks.check_inputs).map(|source| &source.path);
         let recipe = self.recipe.iter().filter(|_| self.recipe != self.save_recipe);

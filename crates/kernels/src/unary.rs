@@ -112,8 +112,8 @@ impl Map {
 
     /// A huge angle is left as it is at first, which tells it from a sine, and then gets the `exact` function.
     #[inline(always)]
-    fn apply_sine<V: Vector>(&self, shift: f32, exact: fn(f32) -> f32) {
-        self.apply(inlined!(|x: V| x.abs().if_less(V::splat(math::MAX_ANGLE), math::shifted_sine(x, shift), x)));
+    fn apply_sine<V: Vector>(&self, quarters: f32, exact: fn(f32) -> f32) {
+        self.apply(inlined!(|x: V| x.abs().if_less(V::splat(math::MAX_ANGLE), math::shifted_sine(x, quarters), x)));
         // SAFETY: These are the task's floats, which have just been written.
         let results = unsafe { core::slice::from_raw_parts_mut(self.output, self.len) };
         let is_left = inlined!(|x: f32| x.abs() >= math::MAX_ANGLE);
@@ -157,7 +157,7 @@ impl Kernel for Map {
                 self.apply(inlined!(|x: V| V::splat(0.0).if_less(x.abs(), V::splat(1.0).xor(x.sign_bit()), x)))
             }
             Unary::Sin => self.apply_sine::<V>(0.0, libm::sinf),
-            Unary::Cos => self.apply_sine::<V>(0.5, libm::cosf),
+            Unary::Cos => self.apply_sine::<V>(1.0, libm::cosf),
             Unary::Log => self.apply(inlined!(|x: V| math::log(x))),
             Unary::Exp => self.apply_unrolled(inlined!(|x: Unrolled<V>| math::exp(x))),
             Unary::Logistic => self.apply_unrolled(inlined!(|x| math::times_logistic(ones, x))),
@@ -185,7 +185,7 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
-    use crate::testing::run_everywhere;
+    use crate::testing::{assert_same, run_everywhere};
 
     /// The exact result, and the error allowed in units in the last place.
     fn expected(function: Unary, x: f64) -> (f64, f64) {
@@ -222,6 +222,18 @@ mod tests {
             Unary::Elu => (if x < 0.0 { x.exp_m1() } else { x }, 2.0),
             Unary::LeakyRelu(slope) => (if x < 0.0 { x * f64::from(slope) } else { x }, 0.0),
             Unary::Clamp(Clamp { min, max }) => (x.clamp(min.into(), max.into()), 0.0),
+        }
+    }
+
+    #[test]
+    fn sines_are_exact_at_their_peaks() {
+        use core::f32::consts::{FRAC_PI_2, PI};
+        let cases =
+            [(Unary::Cos, [0.0, PI, 1e-5], [1.0, -1.0, 1.0]), (Unary::Sin, [FRAC_PI_2, -0.0, 0.0], [1.0, -0.0, 0.0])];
+        for (function, angles, expected) in cases {
+            for (_, found) in run_everywhere(3, |cx, out| function.run(cx, Source::Slice(&angles), out)) {
+                assert_same(&found, &expected);
+            }
         }
     }
 

@@ -33,9 +33,15 @@ fn infer_select_rows(cx: &Infer, op: &SelectRows) -> OpResult<TensorType> {
     Ok(TensorType::new(check::common_element(cx, &[op.on_true, op.on_false])?, shape))
 }
 
+impl SelectRows {
+    /// The shape in which a condition broadcasts to choices of a rank.
+    pub fn condition_shape(own: &[usize], rank: usize) -> Vec<usize> {
+        own.iter().copied().chain(std::iter::repeat(1)).take(rank).collect()
+    }
+}
+
 fn eval_select_rows(cx: &Eval, op: &SelectRows) -> OpResult<Tensor> {
-    let mut shape = cx.tensor(op.condition).shape().to_vec();
-    shape.resize(cx.result_shape().len(), 1);
+    let shape = SelectRows::condition_shape(cx.tensor(op.condition).shape(), cx.result_shape().len());
     Ok(choose(cx, &cx.tensor(op.condition).reshaped(&shape), [op.on_true, op.on_false]))
 }
 

@@ -14,7 +14,7 @@ use crate::expand::expand;
 use crate::loops::hoist;
 use crate::lstm::Cell;
 use crate::weights::PackedWeights;
-use crate::widen::Narrow;
+use crate::widen::widened;
 
 /// How much of a run its caller sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +54,8 @@ impl Model {
         for op in module.walk(module.body()) {
             let Some(Dequantize { input }) = module.view(op) else { continue };
             let (Some(narrow), Some(element)) = (module.constant(input), module.ty(input).element()) else { continue };
-            let wide = match Narrow::new(narrow, element).filter(|_| module.infer(op, &[]).is_ok()) {
-                Some(quick) => quick.to_weights(),
+            let wide = match module.infer(op, &[]).ok().and_then(|_| widened(narrow, element)) {
+                Some(wide) => wide,
                 None => module
                     .evaluate(op, std::slice::from_ref(narrow))
                     .map_err(|cause| module.diagnose(op, cause))?

@@ -1,43 +1,31 @@
 //! Makes floats of narrow weights. It gives the reference evaluator's bits, much sooner.
 
+use bytemuck::cast_slice_mut;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use tensmith_ir::{DType, ElementType, Tensor};
 
-/// A tensor of `f16`, or of bytes with `f32` scales that fit it.
-pub(crate) struct Narrow {
-    tensor: Tensor,
-    element: ElementType,
-}
-
-impl Narrow {
-    pub fn new(tensor: &Tensor, element: &ElementType) -> Option<Narrow> {
-        let is_narrow = element.quantized().map_or(tensor.dtype() == DType::F16, |quant| {
-            matches!(tensor.dtype(), DType::I4 | DType::I8 | DType::U8)
-                && quant.run_length(tensor.shape()).is_some()
-                && quant.scales.iter().all(|&scale| f64::from(scale as f32) == scale)
-                && quant.zero_points.iter().all(|&zero_point| i16::try_from(zero_point).is_ok())
-        });
-        is_narrow.then(|| Narrow { tensor: tensor.clone(), element: element.clone() })
-    }
-
-    /// The numbers that it stands for.
-    pub fn to_weights(&self) -> Tensor {
-        Tensor::weights(DType::F32, self.tensor.shape(), |bytes| self.widen_into(bytemuck::cast_slice_mut(bytes)))
-    }
-
-    fn widen_into(&self, floats: &mut [f32]) {
-        let tensor = &self.tensor;
-        let Some(quant) = self.element.quantized() else { return tensor.values::<f16>().convert_to_f32_slice(floats) };
-        let (run, bytes) = (quant.run_length(tensor.shape()).expect("it was checked").max(1), tensor.bytes());
-        // Flipping the top bit of a signed byte adds 128.
-        let flip = if tensor.dtype() == DType::U8 { 0 } else { 0x80 };
+/// The numbers that a tensor stands for, if it has `f16`, or bytes with `f32` scales that fit it.
+pub(crate) fn widened(tensor: &Tensor, element: &ElementType) -> Option<Tensor> {
+    let filled =
+        |fill: &dyn Fn(&mut [f32])| Tensor::weights(DType::F32, tensor.shape(), |bytes| fill(cast_slice_mut(bytes)));
+    let Some(quant) = element.quantized() else {
+        return (tensor.dtype() == DType::F16)
+            .then(|| filled(&|floats| tensor.values::<f16>().convert_to_f32_slice(floats)));
+    };
+    let fits = matches!(tensor.dtype(), DType::I4 | DType::I8 | DType::U8)
+        && quant.scales.iter().all(|&scale| f64::from(scale as f32) == scale)
+        && quant.zero_points.iter().all(|&zero_point| i16::try_from(zero_point).is_ok());
+    let (run, bytes) = (quant.run_length(tensor.shape()).filter(|_| fits)?.max(1), tensor.bytes());
+    // Flipping the top bit of a signed byte adds 128.
+    let flip = if tensor.dtype() == DType::U8 { 0 } else { 0x80 };
+    Some(filled(&|floats| {
         let parameters = quant.scales.iter().zip(&quant.zero_points).cycle();
         for ((floats, bytes), (&scale, &zero_point)) in floats.chunks_mut(run).zip(bytes.chunks(run)).zip(parameters) {
             let (scale, zero) = (scale as f32, zero_point as f32 + f32::from(flip));
             floats.iter_mut().zip(bytes).for_each(|(to, byte)| *to = (f32::from(byte ^ flip) - zero) * scale);
         }
-    }
+    }))
 }
 
 #[cfg(test)]
@@ -58,7 +46,7 @@ mod tests {
         for element in quants.map(|quant| ElementType::Quantized(quant.into())).into_iter().chain([DType::F16.into()]) {
             let narrow = Tensor::from_ints(element.storage().unwrap(), &[3, 8], (0..24).map(|at| at * 37));
             let expected = expressed(&narrow, &element).unwrap().cast(DType::F32);
-            assert_eq!(Narrow::new(&narrow, &element).unwrap().to_weights(), expected);
+            assert_eq!(widened(&narrow, &element), Some(expected));
         }
     }
 }

@@ -5,7 +5,7 @@
 //! panels (`pack`), ahead of time or just before use, and multiplied a register tile at a time (`tile`). The input is
 //! never copied: a tile reads its rows through pointers (`rows`).
 //!
-//! Quantized numbers go through the same tiles (`integer`).
+//! Quantized numbers go through the same tiles, but for weights of four bits (`integer`).
 //!
 //! Every output is its bias plus its terms in order. So no blocking, packing or threading changes a bit of it.
 
@@ -200,7 +200,7 @@ impl Gemm {
     }
 
     /// The elements that the input must have.
-    pub fn input_len(&self) -> usize {
+    fn input_len(&self) -> usize {
         match *self {
             Gemm::Conv(Conv { window, .. }) | Gemm::TransposeConv(Conv { window, .. }) => {
                 volume(&[window.batch, window.y.input, window.x.input, window.channels])

@@ -74,42 +74,42 @@ impl<const N: usize, const T: usize> Arithmetic for Portable<N, T> {
 
     #[inline(always)]
     fn greater_or(self, other: Self) -> Self {
-        self.zip(other, |a, b| if a > b { a } else { b })
+        self.zip(other, f32::greater_or)
     }
 
     #[inline(always)]
     fn lesser_or(self, other: Self) -> Self {
-        self.zip(other, |a, b| if a < b { a } else { b })
+        self.zip(other, f32::lesser_or)
     }
 
     #[inline(always)]
     fn if_less(self, than: Self, then: Self, otherwise: Self) -> Self {
-        Self(from_fn(|lane| if self.0[lane] < than.0[lane] { then.0[lane] } else { otherwise.0[lane] }))
+        Self(from_fn(|lane| self.0[lane].if_less(than.0[lane], then.0[lane], otherwise.0[lane])))
     }
 
     #[inline(always)]
     fn if_nan(self, then: Self, otherwise: Self) -> Self {
-        Self(from_fn(|lane| if self.0[lane].is_nan() { then.0[lane] } else { otherwise.0[lane] }))
+        Self(from_fn(|lane| self.0[lane].if_nan(then.0[lane], otherwise.0[lane])))
     }
 
     #[inline(always)]
     fn and(self, other: Self) -> Self {
-        self.zip(other, |a, b| f32::from_bits(a.to_bits() & b.to_bits()))
+        self.zip(other, f32::and)
     }
 
     #[inline(always)]
     fn xor(self, other: Self) -> Self {
-        self.zip(other, |a, b| f32::from_bits(a.to_bits() ^ b.to_bits()))
+        self.zip(other, f32::xor)
     }
 
     #[inline(always)]
     fn shift_into_exponent(self) -> Self {
-        Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23)))
+        Self(self.0.map(f32::shift_into_exponent))
     }
 
     #[inline(always)]
     fn i32_to_f32(self) -> Self {
-        Self(self.0.map(|lane| cast::<f32, i32>(lane) as f32))
+        Self(self.0.map(f32::i32_to_f32))
     }
 }
 

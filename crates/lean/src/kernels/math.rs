@@ -1,8 +1,8 @@
-//! Rounding and transcendental functions on floats or on vectors of them, good to a few units in the last place. NaN gives NaN.
+//! Rounding and transcendental functions on floats or on vectors of them, good to a few units in the last place.
 //!
-//! The polynomials are minimax fits of relative error, lowest coefficient first.
+//! NaN gives NaN. The polynomials are minimax fits of relative error, lowest coefficient first.
 
-use core::f32::consts::{self, FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+use core::f32::consts::{self, FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::Arithmetic;
 
@@ -14,8 +14,9 @@ const ERF_NEAR_ZERO: [f32; 7] =
 /// `erfc(x) * exp(x²) / t` as a function of `t = 1 / (1 + 0.4 x)`, for `0 <= x <= 9.4`.
 const SCALED_ERFC: [f32; 9] =
     [0.22562449, 0.22660562, 0.2007508, 0.19775535, 0.0696897, 0.1023089, 0.07162895, -0.13441797, 0.040054213];
-/// `(sin(r) - r) / r³` as a function of `r²`, for `|r| <= π / 2`.
-const SINE_TAIL: [f32; 5] = [-0.16666667, 0.008333331, -0.00019840861, 2.7525039e-06, -2.3882691e-08];
+/// `sin(r) / r` and `cos(r)` as functions of `r²`, for `|r| <= π / 4`. These two are Taylor's series.
+const SINE: [f32; 5] = [1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0];
+const COSINE: [f32; 6] = [1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0];
 
 /// From here up, floats are whole.
 const WHOLE: f32 = (1 << 23) as f32;
@@ -108,17 +109,20 @@ pub fn log<V: Arithmetic>(x: V) -> V {
 /// The greatest magnitude for which [`shifted_sine`] is accurate.
 pub const MAX_ANGLE: f32 = 8192.0;
 
-/// `sin(x + shift · π)`, for a shift of 0 or 1/2.
+/// The sine of `x` plus so many whole `quarters` of a turn.
 #[inline(always)]
-pub fn shifted_sine<V: Arithmetic>(x: V, shift: f32) -> V {
-    let nearest = x.mul_add(V::splat(FRAC_1_PI), V::splat(shift)) + V::splat(ROUNDER) - V::splat(ROUNDER);
+pub fn shifted_sine<V: Arithmetic>(x: V, quarters: f32) -> V {
+    let nearest = x.mul_add(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let mut r = x;
     for part in PI {
-        r = (V::splat(shift) - nearest).mul_add(V::splat(part), r);
+        r = nearest.mul_add(V::splat(-0.5 * part), r);
     }
-    let half = nearest * V::splat(0.5);
-    let sign = (half + V::splat(ROUNDER) - V::splat(ROUNDER) - half).abs().mul_add(V::splat(-4.0), V::splat(1.0));
-    polynomial(r * r, SINE_TAIL).mul_add(r * r * r, r) * sign
+    // What is left over whole turns: 0, ±1/4 or ±1/2.
+    let turns = (nearest + V::splat(quarters)) * V::splat(0.25);
+    let phase = turns - (turns + V::splat(ROUNDER) - V::splat(ROUNDER));
+    let (sine, cosine) = (r * polynomial(r * r, SINE), polynomial(r * r, COSINE).xor(phase.sign_bit()));
+    let beyond_zero = phase.abs().if_less(V::splat(0.375), cosine, sine.xor(V::splat(-0.0)));
+    phase.abs().if_less(V::splat(0.125), sine, beyond_zero)
 }
 
 /// The nearest whole number. A tie goes to even.

@@ -3,17 +3,31 @@
 use tensmith_ir::{Builder, DType, Infer, Module, OpId, OpResult, Value};
 use tensmith_ops::{Conv2D, Conv3D, Sweep, TransposeConv3D, formula};
 
+use crate::lower::is_modest;
+
+/// The most planes that a rewrite lists, as the indices of a gather.
+const MAX_LISTED: i64 = 1 << 20;
+
 /// The new result of a convolution of floats in fixed shapes and one group.
 pub(super) fn flattened(module: &mut Module, op: OpId) -> Option<Value> {
     if let Some(conv) = module.view::<Conv3D>(op) {
         let [input, filter, output] = shapes(module, op, [conv.input, conv.filter])?;
-        let planes = (input[4] == filter[3]).then_some([input[1], output[1]])?;
+        let planes = (input[4] == filter[3] && stacks_few(&filter, &[&output[..2], &input[2..]].concat()))
+            .then_some([input[1], output[1]])?;
         convolve_planes(&mut Builder::before(module, op), &conv, planes).ok()
     } else {
         let conv = module.view::<TransposeConv3D>(op)?;
-        let [input, _, output] = shapes(module, op, [conv.input, conv.filter])?;
-        spread_planes(&mut Builder::before(module, op), &conv, input[1], output).ok()
+        let [input, filter, output] = shapes(module, op, [conv.input, conv.filter])?;
+        let spread = [&[input[0], input[1].max(output[1])], &output[2..]].concat();
+        let from = stacks_few(&filter, &spread).then_some(input[1])?;
+        spread_planes(&mut Builder::before(module, op), &conv, from, output).ok()
     }
+}
+
+/// Whether volumes of a shape stay within bounds if each plane is there once for each tap in depth.
+fn stacks_few(filter: &[i64; 5], shape: &[i64]) -> bool {
+    let is_listed = filter[0].saturating_mul(shape[1]) <= MAX_LISTED;
+    is_listed && is_modest(&Vec::from_iter(shape.iter().chain(&filter[..1]).map(|&size| size as usize)))
 }
 
 /// Those of a valid convolution's input, filter and result, if they are fixed and it gives some floats.
@@ -21,7 +35,7 @@ fn shapes(module: &Module, op: OpId, operands: [Value; 2]) -> Option<[[i64; 5]; 
     let result = module.infer(op, &[]).ok()?.pop().filter(|result| result.element == DType::F32.into())?;
     let [input, filter] = operands.map(|value| Infer::new(module).shape(value).ok());
     let [input, filter, output] = [input?, filter?, result.shape].map(|shape| {
-        let sizes: [usize; 5] = shape.fixed().filter(|sizes| !sizes.contains(&0))?.try_into().ok()?;
+        let sizes: [usize; 5] = shape.fixed().filter(|sizes| is_modest(sizes))?.try_into().ok()?;
         Some(sizes.map(|size| size as i64))
     });
     Some([input?, filter?, output?])

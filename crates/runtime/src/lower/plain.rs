@@ -53,8 +53,7 @@ pub(super) fn select(lowering: &Lowering) -> Option<Vec<Node>> {
     let (operands @ [_, on_true, on_false], shapes) = match (lowering.view(), lowering.view()) {
         (Some(Select { condition, on_true, on_false }), _) => ([condition, on_true, on_false], None),
         (_, Some(SelectRows { condition, on_true, on_false })) => {
-            let mut shape = lowering.shape(condition)?;
-            shape.resize(lowering.result_shape().len(), 1);
+            let shape = SelectRows::condition_shape(&lowering.shape(condition)?, lowering.result_shape().len());
             ([condition, on_true, on_false], Some(shape))
         }
         _ => return None,

@@ -10,7 +10,7 @@ use tensmith_ops::stored;
 use tensmith_runtime::Session;
 
 use super::fidelity::reals;
-use super::moments::{Fit, Moments};
+use super::moments::{Fit, MIN_VALUES, Moments};
 use super::pairing::{Pairing, Twins, last_name};
 use super::{Fidelity, Histogram, LayerError, LayerSample, LayerWatcher, OutputError, SignatureComparison, session};
 use crate::summary::bare;
@@ -59,10 +59,7 @@ impl Pairing<'_> {
         let sessions = &mut Sessions { reference: session(self.reference.module, count)?, guided: free.fork(), free };
         let marks = |fits: &[Option<Fit>]| fits.iter().map(Option::is_some).collect::<Vec<_>>();
         let mut fits: Vec<Option<Fit>> = self.layers.iter().map(|_| None).collect();
-        let sizes =
-            self.layers.iter().filter_map(|twins| self.other.module.tensor_type(twins.other)?.shape.count().fixed());
-        let elements = sizes.fold(1, |sum: usize, size| sum.saturating_add(size as usize));
-        let first = count.min(FITTED_CALLS).min(FITTED_ELEMENTS.div_ceil(elements));
+        let first = self.fitted_calls(count);
         let mut sums = self.run(sessions, first, calls, &fits, None)?;
         for round in 0..MAX_ROUNDS {
             // The free run shows all rescaled layers at once, unless noise drowns them. The guided one is more exact.
@@ -86,6 +83,19 @@ impl Pairing<'_> {
             outputs.map(|(name, own)| OutputError { name: name.to_string(), sqnr: own.sqnr(), top1: own.top1() });
         let (outputs, layers) = (outputs.collect(), self.rows(&sums, &marks(&fits)));
         Ok(SignatureComparison { key: signature.key.to_string(), calls: count, outputs, layers })
+    }
+
+    /// How many of `count` calls the fits are made on: fewer of large ones, if each channel still has enough values.
+    fn fitted_calls(&self, count: usize) -> usize {
+        let shapes = self.layers.iter().filter_map(|twins| self.other.module.tensor_type(twins.other));
+        let (mut elements, mut needed) = (1_usize, 1);
+        for shape in shapes.map(|ty| Vec::from_iter(ty.shape.iter().map(|size| size.fixed().unwrap_or(1) as usize))) {
+            let len = |sizes: &[usize]| sizes.iter().fold(1, |len: usize, &size| len.saturating_mul(size.max(1)));
+            let calls = MIN_VALUES.div_ceil(len(&shape[..shape.len().saturating_sub(1)]));
+            (elements, needed) =
+                (elements.saturating_add(len(&shape)), if calls <= count { needed.max(calls) } else { needed });
+        }
+        FITTED_ELEMENTS.div_ceil(elements).max(needed).min(FITTED_CALLS).min(count)
     }
 
     fn fits(&self, moments: &[Moments]) -> Vec<Option<Fit>> {
@@ -192,12 +202,23 @@ impl Pairing<'_> {
     /// Those of a layer's tensors in one call: the reference's, and the other model's.
     fn moments(&self, layer: usize, is_fitted: bool, tensors: [&Tensor; 2]) -> Option<Moments> {
         let (twins, [wanted, found]) = (&self.layers[layer], tensors.map(|tensor| self.pieces(layer, tensor)));
-        let of_piece = |(wanted, found): (&Tensor, &Tensor)| {
+        let expected = |wanted: &Tensor| {
             let mut expected = reals((wanted, self.reference.element(twins.reference)))?;
             if !twins.is_output && !is_fitted {
                 self.saturate(twins.other, &mut expected);
             }
-            Some(Moments::of(&expected, &reals((found, self.other.element(twins.other)))?, channels(found)))
+            Some(expected)
+        };
+        let greater = |peak: f64, x: f64| if x > peak { x } else { peak };
+        let peaks = wanted.par_iter().filter_map(expected).map(|values| values.into_iter().fold(0.0, greater));
+        let peak = peaks.reduce(|| 0.0, greater);
+        let of_piece = |(wanted, found): (&Tensor, &Tensor)| {
+            Some(Moments::of(
+                &expected(wanted)?,
+                &reals((found, self.other.element(twins.other)))?,
+                channels(found),
+                peak,
+            ))
         };
         let (mut all, each) = (Moments::default(), wanted.par_iter().zip(&found).map(of_piece));
         each.collect::<Option<Vec<_>>>()?.into_iter().for_each(|moments| all.merge(moments));

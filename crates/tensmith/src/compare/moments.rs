@@ -7,7 +7,7 @@ use super::fidelity::decibels;
 /// How many times less noise a fit must leave than there is without it, and than the reference has variance.
 const FAR_BETTER: f64 = 10.0;
 /// The fewest values of each channel to fit: any line goes through two.
-const MIN_VALUES: f64 = 8.0;
+pub const MIN_VALUES: usize = 8;
 /// Above this SQNR, in dB, a difference that is only a shift is the bias that rounded weights leave: a real error.
 const SLIGHT: f64 = 15.0;
 /// Above this SQNR, in dB, there is nothing for a fit to explain.
@@ -37,9 +37,8 @@ struct Channel {
 pub struct Fit(Vec<(f64, f64)>);
 
 impl Moments {
-    /// Those of some rows. Masks, far below all else, would hide the error in the rest, and are left out.
-    pub fn of(expected: &[f64], found: &[f64], channels: usize) -> Self {
-        let peak = expected.iter().copied().fold(0.0, |peak, x| if x > peak { x } else { peak });
+    /// Those of some rows of a tensor. Masks, far below its `peak`, would hide the error in the rest, and are left out.
+    pub fn of(expected: &[f64], found: &[f64], channels: usize, peak: f64) -> Self {
         let (mask, mut channels) = (-SMALLEST_MASK.max(100.0 * peak), vec![Channel::default(); channels]);
         let (mut signal, mut noise, len) = (0.0, 0.0, channels.len().max(1));
         for (expected, found) in expected.chunks(len).zip(found.chunks(len)) {
@@ -83,7 +82,8 @@ impl Moments {
 
     /// The noise that is left after a fit, in the reference's units.
     fn residual(&self) -> Option<f64> {
-        let has_enough = !self.channels.is_empty() && self.channels.iter().all(|channel| channel.count >= MIN_VALUES);
+        let has_enough =
+            !self.channels.is_empty() && self.channels.iter().all(|channel| channel.count >= MIN_VALUES as f64);
         (has_enough && self.noise.is_finite()).then(|| self.channels.iter().map(Channel::residual).sum())
     }
 }
