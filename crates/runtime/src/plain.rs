@@ -39,7 +39,7 @@ impl Plain {
             from_fn(|at| self.operands.get(at).map_or((&[][..], 0), |&(value, width)| (values.get(value), width)));
         let (run, mut is_defined) = (self.nest.0[0], true);
         let repeats = |at: usize| run.strides[at] == 0 && run.len > 1 && at < self.operands.len();
-        let mut copies: [_; ARITY] = from_fn(|at| repeats(at).then(|| Copies { offset: None, words: [0; COPIES] }));
+        let mut copies: [_; ARITY] = from_fn(|at| repeats(at).then(Copies::new));
         let piece_len = if (0..ARITY).any(repeats) { COPIES } else { run.len };
         self.nest.for_each_run(0..output.len() / width, |offsets, len| {
             for first in (0..len).step_by(piece_len) {
@@ -67,6 +67,10 @@ struct Copies {
 }
 
 impl Copies {
+    fn new() -> Self {
+        Self { offset: None, words: [0; COPIES] }
+    }
+
     /// `count` copies of an operand's element. The first call for an element must ask for the most.
     #[inline(always)]
     fn of(&mut self, operand: &[u8], offset: usize, width: usize, count: usize) -> &[u8] {

@@ -206,12 +206,14 @@ impl Multiply<'_> {
             let ((scales, weights), mut sums) = (block.split_at(width), [[V::splat_i32(0); TILE_VECTORS]; ROWS]);
             for weights in weights.chunks_exact(width) {
                 prefetch(weights.as_ptr().wrapping_add(FETCHED_AHEAD));
-                for pair in 0..PER_WORD / 2 {
-                    for vector in 0..TILE_VECTORS {
-                        let raised = load(weights, vector).shift_left_i32(SHIFT - 4 * pair as i32);
-                        let weights = raised.and(V::splat_i32(0x000f_000f << SHIFT));
-                        for row in 0..ROWS {
-                            sums[row][vector] = V::splat(rows[row][word][pair]).dot_i16(weights, sums[row][vector]);
+                for (pair, shift) in [SHIFT, SHIFT - 4, SHIFT - 8, 0].into_iter().enumerate() {
+                    let mut raised = [V::splat_i32(0x000f_000f << SHIFT); TILE_VECTORS];
+                    for (vector, mask) in raised.iter_mut().enumerate() {
+                        *mask = mask.and(load(weights, vector).shift_left_i32(shift));
+                    }
+                    for (sums, row) in sums.iter_mut().zip(rows) {
+                        for (sum, weights) in sums.iter_mut().zip(raised) {
+                            *sum = V::splat(row[word][pair]).dot_i16(weights, *sum);
                         }
                     }
                 }
