@@ -70,7 +70,8 @@ fn convolve_planes(builder: &mut Builder, conv: &Conv3D, [from, to]: [i64; 2]) -
     Ok(results[0])
 }
 
-/// Each plane of the input is spread as an image, once for each tap in depth. A plane of the result sums those that reach it.
+/// Each plane of the input is spread as an image, once for each tap in depth. A plane of the result is the sum of those
+/// that reach it.
 fn spread_planes(builder: &mut Builder, conv: &TransposeConv3D, from: i64, output: [i64; 5]) -> OpResult<Value> {
     let ([window, ..], [batch, to, height, width, channels]) = (conv.windows(&builder.facts())?, output);
     let (taps, (before, _)) = (window.size, window.overhang(to));

@@ -191,7 +191,7 @@ impl Pairing<'_> {
         Ok(())
     }
 
-    /// A layer's tensor in pieces of whole rows, whose wide numbers stay in the cache. One with several scales stays whole.
+    /// A layer's tensor in pieces of whole rows, whose wide numbers stay in the cache, unless it has several scales.
     fn pieces(&self, layer: usize, tensor: &Tensor) -> Vec<Tensor> {
         let Twins { reference, other, .. } = self.layers[layer];
         let elements = [self.reference.element(reference), self.other.element(other)];

@@ -42,7 +42,7 @@ pub struct NibbleProduct {
 }
 
 impl NibbleProduct {
-    /// Each `run` of weights has a scale. Declines an empty product, and runs that words and columns do not line up with.
+    /// Each `run` of weights has a scale. Declines an empty product, and runs or columns that end within a word.
     pub fn new(rows: usize, [columns, depth]: [usize; 2], run: usize, levels: Levels) -> Option<Self> {
         let divides = |block: &usize| run.is_multiple_of(*block) && depth.is_multiple_of(*block);
         let block = (1..=MAX_BLOCK / PER_WORD).map(|words| words * PER_WORD).rfind(divides)?;
